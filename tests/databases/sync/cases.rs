@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use crate::support::{Rig, Server, Version};
+use crate::support::{Client, Rig, Server, Version};
 
 struct Case(String);
 
 impl Case {
     fn header(&self, name: &str) -> Option<&str> {
-        self.0.lines().find_map(|line| line.strip_prefix(&format!("-- {name}: ")))
+        header(&self.0, name)
     }
 
     fn runs_on(&self, version: Version) -> bool {
@@ -25,48 +25,80 @@ impl Case {
     }
 
     async fn run(&self, source: Arc<Server>, sink: Arc<Server>) {
-        let (setup, changes) = self.0.split_once("-- == changes").unwrap();
+        let mut steps = self.0.split("-- == changes");
         let mut rig = Rig::between(source, sink).await;
         rig.spec["schemaChanges"] = json!("Mirror");
         if let Some(size) = self.header("splitSize") {
             rig.spec["snapshot"] = json!({"splitSize": size.parse::<u32>().unwrap()});
         }
-        rig.source.run(setup).await;
-        if rig.sink.is_postgres() && self.header("postgres").is_some() {
+        run_script(&mut rig.source, steps.next().unwrap()).await;
+        if self.header(rig.sink_server.dialect()).is_some() {
             rig.try_catch_up().await.failed().says("set sink.unrepresentable to WriteNull");
             rig.spec["sink"]["unrepresentable"] = json!("WriteNull");
         }
         rig.converge().await;
 
-        rig.source.run(changes).await;
-        rig.reconnect().await;
-        let mut ended = rig.try_catch_up().await;
-        if let Some(word) = self.header("mayStop").filter(|_| ended.code == Some(1)) {
-            ended.says(word).says("is held");
-            ended = rig.try_catch_up().await;
-        } else {
-            let copied_again = ended.stderr.contains("copying a table again");
-            assert_eq!(copied_again, self.header("copiesAgain").is_some(), "{}", ended.stderr);
+        for changes in steps {
+            run_script(&mut rig.source, changes).await;
+            rig.reconnect().await;
+            self.follow(&rig, changes).await;
+            rig.compare_all().await.unwrap();
         }
-        ended.succeeded();
-        rig.compare_all().await.unwrap();
 
-        if rig.sink.is_postgres() {
+        if rig.source.is_postgres() || rig.sink.is_postgres() {
             rig.call(&["verify"]).await.succeeded();
-            rig.renew_sink().await;
-        } else {
-            rig.sink.run(&format!("DROP DATABASE {0}; CREATE DATABASE {0}; USE {0}", rig.sink_database)).await;
         }
+        // Under another name, a PostgreSQL source gets a slot of its own.
+        rig.name = "anew".into();
+        rig.renew_sink().await;
         rig.converge().await;
+    }
+
+    /// Catches up. A hold or a new copy would hide a change that was lost, so each needs its header.
+    async fn follow(&self, rig: &Rig, changes: &str) {
+        let top = self.0.split("-- == ").next().unwrap();
+        let header = |name| header(changes, name).or(header(top, name));
+        let ended = rig.try_catch_up().await;
+        if let Some(word) = header("mayStop").filter(|_| ended.code == Some(1)) {
+            ended.says(word).says("is held");
+            rig.catch_up().await;
+            return;
+        }
+        let log = ended.succeeded().stderr;
+        assert!(header("mayStop").is_some() || !log.contains("holding a table"), "{log}");
+        if header("mayCopy").is_none() {
+            assert_eq!(log.contains("copying a table again"), header("copiesAgain").is_some(), "{changes}\n{log}");
+        }
     }
 }
 
+fn header<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    text.lines().find_map(|line| line.strip_prefix(&format!("-- {name}: ")))
+}
+
+/// PostgreSQL makes one transaction of all that it gets at once, so it gets the script line by line.
+async fn run_script(client: &mut Client, script: &str) {
+    if !client.is_postgres() {
+        return client.run(script).await;
+    }
+    let mut pending = String::new();
+    for line in script.split_inclusive('\n') {
+        pending.push_str(line);
+        if line.trim_end().ends_with(';') && pending.matches("$$").count().is_multiple_of(2) {
+            client.run(&std::mem::take(&mut pending)).await;
+        }
+    }
+    client.run(&pending).await;
+}
+
+/// `TABLESYNC_CASE` picks the files whose path contains it.
 async fn run_folder(folder: &str, source: Arc<Server>, sink: Arc<Server>) {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases").join(folder);
+    let wanted = std::env::var("TABLESYNC_CASE").unwrap_or_default();
     let (mut ran, mut failed) = (0, Vec::new());
     for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
         let (case, source, sink) = (Case(std::fs::read_to_string(&path).unwrap()), source.clone(), sink.clone());
-        if case.runs_on(source.version) {
+        if case.runs_on(source.version) && path.to_string_lossy().contains(&wanted) {
             println!("running {}", path.display());
             ran += 1;
             let local = tokio::task::LocalSet::new();
@@ -75,7 +107,8 @@ async fn run_folder(folder: &str, source: Arc<Server>, sink: Arc<Server>) {
             }
         }
     }
-    assert!(ran > 0 && failed.is_empty(), "failed: {failed:#?}");
+    assert!(failed.is_empty(), "failed: {failed:#?}");
+    assert!(ran > 0, "no case was run");
 }
 
 /// An old server is also the sink of its own cases: it takes rows by INSERT, where the usual sink loads files.
@@ -101,4 +134,18 @@ cases! {
     mysql_9_6: MySql96 into Server::shared(Version::MySql96);
     into_postgres: MySql84 into Server::shared(Version::Postgres);
     mariadb: MariaDb into Server::shared(Version::MariaDb);
+}
+
+mod from_postgres {
+    use super::*;
+
+    #[tokio::test]
+    async fn into_mysql() {
+        run_folder("postgres", Server::shared(Version::Postgres), Server::sink()).await;
+    }
+
+    #[tokio::test]
+    async fn into_postgres() {
+        run_folder("postgres", Server::shared(Version::Postgres), Server::shared(Version::Postgres)).await;
+    }
 }
