@@ -1,7 +1,10 @@
 //! A source table joined to its target.
 
 use super::crew::Crew;
-use crate::model::{ColumnType, Layout, Length, Position, Problem, Reason, Result, RowBatch, Severity};
+use crate::api::SplitSettings;
+use crate::model::{
+    ColumnType, Layout, Length, Position, Problem, Reason, Result, RowBatch, Severity, TableDefinition,
+};
 use crate::sink::ledger::{Setup, TableRecord};
 use crate::sink::{SinkSession, Target};
 use crate::source::SourceSession;
@@ -25,7 +28,7 @@ impl Binding {
     }
 
     pub fn subject(&self) -> Subject<'_> {
-        Subject { table: &self.setup.definition, key: &self.mapping.source_key, settings: &self.setup.settings }
+        subject_of(&self.setup.definition, &self.mapping, &self.setup.settings)
     }
 
     /// The layout's keys of the rows that the source has under these keys, and that pass the filter.
@@ -60,6 +63,10 @@ impl Binding {
     pub fn is_keyless(&self) -> bool {
         self.mapping.layout.key.is_empty()
     }
+}
+
+pub fn subject_of<'a>(table: &'a TableDefinition, mapping: &'a Mapping, settings: &'a SplitSettings) -> Subject<'a> {
+    Subject { table, key: &mapping.source_key, private: &mapping.private, settings }
 }
 
 /// Gives a mapping what its query must know of the source. It must come before the first row, and is free after that.

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use super::Job;
 use super::admission::{
-    Ground, Verdict, check_share, opening, refuse_own_target, share_conflict, shared_database, verdict,
+    Exposure, Ground, Verdict, check_share, find_exposure, opening, refuse_own_target, share_conflict, shared_database,
+    verdict,
 };
-use super::binding::{no_target, prepare};
+use super::binding::{no_target, prepare, subject_of};
 use super::evolution::{self, Feeder};
 use super::preview::no_table;
 use super::stream::jumps;
@@ -101,8 +102,10 @@ impl Preflight {
         let description = format!("{name} of source {}", job.source_spec().name);
         let conflict = self.take_share(&route.shape.share, &description);
         problems.extend(conflict.clone());
+        let record = sink.as_ref().and_then(|sink| sink.records.as_ref()?.get(name));
+        problems.extend(record.and_then(|record| check_privacy(job, record, &definition, route)));
         let mapping = Mapping::new(&definition, &route.shape)?;
-        let subject = Subject { table: &definition, key: &mapping.source_key, settings: &route.settings };
+        let subject = subject_of(&definition, &mapping, &route.settings);
         let freezes = mapping.layout.key.is_empty() && job.spec.mode == Mode::SnapshotAndStream;
         problems.extend(prepare(&mapping, source).await.err());
         problems.extend(split::check(subject).err());
@@ -160,6 +163,15 @@ async fn check_course(job: &Job, source: &mut dyn SourceSession, sink: Option<&m
     }
     let resumed = source.check_resume(&position, &[]).await;
     if checkpoint.is_some() && jumps(&resumed, &tables, &job.router()?, job.spec.mode) { Ok(()) } else { resumed }
+}
+
+fn check_privacy(job: &Job, record: &TableRecord, definition: &TableDefinition, route: &Route) -> Option<Problem> {
+    let before = record.setup.as_ref()?;
+    let exposure = find_exposure(before, definition, route)?;
+    // The statements that the stream has yet to read may explain a new column.
+    let is_final = matches!(exposure, Exposure::Certain(_)) || record.hold.is_some();
+    let copies_again = matches!(verdict(Some(record), route, &job.spec), Verdict::Start(_));
+    (is_final || copies_again && !job.follows_log()).then(|| exposure.hold(before, route, record.revision).0)
 }
 
 async fn check_target(

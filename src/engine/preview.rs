@@ -1,6 +1,7 @@
 //! What a sync would do with each table. Writes nothing.
 
 use super::Job;
+use super::binding::subject_of;
 use crate::api::SplitSettings;
 use crate::model::{Problem, Reason, Result, TableDefinition, TableName};
 use crate::source::SourceSession;
@@ -15,7 +16,7 @@ pub struct Preview {
 
 pub struct TablePreview {
     pub definition: TableDefinition,
-    pub key: Vec<usize>,
+    mapping: Mapping,
     pub settings: SplitSettings,
     pub target: String,
     /// The statements that create the target where it is missing; a failure if the sink cannot be asked.
@@ -24,7 +25,7 @@ pub struct TablePreview {
 
 impl TablePreview {
     pub fn subject(&self) -> Subject<'_> {
-        Subject { table: &self.definition, key: &self.key, settings: &self.settings }
+        subject_of(&self.definition, &self.mapping, &self.settings)
     }
 }
 
@@ -42,7 +43,7 @@ pub async fn preview(job: &Job) -> Result<Preview> {
                     Err(problem) => Err(problem.clone()),
                 },
                 definition,
-                key: mapping.source_key,
+                mapping,
                 settings: route.settings,
                 target: route.shape.share.table,
             }),

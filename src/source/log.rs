@@ -58,6 +58,9 @@ pub enum Item {
     Created(TableName),
     /// The named index was dropped or renamed. That matters only if it identified the rows.
     IndexDropped(TableName, String),
+    /// What an `ALTER TABLE` did to the names of columns, whether or not it can be followed. It comes before the
+    /// statement's other items, which say what became of the rows.
+    ColumnsChanged(TableName, Vec<ColumnChange>),
     /// The table was altered. Where that cannot be followed, it counts as `Redefined`.
     Altered(TableName, Box<dyn AlterEvent>),
     /// These tables were replaced, dropped, renamed or altered in a way that can matter to their rows. The rows may
@@ -65,6 +68,17 @@ pub enum Item {
     Redefined(Scope),
     /// Rows of these tables may have changed in a way that the log does not show.
     Unreadable(Scope, Problem),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ColumnChange {
+    Added(String),
+    /// The two names are the same unless it was renamed.
+    Changed {
+        from: String,
+        to: String,
+    },
+    Dropped(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

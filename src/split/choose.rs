@@ -47,6 +47,7 @@ impl<'a> Chooser<'a> {
             counted = rows < COUNT_UP_TO;
         }
         let ends = match &on {
+            Some(on) if subject.is_private(&on.column.name) => None,
             Some(on) if !matches!(named, Strategy::Hash | Strategy::Single) => {
                 probe.ends(Keys { table, columns: &on.tuple, path: on.path }).await?
             }
@@ -59,6 +60,9 @@ impl<'a> Chooser<'a> {
         let (strategy, reason) = match (self.subject.settings.strategy, self.on.clone()) {
             (Strategy::Single, _) => (Strategy::Single, NAMED.into()),
             (_, None) => (Strategy::Single, "no index to split by, and no splitColumn".into()),
+            (_, Some(on)) if self.subject.is_private(&on.column.name) => {
+                (Strategy::Hash, format!("{} is kept out of the sink, so no split may name its values", on.column.name))
+            }
             (Strategy::Auto, Some(on)) => self.auto(&on).await?,
             (named, Some(_)) => self.follow(named).await?,
         };

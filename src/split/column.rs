@@ -47,6 +47,7 @@ pub fn choose<'a>(subject: Subject<'a>, paths: &'a [AccessPath]) -> Result<Optio
         return Ok(Some(SplitColumn { column, path: path_for(table, paths, &tuple), tuple }));
     }
     let candidates = paths.iter().filter_map(|path| Some((path, path.leading(table)?)));
+    let candidates = candidates.filter(|(_, column)| !subject.is_private(&column.name));
     let best = candidates.min_by_key(|(path, column)| (path.class(table), type_rank(&column.kind)));
     let Some((path, column)) = best else {
         // A key that serves no range still has a column to hash.
@@ -55,7 +56,7 @@ pub fn choose<'a>(subject: Subject<'a>, paths: &'a [AccessPath]) -> Result<Optio
         let column = column.filter(|column| has_order(&column.kind));
         return Ok(column.map(|column| SplitColumn { column, path: None, tuple: vec![column.name.clone()] }));
     };
-    let mut tuple = path.tuple(table);
+    let mut tuple: Vec<_> = path.tuple(table).into_iter().take_while(|name| !subject.is_private(name)).collect();
     if tuple.is_empty() {
         tuple.push(column.name.clone());
     }

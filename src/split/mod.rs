@@ -33,10 +33,16 @@ pub struct Subject<'a> {
     pub table: &'a TableDefinition,
     /// Positions of the columns that identify a row; empty where none do.
     pub key: &'a [usize],
+    /// Positions of the columns that are kept out of the sink. Splits are stored there, so none names their values.
+    pub private: &'a [usize],
     pub settings: &'a SplitSettings,
 }
 
 impl Subject<'_> {
+    fn is_private(self, column: &str) -> bool {
+        self.table.position(column).is_some_and(|position| self.private.contains(&position))
+    }
+
     fn split_size(self) -> u64 {
         self.settings.split_size.max(1).into()
     }

@@ -32,13 +32,16 @@ impl<'a> Paging<'a> {
 
     fn fresh(subject: Subject<'_>, split: &Split, paths: &'a [AccessPath]) -> Self {
         let table = subject.table;
-        let kind = |sort: &Sort| table.column(&sort.column).map(|column| &column.kind);
+        // The key at which a read stops is stored, so a private column counts as one with no order.
+        let kind =
+            |sort: &Sort| table.column(&sort.column).filter(|it| !subject.is_private(&it.name)).map(|it| &it.kind);
+        let is_public = |path: &&AccessPath| !path.parts.iter().any(|part| subject.is_private(&part.sort.column));
         let range = match split.part {
             Part::Range { .. } | Part::Null => path_for(table, paths, &split.columns),
             Part::All | Part::Hash { .. } => None,
         };
         // Even beside a configured key, the table's own is the one that its indexes end in.
-        let identity = paths.iter().find(|path| path.identifies_rows(table));
+        let identity = paths.iter().find(|path| path.identifies_rows(table)).filter(is_public);
         let row_key: Vec<Sort> = match identity {
             Some(path) => path.parts.iter().map(|part| part.sort.clone()).collect(),
             None => subject.key.iter().map(|position| Sort::ascending(&table.columns[*position].name)).collect(),
@@ -54,7 +57,7 @@ impl<'a> Paging<'a> {
         let sorts = parts.iter().map(|part| part.sort.clone());
         let mut order: Vec<Sort> = sorts.take_while(|sort| kind(sort).is_some_and(has_order)).collect();
         let indexed = order.len();
-        if !path.is_some_and(|path| path.identifies_rows(table)) {
+        if !path.filter(is_public).is_some_and(|path| path.identifies_rows(table)) {
             for sort in row_key {
                 if !order.iter().any(|known| same_name(&known.column, &sort.column)) {
                     order.push(sort);

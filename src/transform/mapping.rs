@@ -17,6 +17,8 @@ pub struct Mapping {
     pub key_is_enforced: bool,
     /// Per source column, whether its value is needed.
     pub wanted: Vec<bool>,
+    /// The source columns that do not reach the sink as they are.
+    pub private: Vec<usize>,
     projection: Projection,
 }
 
@@ -73,7 +75,8 @@ impl Mapping {
             columns[part.column].nullable = false;
         }
         let layout = Layout { share: shape.share.clone(), columns, key, indexes };
-        Ok(Self { layout, source_key, key_is_enforced, wanted: projection.reads(|_| true), projection })
+        let (wanted, private) = (projection.reads(|_| true), shape.private_columns(table));
+        Ok(Self { layout, source_key, key_is_enforced, wanted, private, projection })
     }
 
     /// Fails unless the log has the old values that tell which row of the target a change is about.

@@ -8,4 +8,4 @@ mod routing;
 pub use mapping::{Mapped, Mapping};
 pub use query::Query;
 pub use query::mysql::{Collation, Facts, Needs};
-pub use routing::{Route, Router, Shape};
+pub use routing::{Route, Router, Shape, rebuilt_table};

@@ -7,8 +7,9 @@ use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 
 use super::Query;
+use super::query::{Expr, Item};
 use crate::api::{ResyncSpec, SourceSpec, SplitSettings, TableSpec, TableSyncSpec};
-use crate::model::{Reason, Result, Share, TableName, Tag};
+use crate::model::{Reason, Result, Share, TableDefinition, TableName, Tag, same_name};
 
 /// The working tables of gh-ost, pt-online-schema-change and the server itself.
 static SHADOW: LazyLock<Regex> =
@@ -26,6 +27,28 @@ pub struct Shape {
     /// Sorted, because their order changes no row.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exclude_columns: Vec<String>,
+}
+
+impl Shape {
+    /// The positions of the columns that do not reach the sink as they are: excluded, left out or masked.
+    pub fn private_columns(&self, table: &TableDefinition) -> Vec<usize> {
+        let query = self.query.as_deref().map_or(Ok(Query::all()), Query::parse);
+        let is_copied = |name: &str| {
+            let selects = |item: &Item| match item {
+                Item::All => true,
+                Item::One { expr, .. } => matches!(expr, Expr::Column(column) if same_name(column, name)),
+            };
+            query.as_ref().is_ok_and(|query| query.items.iter().any(selects))
+                && !self.exclude_columns.iter().any(|excluded| same_name(excluded, name))
+        };
+        (0..table.columns.len()).filter(|column| !is_copied(&table.columns[*column].name)).collect()
+    }
+}
+
+/// The table whose place this one takes, if it is the new table of gh-ost or pt-online-schema-change.
+pub fn rebuilt_table(name: &TableName) -> Option<TableName> {
+    let rest = name.table.strip_prefix('_')?;
+    Some(TableName::new(&name.database, rest.strip_suffix("_gho").or(rest.strip_suffix("_new"))?))
 }
 
 #[derive(Clone, Debug, PartialEq)]

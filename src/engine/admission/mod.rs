@@ -3,7 +3,9 @@
 //! A table starts with its definition as of a position, `since`. The stream skips its changes up to there, because
 //! the copy that follows has them. The first copy, a table added later and a resync are all this one mechanism.
 
+mod privacy;
 mod roster;
+mod screening;
 mod shares;
 mod start;
 mod verdict;
@@ -12,9 +14,11 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub use self::privacy::{Exposure, exclusion_hold, find_exposure};
 pub use self::roster::{Live, Roster};
+use self::screening::Sighting;
 pub use self::shares::{check_share, refuse_own_target, share_conflict, shared_database};
-pub use self::verdict::{Ground, Start, Verdict, exclusion_hold, opening, resync_required, schema_hold, verdict};
+pub use self::verdict::{Ground, Start, Verdict, opening, resync_required, schema_hold, verdict};
 use super::crew::Crew;
 use super::evolution::Doubts;
 use crate::api::Mode;
@@ -34,6 +38,10 @@ pub struct Admission {
     /// How far the stream must get before the tables that readers found altered start again.
     awaited: Option<Position>,
     doubts: Doubts,
+    /// Of the tables with private columns that are to start again.
+    sightings: HashMap<TableName, Sighting>,
+    /// The stream will read no further.
+    has_ended: bool,
     /// Set where the sink is on the source's server.
     sink_database: Option<String>,
     listed_at: Instant,
@@ -52,6 +60,8 @@ impl Admission {
             roster: Roster::default(),
             awaited: None,
             doubts: Doubts::default(),
+            sightings: HashMap::new(),
+            has_ended: false,
             sink_database: None,
             listed_at: Instant::now(),
             crew,
@@ -132,6 +142,7 @@ impl Admission {
     /// Tries the held tables again, and starts those that another duty or worker made stale.
     pub async fn recheck(&mut self, ledger: &mut Ledger, at: Option<&Position>, ended: bool) -> Result<()> {
         ledger.confirm_lease().await?;
+        self.has_ended = ended;
         if let Some(at) = at.filter(|_| !self.doubts.is_empty()) {
             self.settle_doubts(ledger, at).await?;
         }
@@ -161,6 +172,7 @@ impl Admission {
             names.sort();
             names.dedup();
         }
+        names.retain(|name| !self.awaits_statements(name, at));
         self.admit_some(ledger, names, at).await
     }
 

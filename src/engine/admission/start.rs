@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::{Admission, Candidate, Ground, Live, Start, check_share, opening, resync_required, schema_hold, shares};
 use crate::api::{Mode, SchemaChanges};
-use crate::engine::binding::{Binding, prepare_by, refuse};
+use crate::engine::binding::{Binding, prepare_by, refuse, subject_of};
 use crate::engine::evolution;
 use crate::model::{IndexKind, Layout, Position, Problem, Reason, Result, TableDefinition};
-use crate::sink::ledger::{Ledger, Migration, Setup, Stage, TableRecord};
+use crate::sink::ledger::{Ledger, Migration, Setup, Stage, TableRecord, Trail};
 use crate::sink::{Alteration, Target, altered};
-use crate::split::{self, Subject};
+use crate::split;
 use crate::transform::Mapping;
 
 /// Where the stream stands, and the position as of which the definition was read.
@@ -122,6 +122,9 @@ impl Admission {
             }
             shares::refuse_own_target(name, &route.shape.share)?;
         }
+        if !self.screen(ledger, candidate, start, &definition, positions).await? {
+            return Ok(());
+        }
         if let Some(target) = self.roster.resting(&definition)
             && ledger.sink().describe(&target.name.table).await?.as_ref() == Some(target)
         {
@@ -132,7 +135,7 @@ impl Admission {
             mapping.check_log(&definition)?;
         }
         prepare_by(&mapping, &self.crew).await?;
-        split::check(Subject { table: &definition, key: &mapping.source_key, settings: &route.settings })?;
+        split::check(subject_of(&definition, &mapping, &route.settings))?;
         let copies = self.mode() != Mode::StreamOnly || start.asked;
         let advice = self.check_source(&definition, mapping.layout.key.is_empty() && copies).await?;
         let (shape, settings) = (route.shape.clone(), route.settings.clone());
@@ -144,6 +147,7 @@ impl Admission {
             former: Vec::new(),
             described_at: None,
             migration: None,
+            trail: Trail::default(),
         };
         let mut entrant = Entrant { candidate, start, setup, layout: &mapping.layout, advice };
 
@@ -167,6 +171,7 @@ impl Admission {
         let Started { id, since, stage, revision } = record;
         let live = Live { binding: Binding { id, setup, mapping, target }, since, stage, revision };
         self.roster.live.insert(name.clone(), Arc::new(live));
+        self.sightings.remove(name);
         self.crew.signals.plans_wait.notify_one();
         Ok(())
     }

@@ -5,8 +5,6 @@ use crate::model::{Problem, Reason, Result, Share};
 use crate::sink::ledger::{Stage, TableRecord};
 use crate::transform::Route;
 
-const RENAMED_EXCLUSION: &str = "an excluded column was renamed";
-
 #[derive(Debug, PartialEq, Eq)]
 pub enum Verdict {
     /// It goes on from the ledger's definition and progress, with a new copy if its revision has risen.
@@ -44,9 +42,8 @@ pub fn verdict(record: Option<&TableRecord>, route: &Route, spec: &TableSyncSpec
         Verdict::Resume
     } else if start.asked {
         Verdict::Start(start)
-    } else if let Some(hold) = record.hold.clone().filter(|hold| {
-        holds_changes && *hold == schema_hold(record.revision) || hold.message.starts_with(RENAMED_EXCLUSION)
-    }) {
+    } else if let Some(hold) = record.hold.clone().filter(|hold| holds_changes && *hold == schema_hold(record.revision))
+    {
         Verdict::Hold(hold)
     } else if shape != route.shape {
         Verdict::Hold(resync_required("its target, key or columns were changed in the spec", record.revision))
@@ -67,12 +64,6 @@ pub fn resync_required(cause: &str, revision: i64) -> Problem {
 
 pub fn schema_hold(revision: i64) -> Problem {
     Reason::SchemaChanged.because(resync_required("it was changed, and schemaChanges is Hold", revision).message)
-}
-
-/// It lasts until a resync is asked for, since another column may take the old name meanwhile.
-pub fn exclusion_hold(column: &str, revision: i64) -> Problem {
-    let cause = format!("{RENAMED_EXCLUSION} to {column}. Put that name in excludeColumns");
-    Reason::ColumnNotFound.because(resync_required(&cause, revision).message)
 }
 
 /// What a starting table finds in the sink.

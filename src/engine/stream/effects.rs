@@ -53,6 +53,7 @@ pub fn of_items(
                 effects.extend(lost.iter().flat_map(|table| redefine(roster, mark, table, policy)));
             }
             Item::Created(name) => effects.push(Effect::Redefined(Scope::Table(name.clone()))),
+            Item::ColumnsChanged(..) => {}
             Item::IndexDropped(name, index) => {
                 if roster.live.get(name).is_none_or(|table| relies_on(table, index)) {
                     effects.extend(redefine(roster, mark, &Scope::Table(name.clone()), policy));
@@ -166,7 +167,7 @@ fn of_altered(table: Arc<Live>, altered: Altered, record: &TableRecord, mark: &M
         Origin::Constant(_) | Origin::Unknown => false,
     };
     if let Some((column, _)) = altered.definition.columns.iter().zip(&altered.origins).find(slips_out) {
-        let hold = exclusion_hold(&column.name, table.revision);
+        let hold = exclusion_hold(&binding.setup.shape, &column.name, table.revision);
         return Effect::Stale(table, Some(hold));
     }
     let migration = evolution::follow(&binding.setup, &binding.mapping, &altered, policy);
@@ -220,6 +221,7 @@ pub fn to_prepared(roster: &Roster, items: &[Item]) -> Vec<PreparedEvent> {
             }
             Item::Truncated(name)
             | Item::Created(name)
+            | Item::ColumnsChanged(name, _)
             | Item::Altered(name, _)
             | Item::IndexDropped(name, _)
             | Item::Redefined(Scope::Table(name))

@@ -70,6 +70,7 @@ pub async fn trails(
                 | Item::Altered(..)
                 | Item::Described(_)
                 | Item::Created(_)
+                | Item::ColumnsChanged(..)
                 | Item::IndexDropped(..)
                 | Item::Redefined(_)
                 | Item::Unreadable(..) => continue,

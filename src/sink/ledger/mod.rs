@@ -19,7 +19,7 @@ use sha2::{Digest, Sha256};
 
 pub use self::prepared::PreparedEvent;
 pub use self::progress::TableProgress;
-pub use self::records::{Migration, Setup, Stage, TableRecord};
+pub use self::records::{Migration, Setup, Stage, TableRecord, Trail};
 pub use self::sources::{Lease, SourceRecord};
 pub use self::splits::{Claim, ClaimRequest, Claimed, OpenClaim, Portion, Task};
 pub use self::tables::Claimant;

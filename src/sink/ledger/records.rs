@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::api::SplitSettings;
-use crate::model::{Position, Problem, TableDefinition, TableName, Value};
+use crate::model::{Position, Problem, TableDefinition, TableName, Value, same_name};
 use crate::transform::Shape;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,6 +37,48 @@ pub struct Setup {
     pub described_at: Option<Position>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub migration: Option<Migration>,
+    #[serde(default, skip_serializing_if = "Trail::is_empty")]
+    pub trail: Trail,
+}
+
+impl Setup {
+    /// As the ledger may have it: a column's default is the value of every row that is older than the column.
+    pub fn without_private_values(&self) -> Self {
+        let mut setup = self.clone();
+        if let Some(lineage) = &mut setup.definition.lineage {
+            let private = self.shape.private_columns(&self.definition);
+            let synced = lineage.attributes.iter().enumerate().filter(|(column, _)| !private.contains(column));
+            let synced: Vec<_> = synced.map(|(_, attribute)| attribute.number).collect();
+            let former = lineage.former.iter_mut().flat_map(|former| &mut former.attributes);
+            for attribute in lineage.attributes.iter_mut().chain(former).filter(|it| !synced.contains(&it.number)) {
+                attribute.filler = None;
+            }
+        }
+        setup
+    }
+}
+
+/// What is known of the names of a table's columns since its definition. It is kept only where some are private.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Trail {
+    /// A private column of the definition, and a name that it has had since.
+    pub renames: Vec<(String, String)>,
+    /// The columns that a logged statement has added, changed or dropped.
+    pub explained: Vec<String>,
+    /// The columns that the user was asked about, and the table's `resync` revision at that time.
+    pub questioned: Vec<String>,
+    pub questioned_at: i64,
+}
+
+impl Trail {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn leads(&self, origin: &str, name: &str) -> bool {
+        self.renames.iter().any(|(from, to)| same_name(from, origin) && same_name(to, name))
+    }
 }
 
 /// What the target still needs in order to match the definition. The names are those of the layout.
@@ -84,6 +126,17 @@ pub struct TableRecord {
 }
 
 impl TableRecord {
+    /// The first release kept a renamed exclusion in the text of its hold alone.
+    pub(super) fn upgraded(mut self) -> Self {
+        let text = self.hold.as_ref().and_then(|hold| hold.message.strip_prefix("an excluded column was renamed to "));
+        let column = text.and_then(|text| text.rsplit_once(". Put that name in excludeColumns"));
+        if let Some(((column, _), setup)) = column.zip(self.setup.as_mut()).filter(|(_, setup)| setup.trail.is_empty())
+        {
+            setup.trail.renames = setup.shape.exclude_columns.iter().map(|it| (it.clone(), column.into())).collect();
+        }
+        self
+    }
+
     pub fn is_copied(&self) -> bool {
         matches!(self.stage, Stage::Planned | Stage::Uncopied) && !self.has_open_splits
     }

@@ -231,7 +231,7 @@ fn tag_id(share: &Share) -> i64 {
 }
 
 fn table_record(row: Row<'_>) -> Result<TableRecord> {
-    Ok(TableRecord {
+    let record = TableRecord {
         id: number(row, 0),
         name: from_json(row, 1)?,
         active: number::<u8>(row, 2) == 1,
@@ -243,7 +243,8 @@ fn table_record(row: Row<'_>) -> Result<TableRecord> {
         since: from_json(row, 8)?,
         seen: from_json(row, 9)?,
         has_open_splits: number::<i64>(row, 10) > 0,
-    })
+    };
+    Ok(record.upgraded())
 }
 
 pub(super) fn stage(row: Row<'_>, column: usize) -> Stage {

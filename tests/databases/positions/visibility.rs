@@ -56,7 +56,7 @@ async fn a_view_lies_between_its_two_positions(version: Version) {
     let server = Server::start(version, &["--sync-binlog=1", "--innodb-flush-log-at-trx-commit=1"]);
     let mut tail = Tail::start(&server, TABLE).await;
     let (table, settings, split) = (tail.definition("t").await, crate::values::settings(), Split::whole());
-    let subject = Subject { table: &table, key: &[0], settings: &settings };
+    let subject = Subject { table: &table, key: &[0], private: &[], settings: &settings };
     let (mut views, mut freezes) = (Vec::new(), Vec::new());
     under_load(&server, &tail.database.clone(), async {
         let deadline = Instant::now() + Duration::from_secs(3);
@@ -99,7 +99,7 @@ async fn a_commit_that_is_only_in_the_log_is_waited_for(version: Version) {
             if tail.position.covers(&covering) { Err(covering.to_string()) } else { Ok(covering) }
         })
         .await;
-        let subject = Subject { table: &table, key: &[0], settings: &settings };
+        let subject = Subject { table: &table, key: &[0], private: &[], settings: &settings };
         tail.session.await_visible(&ahead, Some((subject, &split))).await.unwrap();
         assert_eq!(tail.client.count(COUNT).await, 1);
     };

@@ -46,7 +46,7 @@ impl Court {
         for id in 0..ROWS {
             let mut key = RowBatch::new(1);
             key.push(Some(id.to_string().as_bytes()));
-            let subject = Subject { table: &table, key: &[0], settings: &settings };
+            let subject = Subject { table: &table, key: &[0], private: &[], settings: &settings };
             rows.push(session.look_up(subject, &[key.row(0)], &wanted, None).await.unwrap());
         }
         Self { _server: server, client, session, table, rows, grammar }

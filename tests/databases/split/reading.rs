@@ -17,7 +17,7 @@ pub async fn read(
     limit: Option<u64>,
 ) -> (Vec<u32>, Vec<Split>) {
     let wanted: Vec<bool> = (0..table.definition.columns.len()).map(|column| column == 0).collect();
-    let subject = Subject { table: &table.definition, key: &table.key, settings };
+    let subject = Subject { table: &table.definition, key: &table.key, private: &[], settings };
     let (sender, mut receiver) = mpsc::channel::<RowBatch>(1);
     let receive = async {
         let mut ids = Vec::new();

@@ -40,13 +40,14 @@ impl Table {
     }
 
     pub async fn choose(&mut self, settings: &SplitSettings) -> tablesync::model::Result<Plan> {
-        Plan::choose(&mut *self.session, Subject { table: &self.definition, key: &self.key, settings }).await
+        Plan::choose(&mut *self.session, Subject { table: &self.definition, key: &self.key, private: &[], settings })
+            .await
     }
 
     /// Takes the plan through its stored form before each step, as a worker that keeps being killed would.
     pub async fn step(&mut self, plan: &mut Plan, settings: &SplitSettings, limit: usize) -> Vec<Split> {
         *plan = serde_json::from_str(&serde_json::to_string(plan).unwrap()).unwrap();
-        let subject = Subject { table: &self.definition, key: &self.key, settings };
+        let subject = Subject { table: &self.definition, key: &self.key, private: &[], settings };
         let splits = plan.next_splits(&mut *self.session, subject, limit).await.unwrap();
         assert!((1..=limit).contains(&splits.len()), "{} splits for a limit of {limit}", splits.len());
         splits

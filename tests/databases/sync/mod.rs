@@ -6,6 +6,8 @@ mod courses;
 mod edits;
 mod guards;
 mod holds;
+mod privacy;
 mod schema;
 mod shards;
 mod story;
+mod two_phase_alter;

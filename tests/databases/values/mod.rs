@@ -26,7 +26,7 @@ pub fn settings() -> tablesync::api::SplitSettings {
 
 async fn copied(tail: &mut Tail, table: &TableDefinition) -> RowBatch {
     let (settings, split, wanted) = (settings(), Split::whole(), vec![true; table.columns.len()]);
-    let subject = Subject { table, key: &[0], settings: &settings };
+    let subject = Subject { table, key: &[0], private: &[], settings: &settings };
     let (sender, mut batches) = tokio::sync::mpsc::channel(1000);
     tail.session.read_split(SplitRead { subject, split: &split, wanted: &wanted, limit: None }, sender).await.unwrap();
     let mut rows = RowBatch::new(wanted.len());

@@ -114,6 +114,7 @@ impl<'a> Applier<'a> {
     }
 
     async fn apply(&mut self, mark: &Mark, items: &[Item]) -> Result<()> {
+        self.admission.note_column_changes(&mut self.ledger, mark, items).await?;
         let record = match items.last() {
             Some(Item::Altered(name, _)) => self.ledger.table(self.ledger.table_id(name)).await?,
             _ => None,

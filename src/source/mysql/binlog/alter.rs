@@ -35,7 +35,7 @@ pub fn effects(parser: &mut Parser<'_>, ignores_errors: bool) -> Option<Vec<Item
     let table = parser.table()?;
     _ = parser.tokens.take_any(&["NOWAIT"]) || parser.tokens.take_any(&["WAIT"]) && parser.tokens.next().is_some();
     let (mut items, mut matters) = (Vec::new(), ignores_errors);
-    let mut clauses = (!ignores_errors).then(Vec::new);
+    let (mut clauses, mut changes) = ((!ignores_errors).then(Vec::new), Vec::new());
     loop {
         skip_options(&mut parser.tokens);
         if drops_index(&mut parser.tokens) {
@@ -49,6 +49,7 @@ pub fn effects(parser: &mut Parser<'_>, ignores_errors: bool) -> Option<Vec<Item
             break;
         } else if !is_harmless(parser.tokens.clone()) {
             matters = true;
+            changes.extend(clause::column_changes(parser.tokens.clone()).into_iter().flatten());
             clauses = clauses
                 .zip(clause::parse(parser.tokens.clone(), parser.rules()))
                 .map(|(all, more)| [all, more].concat());
@@ -56,6 +57,9 @@ pub fn effects(parser: &mut Parser<'_>, ignores_errors: bool) -> Option<Vec<Item
         if !parser.tokens.skip_clause() {
             break;
         }
+    }
+    if !changes.is_empty() {
+        items.insert(0, Item::ColumnsChanged(table.clone(), changes));
     }
     match clauses {
         Some(clauses) if matters => {

@@ -81,6 +81,7 @@ pub struct Statement {
     /// A collation of the character set that the client wrote the text in.
     pub collation: Option<u16>,
     pub uses_temporary_table: bool,
+    pub has_failed: bool,
 }
 
 /// Verifies and removes checksums. Each file's first event says whether the file has them.
@@ -164,7 +165,7 @@ fn statement(header: Header, body: &Bytes, extra_header: usize) -> Parsed<Statem
     let mut input = Cursor(body);
     input.take(8)?;
     let database_length = input.length(1)?;
-    input.take(2)?;
+    let has_failed = input.u16()? != 0;
     let settings_length = input.length(2)?;
     input.take(extra_header)?;
     let settings = Cursor(input.take(settings_length)?);
@@ -172,7 +173,7 @@ fn statement(header: Header, body: &Bytes, extra_header: usize) -> Parsed<Statem
     input.byte()?;
     let uses_temporary_table = header.flags & FLAG_USES_TEMPORARY_TABLE != 0;
     let mut statement =
-        Statement { text: body.slice_ref(input.0), database, uses_temporary_table, ..Statement::default() };
+        Statement { text: body.slice_ref(input.0), database, uses_temporary_table, has_failed, ..Statement::default() };
     read_settings(settings, &mut statement)?;
     Ok(statement)
 }

@@ -15,11 +15,13 @@ pub struct Start {
     /// MariaDB logs no `BEGIN` and no `XA START`.
     pub begins: bool,
     pub prepares: Option<String>,
+    /// Under `binlog_alter_two_phase`, an `ALTER` is also logged when it starts and when it fails. Neither changes a table.
+    pub is_void: bool,
 }
 
 impl Start {
     fn new(mark: Mark, since_epoch: Duration) -> Self {
-        Self { mark, time: SystemTime::UNIX_EPOCH + since_epoch, begins: false, prepares: None }
+        Self { mark, time: SystemTime::UNIX_EPOCH + since_epoch, begins: false, prepares: None, is_void: false }
     }
 }
 
@@ -70,15 +72,21 @@ pub fn mariadb_start(header: Header, mut input: Cursor<'_>) -> Parsed<Start> {
     const STANDALONE: u8 = 1;
     const HAS_COMMIT_ID: u8 = 2;
     const PREPARES: u8 = 64;
+    const ENDS_PREPARED: u8 = 128;
+    const STARTS_ALTER: u8 = 2;
+    const ROLLS_BACK_ALTER: u8 = 8;
     let gtid = DomainGtid { sequence: input.little(8)?, domain: input.u32()?, server: header.server };
     let flags = input.byte()?;
     let mut start = Start::new(Mark::Domain(gtid), Duration::from_secs(header.time.into()));
     start.begins = flags & STANDALONE == 0;
-    if flags & PREPARES != 0 {
-        input.take(if flags & HAS_COMMIT_ID == 0 { 0 } else { 8 })?;
+    input.take(if flags & HAS_COMMIT_ID == 0 { 0 } else { 8 })?;
+    if flags & (PREPARES | ENDS_PREPARED) != 0 {
         let (format, global, branch) = (input.u32()?, input.length(1)?, input.length(1)?);
-        start.prepares = Some(two_phase_name(input.take(global)?, input.take(branch)?, format));
+        let name = two_phase_name(input.take(global)?, input.take(branch)?, format);
+        start.prepares = (flags & PREPARES != 0).then_some(name);
     }
+    // Older servers end the event here, or pad it with zeros.
+    start.is_void = input.0.first().is_some_and(|more_flags| more_flags & (STARTS_ALTER | ROLLS_BACK_ALTER) != 0);
     Ok(start)
 }
 

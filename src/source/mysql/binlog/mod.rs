@@ -33,7 +33,7 @@ use self::compression::Payload;
 use self::cursor::Malformed;
 use self::dump::Dump;
 pub use self::dump::is_permitted;
-use self::event::{Event, Header};
+use self::event::{Event, Header, Statement};
 use self::gtids::Start;
 use self::rows::Dialect;
 use self::statement::Classifier;
@@ -55,7 +55,8 @@ pub async fn follow(connection: &mut Connection, from: &Position, reader_id: u32
     };
     let dump = Dump::open(connection, from, Some(reader_id)).await?;
     let reached = from.clone();
-    Ok(Box::new(Reader { dump, classifier, dialect, reached, payload: None, open: None, ready: VecDeque::new() }))
+    let ready = VecDeque::new();
+    Ok(Box::new(Reader { dump, classifier, dialect, reached, payload: None, open: None, is_void: false, ready }))
 }
 
 struct Reader {
@@ -66,6 +67,8 @@ struct Reader {
     reached: Position,
     payload: Option<Payload>,
     open: Option<Transaction>,
+    /// The open transaction's statement has no effect.
+    is_void: bool,
     ready: VecDeque<LogEntry>,
 }
 
@@ -96,6 +99,10 @@ impl Reader {
     }
 
     fn take(&mut self, header: Header, event: Event) -> Result<()> {
+        let event = match event {
+            Event::Statement(_) if self.is_void => Event::Statement(Statement::default()),
+            event => event,
+        };
         match (event, &mut self.open) {
             (Event::Start(start), None) => self.open = Some(self.begin(header, start)?),
             (Event::Rotate { .. } | Event::FormatDescription | Event::Earlier(_) | Event::Note, None) if matches!(&self.reached, Position::File(from) if self.dump.place().covers(from)) =>
@@ -106,7 +113,7 @@ impl Reader {
             (Event::Heartbeat | Event::Rotate { .. } | Event::Earlier(_) | Event::Note, None) => {}
             (event @ (Event::Incident | Event::Unknown(_)), None) => {
                 let time = std::time::UNIX_EPOCH + std::time::Duration::from_secs(header.time.into());
-                let start = Start { mark: Mark::Unnamed, time, begins: false, prepares: None };
+                let start = Start { mark: Mark::Unnamed, time, begins: false, prepares: None, is_void: false };
                 let mark = self.place_of(header).unwrap_or(Mark::Unnamed);
                 self.open = Some(Transaction::new(Start { mark, ..start }, self.dialect));
                 self.take(header, event)?;
@@ -151,6 +158,7 @@ impl Reader {
             }
             (None, mark) => self.reached.advance(mark),
         }
+        self.is_void = start.is_void;
         Ok(Transaction::new(start, self.dialect))
     }
 }

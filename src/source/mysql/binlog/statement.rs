@@ -100,6 +100,9 @@ impl<'a> Parser<'a> {
             "ROLLBACK" => Meaning::Rollback,
             "SAVEPOINT" => Meaning::Savepoint(self.savepoint()?),
             "XA" => self.two_phase()?,
+            _ if self.statement.has_failed => {
+                Meaning::Effects(self.effects(&verb)?.into_iter().map(half_done).collect())
+            }
             _ => Meaning::Effects(self.effects(&verb)?),
         })
     }
@@ -187,7 +190,9 @@ impl<'a> Parser<'a> {
             (_, "DATABASE" | "SCHEMA") if verb == "DROP" || replaces => {
                 vec![Item::Redefined(Scope::Database(self.name().map(|name| self.folded(name))?))]
             }
-            _ => Vec::new(),
+            ("CREATE", "SEQUENCE") if replaces => redefined([self.table()?]),
+            ("CREATE", "INDEX") | ("CREATE" | "ALTER", "DATABASE" | "SCHEMA") => Vec::new(),
+            (_, other) => OTHER_OBJECTS.contains(&other).then(Vec::new)?,
         })
     }
 
@@ -245,6 +250,14 @@ impl<'a> Parser<'a> {
 
     fn folded(&self, name: String) -> String {
         if self.folds_names { name.chars().flat_map(char::to_lowercase).collect() } else { name }
+    }
+}
+
+/// A statement that failed is logged if it may have changed something, but not all that it says.
+fn half_done(item: Item) -> Item {
+    match item {
+        Item::Truncated(table) | Item::Altered(table, _) => Item::Redefined(Scope::Table(table)),
+        other => other,
     }
 }
 

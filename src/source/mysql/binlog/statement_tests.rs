@@ -1,6 +1,6 @@
 use super::event::Statement;
 use super::statement::{Classifier, Meaning};
-use crate::source::{Item, Scope};
+use crate::source::{ColumnChange, Item, Scope};
 
 fn statement(sql: &str) -> Statement {
     Statement { text: sql.to_owned().into(), database: "d".into(), ..Statement::default() }
@@ -13,7 +13,7 @@ fn effects(statement: &Statement, classifier: &Classifier) -> String {
         Scope::Database(database) => format!("{database}.*"),
         Scope::Everything => "*".into(),
     };
-    let words = items.iter().map(|item| match item {
+    let words = items.iter().filter(|item| !matches!(item, Item::ColumnsChanged(..))).map(|item| match item {
         Item::Rows(_) => "rows".into(),
         Item::Truncated(table) => format!("truncated {table}"),
         Item::Created(table) => format!("created {table}"),
@@ -24,7 +24,7 @@ fn effects(statement: &Statement, classifier: &Classifier) -> String {
             assert!(!problem.message.contains("secret"));
             format!("unreadable {}", scope(within))
         }
-        Item::Described(_) => unreachable!("no statement gives it"),
+        Item::Described(_) | Item::ColumnsChanged(..) => unreachable!("it says nothing of rows"),
     });
     words.collect::<Vec<_>>().join(", ")
 }
@@ -104,6 +104,31 @@ fn any_other_alteration_redefines_the_table() {
 }
 
 #[test]
+fn the_names_of_columns_are_read_from_an_alteration_that_is_not_understood() {
+    let sql = "ALTER IGNORE TABLE t CHANGE IF EXISTS t.a `b` POINT CHECK (x IN (1, 2)), ADD INDEX (i), RENAME COLUMN c TO d, \
+        ADD (e INT, f DECIMAL(3, 1)), ADD COLUMN IF NOT EXISTS g INT, DROP h, MODIFY i SERIAL";
+    let Meaning::Effects(items) = Classifier::default().classify(&statement(sql)) else { panic!() };
+    let [Item::ColumnsChanged(_, changes), Item::Redefined(_)] = &items[..] else { panic!() };
+    let tell = |change: &ColumnChange| match change {
+        ColumnChange::Added(name) => format!("+{name}"),
+        ColumnChange::Changed { from, to } => format!("{from}>{to}"),
+        ColumnChange::Dropped(name) => format!("-{name}"),
+    };
+    assert_eq!(changes.iter().map(tell).collect::<Vec<_>>(), ["a>b", "c>d", "+e", "+f", "-h", "i>i"]);
+}
+
+#[test]
+fn a_statement_that_failed_halfway_is_not_followed() {
+    for sql in ["TRUNCATE t", "ALTER TABLE t ADD a INT"] {
+        let Meaning::Effects(items) = Classifier::default().classify(&Statement { has_failed: true, ..statement(sql) })
+        else {
+            panic!()
+        };
+        assert!(matches!(items.last(), Some(Item::Redefined(_))), "{sql}");
+    }
+}
+
+#[test]
 fn every_table_of_a_definition_is_named() {
     check(&[
         ("/* TRUNCATE u */ truncate -- x\n `e` . `a``.b`", "truncated e.a`.b"),
@@ -120,6 +145,7 @@ fn every_table_of_a_definition_is_named() {
         ("ALTER IGNORE TABLE t ADD UNIQUE (a)", "redefined d.t"),
         ("ALTER TABLE t DROP INDEX IF EXISTS i, RENAME KEY j TO k", "unindexed d.t i, unindexed d.t j"),
         ("DROP INDEX `PRIMARY` ON e.t", "unindexed e.t PRIMARY"),
+        ("CREATE OR REPLACE SEQUENCE t", "redefined d.t"),
         ("REPAIR TABLE t", "redefined d.t"),
         ("DROP SCHEMA IF EXISTS e", "redefined e.*"),
     ]);
