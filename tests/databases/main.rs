@@ -16,6 +16,7 @@ mod postgres_sink;
 mod postgres_source;
 mod preflight;
 mod query;
+mod released;
 mod split;
 mod sync;
 mod values;

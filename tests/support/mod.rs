@@ -3,6 +3,7 @@
 
 mod client;
 mod compare;
+mod pod;
 mod portable;
 mod postgres;
 mod proxy;
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 
 pub use client::*;
 pub use compare::*;
+pub use pod::*;
 pub use portable::*;
 pub use proxy::*;
 pub use rig::*;

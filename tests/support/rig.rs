@@ -18,6 +18,7 @@ use super::{
 pub struct Rig {
     pub name: String,
     pub spec: Value,
+    pub program: PathBuf,
     /// The source's login.
     pub user: String,
     pub password: String,
@@ -86,6 +87,7 @@ impl Rig {
         Self {
             name,
             spec,
+            program: env!("CARGO_BIN_EXE_tablesync").into(),
             user: SOURCE_USER.into(),
             password,
             source_server,
@@ -139,9 +141,14 @@ impl Rig {
     }
 
     pub fn spawn(&self, arguments: &[&str]) -> Process {
+        self.launch(&[arguments, &["-f", self.save().to_str().unwrap()]].concat())
+    }
+
+    /// With no manifest.
+    pub fn launch(&self, arguments: &[&str]) -> Process {
         let [out, err] = [(); 2].map(|()| tempfile::NamedTempFile::new_in(&self.folder).unwrap().keep().unwrap());
-        let mut command = Command::new(env!("CARGO_BIN_EXE_tablesync"));
-        command.args(arguments).arg("-f").arg(self.save()).stdin(Stdio::null()).stdout(out.0).stderr(err.0);
+        let mut command = Command::new(&self.program);
+        command.args(arguments).stdin(Stdio::null()).stdout(out.0).stderr(err.0);
         Process { child: command.kill_on_drop(true).spawn().unwrap(), output: [out.1, err.1] }
     }
 

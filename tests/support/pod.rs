@@ -1,0 +1,52 @@
+//! `tablesync worker`, started with the files that its pod would have.
+
+use tablesync::api::{Assignment, short_hash};
+use tempfile::TempDir;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use super::{PASSWORD, Process, Rig, SINK_USER, free_port};
+
+pub struct Pod {
+    pub process: Process,
+    port: u16,
+    _files: TempDir,
+}
+
+impl Pod {
+    pub fn start(rig: &Rig) -> Self {
+        let (files, port) = (tempfile::tempdir().unwrap(), free_port());
+        for (secret, user, password) in [("reader", &*rig.user, &*rig.password), ("writer", SINK_USER, PASSWORD)] {
+            let folder = files.path().join(secret);
+            std::fs::create_dir(&folder).unwrap();
+            std::fs::write(folder.join("username"), user).unwrap();
+            std::fs::write(folder.join("password"), password).unwrap();
+        }
+        let spec = serde_json::from_value(rig.spec.clone()).unwrap();
+        let packed = Assignment { namespace: "default".into(), name: rig.name.clone(), spec }.pack().unwrap();
+        std::fs::write(files.path().join("assignment"), &packed).unwrap();
+        let folder = files.path().display();
+        let process = rig.launch(&[
+            "worker",
+            &format!("--assignment={folder}/assignment"),
+            &format!("--spec-hash={}", short_hash(&packed)),
+            &format!("--secrets={folder}"),
+            &format!("--port={port}"),
+        ]);
+        Self { process, port, _files: files }
+    }
+
+    /// The body of the answer.
+    pub async fn get(&self, path: &str) -> Result<String, String> {
+        let ask = async {
+            let (mut stream, mut answer) = (TcpStream::connect(("127.0.0.1", self.port)).await?, String::new());
+            stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await?;
+            stream.read_to_string(&mut answer).await.map(|_| answer)
+        };
+        let answer = ask.await.map_err(|error| format!("{error}\n{}", self.process.log()))?;
+        match answer.split_once("\r\n\r\n") {
+            Some((head, body)) if head.starts_with("HTTP/1.0 200") => Ok(body.into()),
+            _ => Err(answer),
+        }
+    }
+}
