@@ -9,6 +9,7 @@ mod postgres;
 mod proxy;
 mod rig;
 mod server;
+mod unusual;
 
 use std::time::{Duration, Instant};
 

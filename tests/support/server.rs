@@ -136,6 +136,8 @@ pub struct Server {
     pub version: Version,
     pub port: u16,
     pub folder: PathBuf,
+    /// What each of the tests' MySQL clients runs first.
+    pub(super) session: String,
     command: Vec<String>,
     process: Mutex<Option<Child>>,
     _cleaner: Child,
@@ -171,8 +173,15 @@ impl Server {
             version.prepare(&folder, port)
         };
         all.extend(options.iter().map(ToString::to_string));
-        let server =
-            Self { version, port, folder, command: all, process: Mutex::default(), _cleaner: cleaner.unwrap() };
+        let server = Self {
+            version,
+            port,
+            folder,
+            session: String::new(),
+            command: all,
+            process: Mutex::default(),
+            _cleaner: cleaner.unwrap(),
+        };
         server.boot(&[]);
         server
     }
@@ -217,7 +226,15 @@ impl Server {
     }
 
     pub async fn client(&self) -> Client {
-        if self.is_postgres() { self.client_in("postgres").await } else { Client::connect(self.port).await.unwrap() }
+        if self.is_postgres() { self.client_in("postgres").await } else { self.mysql_client().await.unwrap() }
+    }
+
+    async fn mysql_client(&self) -> sqlx::Result<Client> {
+        let mut client = Client::connect(self.port).await?;
+        if !self.session.is_empty() {
+            client.try_rows(&self.session).await?;
+        }
+        Ok(client)
     }
 
     pub async fn client_in(&self, database: &str) -> Client {
@@ -228,7 +245,7 @@ impl Server {
         if self.is_postgres() {
             return Client::connect_postgres(self.port, database).await;
         }
-        let mut client = Client::connect(self.port).await?;
+        let mut client = self.mysql_client().await?;
         client.try_rows(&format!("USE `{database}`")).await.map(|_| client)
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use crate::support::Version::{MariaDb, MySql57, MySql80, MySql84, MySql96, Postgres};
 use crate::support::{Client, Rig, Server, Version};
 
 struct Case(String);
@@ -16,10 +17,10 @@ impl Case {
 
     fn runs_on(&self, version: Version) -> bool {
         let own = match version {
-            Version::MySql57 | Version::MariaDb => "5.7",
-            Version::MySql80 => "8.0",
-            Version::MySql84 => "8.4",
-            Version::MySql96 | Version::Postgres => "9.6",
+            MySql57 | MariaDb => "5.7",
+            MySql80 => "8.0",
+            MySql84 => "8.4",
+            MySql96 | Postgres => "9.6",
         };
         self.header("needs").is_none_or(|needed| needed <= own)
     }
@@ -30,6 +31,9 @@ impl Case {
         rig.spec["schemaChanges"] = json!("Mirror");
         if let Some(size) = self.header("splitSize") {
             rig.spec["snapshot"] = json!({"splitSize": size.parse::<u32>().unwrap()});
+        }
+        if !rig.source.is_postgres() {
+            rig.source.run("ALTER DATABASE CHARACTER SET utf8mb4").await;
         }
         run_script(&mut rig.source, steps.next().unwrap()).await;
         if self.header(rig.sink_server.dialect()).is_some() {
@@ -111,41 +115,39 @@ async fn run_folder(folder: &str, source: Arc<Server>, sink: Arc<Server>) {
     assert!(ran > 0, "no case was run");
 }
 
-/// An old server is also the sink of its own cases: it takes rows by INSERT, where the usual sink loads files.
 macro_rules! cases {
-    ($($module:ident: $version:ident into $sink:expr;)*) => {$(
-        mod $module {
-            use super::*;
-            cases!(@folders $version, $sink, keys, types, binlog, schema);
-        }
-    )*};
-    (@folders $version:ident, $sink:expr, $($folder:ident),*) => {$(
+    (@each [$($folder:ident),*] $source:expr, $sink:expr) => {$(
         #[tokio::test]
         async fn $folder() {
-            run_folder(stringify!($folder), Server::shared(Version::$version), $sink).await;
+            run_folder(stringify!($folder), $source, $sink).await;
         }
     )*};
+    ($folders:tt $($module:ident: $source:expr => $sink:expr;)*) => {$(
+        mod $module {
+            use super::*;
+            cases!(@each $folders $source, $sink);
+        }
+    )*};
+}
+
+// An old server is also the sink of its own cases: it takes rows by INSERT, where the usual sink loads files.
+cases! {
+    [keys, types, binlog, schema]
+    mysql_5_7: Server::shared(MySql57) => Server::shared(MySql57);
+    mysql_8_0: Server::shared(MySql80) => Server::sink();
+    mysql_8_4: Server::shared(MySql84) => Server::sink();
+    mysql_9_6: Server::shared(MySql96) => Server::shared(MySql96);
+    into_postgres: Server::shared(MySql84) => Server::shared(Postgres);
+    mariadb: Server::shared(MariaDb) => Server::shared(MariaDb);
+    unusual_mysql: Server::unusual(MySql84).await => Server::unusual(MySql84).await;
+    unusual_mariadb: Server::unusual(MariaDb).await => Server::unusual(MariaDb).await;
+    unusual_into_postgres: Server::unusual(MySql84).await => Server::unusual(Postgres).await;
 }
 
 cases! {
-    mysql_5_7: MySql57 into Server::shared(Version::MySql57);
-    mysql_8_0: MySql80 into Server::sink();
-    mysql_8_4: MySql84 into Server::sink();
-    mysql_9_6: MySql96 into Server::shared(Version::MySql96);
-    into_postgres: MySql84 into Server::shared(Version::Postgres);
-    mariadb: MariaDb into Server::shared(Version::MariaDb);
-}
-
-mod from_postgres {
-    use super::*;
-
-    #[tokio::test]
-    async fn into_mysql() {
-        run_folder("postgres", Server::shared(Version::Postgres), Server::sink()).await;
-    }
-
-    #[tokio::test]
-    async fn into_postgres() {
-        run_folder("postgres", Server::shared(Version::Postgres), Server::shared(Version::Postgres)).await;
-    }
+    [postgres]
+    from_postgres_into_mysql: Server::shared(Postgres) => Server::sink();
+    from_postgres_into_postgres: Server::shared(Postgres) => Server::shared(Postgres);
+    unusual_from_postgres_into_mysql: Server::unusual(Postgres).await => Server::unusual(MySql84).await;
+    unusual_from_postgres_into_postgres: Server::unusual(Postgres).await => Server::unusual(Postgres).await;
 }
