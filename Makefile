@@ -3,6 +3,7 @@ override TABLESYNC_TOOLS := $(abspath $(TABLESYNC_TOOLS))
 export TABLESYNC_TOOLS
 
 TAG ?= localhost/tablesync:dev
+TABLESYNC_FAULT_SECONDS ?= 3600
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 LINT := $(TABLESYNC_TOOLS)/lint/bin
 
@@ -14,8 +15,8 @@ help: ## List the targets
 test: ## Fetch the servers and run every test; the cluster tests need root
 	scripts/test.sh
 
-soak: ## Run 500 faults for each pair of servers, show that tests fail without the guards, and measure memory
-	TABLESYNC_FAULTS=1000 scripts/test.sh databases faults::suite --nocapture
+soak: ## Run the fault suite for an hour, show that tests fail without the guards, and measure memory
+	TABLESYNC_FAULT_SECONDS=$(TABLESYNC_FAULT_SECONDS) scripts/test.sh databases faults::suite
 	scripts/mutants.sh
 	cargo bench --locked --bench memory
 

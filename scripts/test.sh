@@ -58,11 +58,14 @@ test_databases() {
   local leave_out=()
   scripts/tools.py mysql-5.7 mysql-8.0 mysql-8.4 mysql-9.6 postgresql-17 released
   if command -v apt-get >/dev/null; then
-    scripts/tools.py mariadb-10.11
+    scripts/tools.py mariadb-10.11 galera pgbouncer
   else
     skip "MariaDB is fetched with apt-get, which is missing" databases mariadb
-    leave_out=(--skip mariadb)
+    skip "PgBouncer is fetched with apt-get, which is missing" databases pgbouncer
+    leave_out=(--skip mariadb --skip pgbouncer)
   fi
+  # In a timed run of the fault suite, all pairs of servers share that time.
+  [[ -z ${TABLESYNC_FAULT_SECONDS-} ]] || export RUST_TEST_THREADS=${RUST_TEST_THREADS:-8}
   cargo test --locked --lib --bins --test databases -- "${leave_out[@]}" "$@"
 }
 
