@@ -13,7 +13,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_yaml::Value;
 
+use super::validate::report;
 use super::{TableSync, validate};
+use crate::model::limits::{MANIFEST_BYTES, MB};
 use crate::model::{Problem, Reason, Result};
 
 /// The documents of one file, with `List`s opened.
@@ -21,12 +23,16 @@ pub struct Manifest(Vec<Value>);
 
 impl Manifest {
     pub fn parse(file: &(impl AsRef<[u8]> + ?Sized)) -> Result<Self> {
+        if file.as_ref().len() > MANIFEST_BYTES {
+            return Err(invalid(format!("is larger than the limit of {} MB. Split the file", MANIFEST_BYTES / MB)));
+        }
         // Files that were joined keep their byte-order marks.
         let text = decode(file.as_ref())?.replace("\n\u{feff}", "\n");
+        super::extent::check_yaml(&text)?;
         let mut objects = Vec::new();
         for document in serde_yaml::Deserializer::from_str(&text) {
             let mut value = Value::deserialize(document).map_err(|error| syntax_problem(&error, &text))?;
-            value.apply_merge().map_err(|error| syntax_problem(&error, &text))?;
+            merge_keys(&mut value).map_err(|error| syntax_problem(&error, &text))?;
             drop_nulls(&mut value);
             collect(value, &mut objects)?;
         }
@@ -113,6 +119,24 @@ fn syntax_problem(error: &serde_yaml::Error, text: &str) -> Problem {
     invalid(format!("not valid YAML: {message}{place}{}", hint.or(joined).unwrap_or_default()))
 }
 
+/// From the inside out, since the library leaves the `<<` of a mapping that is itself merged.
+fn merge_keys(value: &mut Value) -> Result<(), serde_yaml::Error> {
+    match value {
+        Value::Mapping(fields) => {
+            fields.values_mut().try_for_each(merge_keys)?;
+            let Some(merged) = fields.shift_remove("<<") else { return Ok(()) };
+            let mut base = Value::Mapping([("<<".into(), merged)].into_iter().collect());
+            base.apply_merge()?;
+            for (name, field) in base.as_mapping_mut().map(std::mem::take).unwrap_or_default() {
+                fields.entry(name).or_insert(field);
+            }
+            Ok(())
+        }
+        Value::Sequence(items) => items.iter_mut().try_for_each(merge_keys),
+        _ => Ok(()),
+    }
+}
+
 /// The API server takes a field with no value for absent.
 fn drop_nulls(value: &mut Value) {
     match value {
@@ -125,10 +149,11 @@ fn drop_nulls(value: &mut Value) {
     }
 }
 
-fn collect(value: Value, objects: &mut Vec<Value>) -> Result<()> {
+fn collect(mut value: Value, objects: &mut Vec<Value>) -> Result<()> {
     match (value["kind"].as_str(), value["items"].as_sequence()) {
-        (Some(kind), Some(items)) if kind.ends_with("List") => {
-            return items.iter().try_for_each(|item| collect(item.clone(), objects));
+        (Some(kind), Some(_)) if kind.ends_with("List") => {
+            let items = value["items"].as_sequence_mut().map(std::mem::take).unwrap_or_default();
+            return items.into_iter().try_for_each(|item| collect(item, objects));
         }
         // Other kinds are passed over, but a misspelt sync must not be.
         (Some(kind), _) if kind != "TableSync" && value["apiVersion"] == *TableSync::api_version(&()) => {
@@ -153,7 +178,7 @@ fn read_strictly<T: DeserializeOwned>(object: &Value, explain: fn(&serde_yaml::E
     });
     match read {
         Ok(value) if unknown.is_empty() => Ok(value),
-        other => Err(invalid(unknown.into_iter().chain(other.err()).collect::<Vec<_>>().join("\n"))),
+        other => Err(report(unknown.into_iter().chain(other.err()).collect())),
     }
 }
 

@@ -2,6 +2,9 @@
 
 mod assignment;
 mod connection;
+mod extent;
+#[cfg(test)]
+mod limit_tests;
 pub mod manifest;
 mod report;
 mod rules;
@@ -17,6 +20,7 @@ mod worker;
 
 pub use assignment::*;
 pub use connection::*;
+pub use extent::check_copies;
 pub use report::*;
 pub use schema::definition;
 pub use snapshot::*;

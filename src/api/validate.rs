@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 
 use super::rules::{BOUNDS_CROSS, Rules};
-use super::{ConnectionSpec, SourceSpec, TableSpec, TableSyncSpec, schema};
-use crate::model::{Reason, Result};
+use super::{ConnectionSpec, SourceSpec, TableSpec, TableSyncSpec, check_copies, schema};
+use crate::model::limits::{QUERY_CHARACTERS, TEMPLATE_CHARACTERS, on_deep_stack};
+use crate::model::{PatternBudget, PatternFault, Problem, Reason, Result};
 use crate::transform::Query;
 
 /// More than this hides the first ones.
@@ -13,17 +14,25 @@ const SHOWN: usize = 20;
 /// Refuses what the API server refuses, and what it cannot check. Each finding starts with its field's path.
 pub fn validate(spec: &TableSyncSpec) -> Result<()> {
     let value = serde_json::to_value(spec).map_err(|error| Reason::InvalidSpec.because(error.to_string()))?;
-    let mut findings = Findings(schema::violations(&value));
-    findings.spec(spec);
-    let Findings(mut found) = findings;
+    check_copies(&value).map_err(|problem| problem.about("spec"))?;
+    let mut findings = Findings { found: schema::violations(&value), patterns: PatternBudget::default() };
+    // One stack then serves all queries.
+    on_deep_stack(|| findings.spec(spec));
+    if findings.found.is_empty() { Ok(()) } else { Err(report(findings.found)) }
+}
+
+pub fn report(mut found: Vec<String>) -> Problem {
     if found.len() > SHOWN {
         let hidden = found.split_off(SHOWN).len();
         found.push(format!("and {hidden} more"));
     }
-    if found.is_empty() { Ok(()) } else { Err(Reason::InvalidSpec.because(found.join("\n"))) }
+    Reason::InvalidSpec.because(found.join("\n"))
 }
 
-struct Findings(Vec<String>);
+struct Findings {
+    found: Vec<String>,
+    patterns: PatternBudget,
+}
 
 impl Findings {
     fn spec(&mut self, spec: &TableSyncSpec) {
@@ -56,7 +65,7 @@ impl Findings {
             let path = format!("{path}.tables[{index}]");
             self.table(&path, table, spec);
             if let Some(name) = table.name.as_ref().filter(|name| !names.insert(*name)) {
-                self.0.push(format!("{path}.name: {name:?} is listed twice"));
+                self.found.push(format!("{path}.name: {name:?} is listed twice"));
             }
         }
     }
@@ -64,7 +73,8 @@ impl Findings {
     fn table(&mut self, path: &str, table: &TableSpec, spec: &TableSyncSpec) {
         self.rules(path, Some(table));
         self.expression(&format!("{path}.pattern"), table.pattern.as_ref());
-        if let Some(query) = &table.query {
+        // The schema has named one that is too long.
+        if let Some(query) = table.query.as_ref().filter(|query| query.chars().count() <= QUERY_CHARACTERS) {
             self.query(&format!("{path}.query"), query, table, spec);
         }
         if let Some(own) = table.snapshot.as_ref().and_then(|snapshot| snapshot.distribution_factor) {
@@ -72,7 +82,7 @@ impl Findings {
             self.rules(&path, Some(&own));
             let merged = spec.snapshot.settings_for(table).factor;
             if own.lower.is_some() != own.upper.is_some() && merged.lower > merged.upper {
-                self.0.push(format!("{path}: {BOUNDS_CROSS}, counting the bound that spec.snapshot gives"));
+                self.found.push(format!("{path}: {BOUNDS_CROSS}, counting the bound that spec.snapshot gives"));
             }
         }
     }
@@ -85,11 +95,16 @@ impl Findings {
                     "sets another value than sourceValue. Remove one".into()
                 }
                 (Some(value), _) if value.is_empty() => "leaves the source column empty. Give it a value".into(),
+                (Some(value), _) if value.chars().count() > TEMPLATE_CHARACTERS => {
+                    format!(
+                        "gives the source column more than the limit of {TEMPLATE_CHARACTERS} characters. Shorten it"
+                    )
+                }
                 _ => return,
             },
             (Ok(_), None) => return,
         };
-        self.0.push(format!("{path}: {}", fault.trim_start_matches("query ")));
+        self.found.push(format!("{path}: {}", fault.trim_start_matches("query ")));
     }
 
     fn connection(&mut self, path: &str, connection: Option<&ConnectionSpec>) {
@@ -99,15 +114,14 @@ impl Findings {
 
     fn rules<T: Rules>(&mut self, path: &str, value: Option<&T>) {
         let broken = T::RULES.iter().filter(|rule| value.is_some_and(|value| !(rule.holds)(value)));
-        self.0.extend(broken.map(|rule| format!("{path}: {}", rule.message)));
+        self.found.extend(broken.map(|rule| format!("{path}: {}", rule.message)));
     }
 
     fn expression(&mut self, path: &str, pattern: Option<&String>) {
-        if let Some(Err(error)) = pattern.map(|pattern| regex::Regex::new(pattern)) {
-            // The lines before the last draw the pattern with a marker under it.
-            let drawing = error.to_string();
-            let cause = drawing.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            self.0.push(format!("{path}: not a regular expression: {cause}"));
+        match pattern.map(|pattern| self.patterns.admit(pattern)) {
+            // The schema has named one that is too long.
+            None | Some(Ok(()) | Err(PatternFault::TooLong)) => {}
+            Some(Err(fault)) => self.found.push(format!("{path}: {fault}")),
         }
     }
 }

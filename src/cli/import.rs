@@ -1,8 +1,9 @@
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use super::manifests::read_past;
 use super::{Failure, Outcome, print};
 use crate::import;
+use crate::model::limits::JOB_BYTES;
 
 /// Turn another tool's job into a TableSync and its Secrets
 #[derive(clap::Args)]
@@ -29,7 +30,7 @@ impl Args {
         let Tool::Seatunnel { file, variables } = self.tool;
         let variables = variables.iter().map(|given| variable(given)).collect::<Outcome<_>>()?;
         let place = if file == Path::new("-") { "standard input".into() } else { file.display().to_string() };
-        let job = read(&file).map_err(|error| Failure::Usage(format!("{place}: {error}")))?;
+        let job = read_past(&file, JOB_BYTES).map_err(|error| Failure::Usage(format!("{place}: {error}")))?;
         let name = file.file_stem().unwrap_or_default().to_string_lossy();
         let imported =
             import::seatunnel(&job, &name, &variables).map_err(|it| Failure::Usage(it.about(place).message))?;
@@ -38,10 +39,6 @@ impl Args {
         }
         print(imported.manifest)
     }
-}
-
-fn read(file: &Path) -> std::io::Result<Vec<u8>> {
-    if file == "-" { std::io::stdin().lock().bytes().collect() } else { std::fs::read(file) }
 }
 
 fn variable(given: &str) -> Outcome<(String, String)> {

@@ -11,6 +11,7 @@ use super::{Failure, Outcome};
 use crate::api::SecretStore;
 use crate::api::manifest::Manifest;
 use crate::engine::Job;
+use crate::model::limits::MANIFEST_BYTES;
 use crate::model::{Reason, Result};
 
 #[derive(clap::Args)]
@@ -56,20 +57,26 @@ struct Input {
 
 impl Input {
     fn open(path: &Path) -> Result<Self> {
-        let (path, kept) = if path == "-" {
-            (Path::new("standard input"), Some(std::io::stdin().lock().bytes().collect()))
-        } else {
-            (path, (!path.is_file()).then(|| std::fs::read(path)))
-        };
+        let kept = (path == "-" || !path.is_file()).then(|| read_past(path, MANIFEST_BYTES));
+        let path = if path == "-" { Path::new("standard input") } else { path };
         let kept = kept.transpose().map_err(|error| unreadable(&error).about(path.display()))?;
         Ok(Self { path: path.into(), kept })
     }
 
     fn read<T>(&self, pick: impl FnOnce(&Manifest) -> Result<T>) -> Result<T> {
-        let text = self.kept.clone().map_or_else(|| std::fs::read(&self.path), Ok);
+        let text = self.kept.clone().map_or_else(|| read_past(&self.path, MANIFEST_BYTES), Ok);
         let manifest = text.map_err(|error| unreadable(&error)).and_then(|text| Manifest::parse(&text));
         manifest.and_then(|manifest| pick(&manifest)).map_err(|problem| problem.about(self.path.display()))
     }
+}
+
+/// Reads a file, or standard input for `-`. It stops one byte past `limit`, for the parser to refuse.
+pub fn read_past(path: &Path, limit: usize) -> std::io::Result<Vec<u8>> {
+    let input: Box<dyn Read> =
+        if path == "-" { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
+    let mut bytes = Vec::new();
+    input.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 fn unreadable(error: &std::io::Error) -> crate::model::Problem {

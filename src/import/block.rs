@@ -5,9 +5,14 @@
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
+use super::context::Context;
 use super::on_line;
-use super::variables::{Variables, expand};
-use crate::model::{Problem, Result};
+use super::variables::{expand, growth};
+use crate::model::limits::JOB_VALUE_BYTES;
+use crate::model::{Pattern, PatternFault, Problem, Result};
+
+/// A key in a manifest has half as many, at most.
+const MOST_COLUMNS: usize = 64;
 
 /// The most that SeaTunnel's integer options hold, and the resource's too.
 pub const LARGEST: u64 = i32::MAX as u64;
@@ -32,12 +37,12 @@ pub struct Block<'a> {
     pub settings: Vec<Setting<'a>>,
     /// With their lines.
     pub notes: Vec<(usize, String)>,
-    variables: &'a Variables,
+    context: &'a Context<'a>,
 }
 
 impl<'a> Block<'a> {
-    pub fn new(name: &str, line: usize, settings: Vec<Setting<'a>>, variables: &'a Variables) -> Self {
-        Self { name: name.into(), line, settings, notes: Vec::new(), variables }
+    pub fn new(name: &str, line: usize, settings: Vec<Setting<'a>>, context: &'a Context<'a>) -> Self {
+        Self { name: name.into(), line, settings, notes: Vec::new(), context }
     }
 
     pub fn is(&self, plugin: &str) -> bool {
@@ -57,6 +62,11 @@ impl<'a> Block<'a> {
         self.notes.push((self.line_of(option), format!("{}: {option} {rest}", self.name)));
     }
 
+    /// Counts towards the size of the job as it is written out.
+    pub fn spend(&self, values: usize, bytes: usize) -> Result<()> {
+        self.context.spend(self.line, values, bytes)
+    }
+
     pub fn has(&self, option: &str) -> bool {
         self.settings.iter().any(|setting| setting.name == option)
     }
@@ -71,7 +81,8 @@ impl<'a> Block<'a> {
     }
 
     fn expanded(&mut self, option: &str, text: &str) -> Result<String> {
-        let (filled, missing) = expand(text, self.variables);
+        self.spend(0, growth(text, self.context.variables))?;
+        let (filled, missing) = expand(text, self.context.variables);
         let Some(name) = missing else { return Ok(filled) };
         let alone = text == format!("${{{name}}}");
         if option.ends_with("password") && !alone {
@@ -87,7 +98,13 @@ impl<'a> Block<'a> {
     pub fn text(&mut self, option: &str) -> Result<Option<String>> {
         match self.take(option) {
             None => Ok(None),
-            Some(Value::Text(text)) => self.expanded(option, &text).map(Some),
+            Some(Value::Text(text)) => match self.expanded(option, &text)? {
+                text if text.len() <= JOB_VALUE_BYTES => Ok(Some(text)),
+                _ => {
+                    let limit = JOB_VALUE_BYTES >> 10;
+                    Err(self.refuse(option, format!("is longer than the limit of {limit} KB. Shorten it")))
+                }
+            },
             Some(_) => Err(self.refuse(option, "must be one value, not a list")),
         }
     }
@@ -107,11 +124,21 @@ impl<'a> Block<'a> {
             Some(Value::List(items)) => items.iter().map(|item| self.expanded(option, item)).collect(),
             Some(Value::Text(text)) => {
                 let text = self.expanded(option, &text)?;
+                self.spend(text.matches(',').count(), 0)?;
                 let split = |_| text.split(',').map(|item| item.trim().to_owned()).collect();
                 Ok(serde_json::from_str(&text).unwrap_or_else(split))
             }
             Some(Value::Blocks(_)) => Err(self.refuse(option, "must be a list of names")),
         }
+    }
+
+    /// The columns of a key.
+    pub fn columns(&mut self, option: &str) -> Result<Vec<String>> {
+        let columns = self.list(option)?;
+        if columns.len() > MOST_COLUMNS {
+            return Err(self.refuse(option, "has more columns than a key can. Name at most 32"));
+        }
+        Ok(columns)
     }
 
     /// A list of blocks that may hold the options in `known`.
@@ -155,9 +182,11 @@ impl<'a> Block<'a> {
         word.map(Some).ok_or_else(|| self.refuse(option, format!("can be imported only as {}", words.join(", "))))
     }
 
-    pub fn expression(&self, option: &str, pattern: &str) -> Result<regex::Regex> {
+    pub fn expression(&self, option: &str, pattern: &str) -> Result<Pattern> {
         let wrong = "is no regular expression that TableSync reads. Write it without look-around or back-references";
-        let whole = regex::Regex::new(pattern).and_then(|_| regex::Regex::new(&format!("^(?:{pattern})$")));
-        whole.map_err(|_| self.refuse(option, wrong))
+        self.context.pattern(pattern).map_err(|fault| match fault {
+            PatternFault::Malformed(_) => self.refuse(option, wrong),
+            PatternFault::TooLong | PatternFault::TooLarge | PatternFault::TooMany => self.refuse(option, fault),
+        })
     }
 }

@@ -1,18 +1,19 @@
-//! From the text of a job to its blocks. This is the only module that knows the HOCON library.
+//! From the text of a job to its blocks.
 //!
 //! SeaTunnel bends HOCON: two blocks of one name under `source` are two plugins, where HOCON would merge them. So
-//! the blocks get distinct keys between parsing and resolving. At that point includes are refused too, and the
-//! resolver is given only the caller's variables: a job reaches no file, network or environment.
+//! the blocks get distinct keys between parsing and resolving. At that point includes are refused too.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use hocon::parser::{AstField, AstNode, parse_tokens};
-use hocon::resolver::{InternalResolveOptions, resolve};
-use hocon::{HoconValue, ParseError, ScalarType, Token, TokenKind};
+use hocon::{ParseError, Token, TokenKind};
+use indexmap::IndexMap;
 
 use super::block::{Block, Setting, Value};
-use super::variables::{PLACEHOLDERS, Variables};
+use super::context::Context;
+use super::resolve::{Content, Node, resolve, too_deep};
 use super::{invalid, on_line};
+use crate::model::limits::{JOB_OPTIONS, JOB_PLUGINS};
 use crate::model::{Problem, Result};
 
 const PLUGIN_SECTIONS: [&str; 3] = ["source", "transform", "sink"];
@@ -25,7 +26,7 @@ pub struct Document<'a> {
 }
 
 impl<'a> Document<'a> {
-    pub fn parse(text: &str, variables: &'a Variables) -> Result<Self> {
+    pub fn parse(text: &str, context: &'a Context<'a>) -> Result<Self> {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let tree = hocon::tokenize(&text).and_then(|tokens| parse_tokens(&quote_includes(tokens)));
         let mut tree = tree.map_err(|error| syntax_problem(&error))?;
@@ -33,21 +34,9 @@ impl<'a> Document<'a> {
             return Err(on_line(1, "a job is not a list. It has the sections env, source, transform and sink"));
         };
         separate_plugins(fields)?;
-        let mut reader = Reader { variables, lines: HashMap::new(), referred_to: HashSet::new() };
-        reader.survey(&tree, &[])?;
-
-        let placeholders = PLACEHOLDERS.iter().map(|name| ((*name).to_owned(), format!("${{{name}}}")));
-        let options = InternalResolveOptions::new(placeholders.chain(variables.clone()).collect());
-        let root = resolve(tree, &options).map_err(|error| {
-            // The library's words quote the text, which may be part of a password.
-            let cause = if error.message.starts_with("could not resolve") {
-                "a ${...} has no value. Pass -i NAME=VALUE, or -i NAME to take it from the environment"
-            } else {
-                "the parts of a value cannot be joined, or refer to each other. Write the value out"
-            };
-            on_line(error.line, cause)
-        })?;
-        reader.document(&root)
+        let mut reader = Reader { context, referred_to: HashSet::new() };
+        fields.iter().try_for_each(|field| reader.survey(&field.value))?;
+        reader.document(resolve(fields, context)?)
     }
 
     pub fn blocks(&self) -> impl Iterator<Item = &Block<'a>> {
@@ -73,7 +62,9 @@ fn quote_includes(tokens: Vec<Token>) -> Vec<Token> {
 
 /// In our own words, since the library's quote the text.
 fn syntax_problem(error: &ParseError) -> Problem {
+    let too_deep = too_deep();
     let causes = [
+        ("document nests deeper", too_deep.as_str()),
         ("unterminated substitution", "a ${ is not closed"),
         ("unterminated", "a quote is not closed"),
         ("expected }", "a { is not closed"),
@@ -110,35 +101,19 @@ fn separate_plugins(sections: &mut [AstField]) -> Result<()> {
     Ok(())
 }
 
-fn child(path: &[String], key: &str) -> Vec<String> {
-    [path, &[key.to_owned()]].concat()
-}
-
 struct Reader<'a> {
-    variables: &'a Variables,
-    /// Resolved values no longer know where they stood.
-    lines: HashMap<Vec<String>, usize>,
+    context: &'a Context<'a>,
     /// The top-level names that substitutions use.
     referred_to: HashSet<String>,
 }
 
 impl<'a> Reader<'a> {
-    fn survey(&mut self, node: &AstNode, path: &[String]) -> Result<()> {
+    fn survey(&mut self, node: &AstNode) -> Result<()> {
         match node {
-            AstNode::Object { fields, pos } => {
-                self.lines.entry(path.to_vec()).or_insert(pos.line);
-                for field in fields {
-                    let full = [path, &field.key].concat();
-                    self.lines.extend((path.len()..full.len()).map(|last| (full[..=last].to_vec(), field.pos.line)));
-                    self.survey(&field.value, &full)?;
-                }
+            AstNode::Object { fields, .. } => fields.iter().try_for_each(|field| self.survey(&field.value))?,
+            AstNode::Array { items: nodes, .. } | AstNode::Concat { nodes, .. } => {
+                nodes.iter().try_for_each(|node| self.survey(node))?;
             }
-            AstNode::Array { items, .. } => {
-                for (index, item) in items.iter().enumerate() {
-                    self.survey(item, &child(path, &index.to_string()))?;
-                }
-            }
-            AstNode::Concat { nodes, .. } => nodes.iter().try_for_each(|node| self.survey(node, path))?,
             AstNode::Substitution { segments, .. } => {
                 self.referred_to.extend(segments.first().map(|segment| segment.text.clone()));
             }
@@ -150,77 +125,74 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// What a substitution brought in has the line of the nearest thing around it.
-    fn line(&self, path: &[String]) -> usize {
-        (0..=path.len()).rev().find_map(|length| self.lines.get(&path[..length]).copied()).unwrap_or(1)
-    }
-
-    fn document(&self, root: &HoconValue) -> Result<Document<'a>> {
-        let env = Block::new("env", 1, Vec::new(), self.variables);
+    fn document(&self, sections: IndexMap<String, Node>) -> Result<Document<'a>> {
+        let env = Block::new("env", 1, Vec::new(), self.context);
         let mut document = Document { env, sources: Vec::new(), transforms: Vec::new(), sinks: Vec::new() };
-        for (name, value) in root.as_object().into_iter().flatten() {
-            let path = [name.clone()];
+        for (name, section) in sections {
             match name.as_str() {
-                "env" => document.env = self.block(name, value, &path)?,
-                "source" => document.sources = self.plugins(value, &path)?,
-                "transform" => document.transforms = self.plugins(value, &path)?,
-                "sink" => document.sinks = self.plugins(value, &path)?,
-                _ if self.referred_to.contains(name) => {}
+                "env" => document.env = self.block(&name, &section)?,
+                "source" => document.sources = self.plugins(&name, &section)?,
+                "transform" => document.transforms = self.plugins(&name, &section)?,
+                "sink" => document.sinks = self.plugins(&name, &section)?,
+                _ if self.referred_to.contains(&name) => {}
                 _ => {
                     let cause = format!("unknown section {name:?}. A job has env, source, transform and sink");
-                    return Err(on_line(self.line(&path), cause));
+                    return Err(on_line(section.line, cause));
                 }
             }
         }
         Ok(document)
     }
 
-    fn plugins(&self, section: &HoconValue, path: &[String]) -> Result<Vec<Block<'a>>> {
-        let named = |(key, value): (&String, _)| {
-            self.block(key.split_once(' ').map_or(key, |(_, name)| name), value, &child(path, key))
-        };
+    fn plugins(&self, name: &str, section: &Node) -> Result<Vec<Block<'a>>> {
+        let named = |(key, node): (&String, _)| self.block(key.split_once(' ').map_or(key, |(_, name)| name), node);
         // The form of jobs that are written as JSON.
-        let listed = |(index, value): (usize, _)| {
-            let mut block = self.block(&path[0], value, &child(path, &index.to_string()))?;
+        let listed = |node| {
+            let mut block = self.block(name, node)?;
             block.name = block.required("plugin_name")?;
             Ok(block)
         };
-        match section {
-            HoconValue::Object(fields) => fields.iter().map(named).collect(),
-            HoconValue::Array(items) => items.iter().enumerate().map(listed).collect(),
-            _ => Err(on_line(self.line(path), format!("{} must be a block in {{ }}", path[0]))),
+        let blocks: Vec<_> = match &section.content {
+            Content::Fields(fields) => fields.iter().map(named).collect::<Result<_>>()?,
+            Content::List(items) => items.iter().map(listed).collect::<Result<_>>()?,
+            _ => return Err(on_line(section.line, format!("{name} must be a block in {{ }}"))),
+        };
+        if let Some(extra) = blocks.get(JOB_PLUGINS) {
+            let cause = format!("{name} has more than the limit of {JOB_PLUGINS} plugins. Split the job");
+            return Err(on_line(extra.line, cause));
         }
+        Ok(blocks)
     }
 
-    fn block(&self, name: &str, value: &HoconValue, path: &[String]) -> Result<Block<'a>> {
-        if !value.is_object() {
-            return Err(on_line(self.line(path), format!("{name} must be a block in {{ }}")));
-        }
+    fn block(&self, name: &str, node: &Node) -> Result<Block<'a>> {
+        let Content::Fields(fields) = &node.content else {
+            return Err(on_line(node.line, format!("{name} must be a block in {{ }}")));
+        };
+        self.context.spend(node.line, 1, name.len())?;
         let mut settings = Vec::new();
-        self.flatten(value, path, path.len(), &mut settings)?;
-        Ok(Block::new(name, self.line(path), settings, self.variables))
+        fields.iter().try_for_each(|(key, field)| self.flatten(key.clone(), field, &mut settings))?;
+        if let Some(extra) = settings.get(JOB_OPTIONS) {
+            let cause = format!("{name} has more than the limit of {JOB_OPTIONS} options. Remove some");
+            return Err(on_line(extra.line, cause));
+        }
+        Ok(Block::new(name, node.line, settings, self.context))
     }
 
     /// `a { b = 1 }`, `a.b = 1` and `"a.b" = 1` are one option.
-    fn flatten(&self, value: &HoconValue, path: &[String], start: usize, into: &mut Vec<Setting<'a>>) -> Result<()> {
-        let (name, line) = (path[start..].join("."), self.line(path));
-        let text = |value: &HoconValue| match value {
-            HoconValue::Scalar(scalar) if scalar.value_type != ScalarType::Null => Some(scalar.raw.clone()),
-            _ => None,
-        };
-        let value = match value {
-            HoconValue::Object(fields) => {
-                return fields.iter().try_for_each(|(key, field)| self.flatten(field, &child(path, key), start, into));
+    fn flatten(&self, name: String, node: &Node, into: &mut Vec<Setting<'a>>) -> Result<()> {
+        self.context.spend(node.line, 0, name.len())?;
+        let text = |node: &Node| if let Content::Text(text) = &node.content { Some(text.clone()) } else { None };
+        let value = match &node.content {
+            Content::Fields(fields) => {
+                return fields.iter().try_for_each(|(key, field)| self.flatten(format!("{name}.{key}"), field, into));
             }
-            HoconValue::Array(items) => Some(if let Some(texts) = items.iter().map(text).collect() {
-                Value::List(texts)
-            } else {
-                let entry = |(index, item): (usize, _)| self.block(&name, item, &child(path, &index.to_string()));
-                Value::Blocks(items.iter().enumerate().map(entry).collect::<Result<_>>()?)
+            Content::List(items) => Some(match items.iter().map(text).collect() {
+                Some(texts) => Value::List(texts),
+                None => Value::Blocks(items.iter().map(|item| self.block(&name, item)).collect::<Result<_>>()?),
             }),
-            other => text(other).map(Value::Text),
+            Content::Text(_) | Content::Null => text(node).map(Value::Text),
         };
-        into.extend(value.map(|value| Setting { name, line, value: Some(value) }));
+        into.extend(value.map(|value| Setting { name, line: node.line, value: Some(value) }));
         Ok(())
     }
 }

@@ -1,5 +1,7 @@
 //! Which rows go where: follows `plugin_input` and `plugin_output` from each sink back to the sources.
 
+use std::collections::HashSet;
+
 use super::block::Block;
 use super::document::Document;
 use super::on_line;
@@ -46,7 +48,8 @@ pub fn flows(document: &mut Document<'_>) -> Result<Vec<Flow>> {
         let before = graph.inputs.len() - 1;
         graph.inputs.push(graph.inputs_of(block, (sources == 1).then_some(before))?);
     }
-    let ends: Vec<_> = (0..graph.outputs.len()).filter(|node| !graph.inputs.concat().contains(node)).collect();
+    let read: HashSet<_> = graph.inputs.iter().flatten().collect();
+    let ends: Vec<_> = (0..graph.outputs.len()).filter(|node| !read.contains(node)).collect();
     let mut flows = Vec::new();
     for (sink, block) in document.sinks.iter_mut().enumerate().filter(|(_, block)| block.is("Jdbc")) {
         for node in graph.inputs_of(block, ends.first().copied().filter(|_| ends.len() == 1))? {
@@ -69,6 +72,9 @@ impl Graph {
     fn inputs_of(&self, block: &mut Block<'_>, obvious: Option<usize>) -> Result<Vec<usize>> {
         let option = block.spelling("plugin_input", "source_table_name");
         let names = block.list(option)?;
+        if names.len() > MOST {
+            return Err(block.refuse(option, format!("names more than the limit of {MOST} blocks. Split the job")));
+        }
         if names.is_empty() || self.simple {
             return obvious.map(|node| vec![node]).ok_or_else(|| block.missing(option));
         }

@@ -72,6 +72,7 @@ impl Job {
         let mut agreed = None;
         for (number, flow) in self.flows.iter().enumerate() {
             let mut tables = self.sources[flow.source].tables.clone();
+            tables.iter().try_for_each(|table| table.spend(&document.sources[flow.source]))?;
             for index in &flow.transforms {
                 transforms[*index].apply(&document.transforms[*index], &mut tables)?;
             }

@@ -42,27 +42,31 @@ impl Arrival {
 
 pub fn source_column(arrivals: &[Arrival], has_sink: bool) -> Option<String> {
     let must_be_told_apart = !has_sink || may_share(arrivals, None);
+    let constants: Vec<_> =
+        arrivals.iter().map(|it| Some(it.table.query.as_ref()?.constants())).collect::<Option<_>>()?;
     let fits = |column: &&str| {
         // A value is a template, in which $ is not always itself.
-        let plain = |value: &String| !value.is_empty() && !value.contains("$(") && !value.contains("${");
-        let values: Option<HashSet<_>> = arrivals.iter().map(|it| it.literal(column).filter(plain)).collect();
+        let plain = |value: &&str| !value.is_empty() && !value.contains("$(") && !value.contains("${");
+        let name = column.to_ascii_lowercase();
+        let values: Option<Vec<_>> = constants.iter().map(|own| own.get(&name).copied().filter(plain)).collect();
         let Some(values) = values else { return false };
+        let differ = values.iter().any(|value| *value != values[0]);
         let in_key = |arrival: &Arrival| match arrival.key.as_slice() {
-            [] => must_be_told_apart && values.len() > 1,
+            [] => must_be_told_apart && differ,
             key => key.iter().any(|name| name.eq_ignore_ascii_case(column)),
         };
-        arrivals.iter().all(in_key) && !may_share(arrivals, Some(column))
+        arrivals.iter().all(in_key) && !may_share(arrivals, Some(&values))
     };
     arrivals.first()?.table.query.as_ref()?.literals().map(|(column, _)| column).find(fits).map(str::to_owned)
 }
 
-/// Whether two tables can have the same target, and the same value in `column`.
-pub fn may_share(arrivals: &[Arrival], column: Option<&str>) -> bool {
+/// Whether two tables can have the same target, and the same one of `values`, which has one for each.
+pub fn may_share(arrivals: &[Arrival], values: Option<&[&str]>) -> bool {
     let mut shares = HashSet::new();
     let mut by_template: HashMap<_, Vec<&Arrival>> = HashMap::new();
-    for arrival in arrivals {
-        let value = column.and_then(|column| arrival.literal(column));
-        by_template.entry((&arrival.target, value.clone())).or_default().push(arrival);
+    for (number, arrival) in arrivals.iter().enumerate() {
+        let value = values.map(|values| values[number]);
+        by_template.entry((&arrival.target, value)).or_default().push(arrival);
         if let Pick::Name { database, table } = &arrival.table.pick
             && !shares.insert((arrival.target.replace("$(database)", database).replace("$(table)", table), value))
         {

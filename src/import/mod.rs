@@ -1,12 +1,14 @@
 //! Turns a SeaTunnel job into a manifest. It is pure: the caller reads the file and the variables.
 
 mod block;
+mod context;
 mod document;
 mod graph;
 mod job;
 mod merging;
 mod objects;
 mod query;
+mod resolve;
 mod server;
 mod sink;
 mod source;
@@ -20,6 +22,7 @@ mod vocabulary;
 pub use variables::Variables;
 
 use crate::api::manifest::{Manifest, decode, to_yaml};
+use crate::model::limits::{JOB_BYTES, MB, on_deep_stack};
 use crate::model::{Problem, Reason, Result};
 
 /// It has no `Debug`, since the manifest holds passwords.
@@ -31,7 +34,14 @@ pub struct Imported {
 
 /// `name` is for a job that has no `job.name`.
 pub fn seatunnel(file: &[u8], name: &str, variables: &Variables) -> Result<Imported> {
-    let mut document = document::Document::parse(&decode(file)?, variables)?;
+    if file.len() > JOB_BYTES {
+        return Err(invalid(format!("is larger than the limit of {} MB. Split the job", JOB_BYTES / MB)));
+    }
+    on_deep_stack(|| convert(&decode(file)?, name, &context::Context::new(variables)))
+}
+
+fn convert(text: &str, name: &str, context: &context::Context<'_>) -> Result<Imported> {
+    let mut document = document::Document::parse(text, context)?;
     vocabulary::vet(&document)?;
     let job = job::Job::read(&mut document)?;
     let objects = objects::objects(&job, name);

@@ -1,27 +1,43 @@
 //! The query of a `Sql` transform, respelt for MySQL.
 
+use std::collections::HashMap;
+
 use sqlparser::ast::{Expr, SelectItem, SetExpr, Statement, Value};
-use sqlparser::dialect::{GenericDialect, MySqlDialect};
-use sqlparser::parser::Parser;
+use sqlparser::dialect::GenericDialect;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
+use super::block::Block;
+
+/// It is kept as text, since each table gets a copy and the parser's tree is hundreds of times larger.
 #[derive(Clone)]
 pub struct Query {
-    items: Vec<SelectItem>,
+    items: Vec<Item>,
     from: String,
-    filters: Vec<Expr>,
+    filters: Vec<String>,
+}
+
+#[derive(Clone)]
+struct Item {
+    text: String,
+    alias: Option<String>,
+    gives: Gives,
+}
+
+#[derive(Clone, PartialEq)]
+enum Gives {
+    All,
+    Column(String),
+    Constant(String),
+    Computed,
 }
 
 impl Query {
     /// The error goes on with a sentence that starts with "query".
     pub fn parse(text: &str) -> Result<Self, String> {
-        let unreadable = |error: &dyn std::error::Error| format!("is not valid SQL: {error}");
         // Strings keep their escapes throughout, so that they print as they were read.
         let tokens = Tokenizer::new(&GenericDialect, text).with_unescape(false).tokenize();
-        let text = respell(&tokens.map_err(|error| unreadable(&error))?)?;
-        let tokens = Tokenizer::new(&MySqlDialect {}, &text).with_unescape(false).tokenize();
-        let mut parser = Parser::new(&MySqlDialect {}).with_tokens(tokens.map_err(|error| unreadable(&error))?);
-        let statements = parser.parse_statements().map_err(|error| unreadable(&error))?;
+        let text = respell(&tokens.map_err(|error| format!("cannot be read: {error}. Correct it"))?)?;
+        let statements = crate::transform::Query::statements(&text)?;
         Self::of(&statements).ok_or_else(|| "must be one SELECT ... FROM one table, with at most a WHERE".into())
     }
 
@@ -29,19 +45,30 @@ impl Query {
         let [Statement::Query(whole)] = statements else { return None };
         let SetExpr::Select(select) = &*whole.body else { return None };
         let from = select.from.first()?.relation.to_string();
-        let query =
-            Self { items: select.projection.clone(), from, filters: select.selection.iter().cloned().collect() };
+        let items = select.projection.iter().map(Item::of).collect();
+        let query = Self { items, from, filters: select.selection.iter().map(ToString::to_string).collect() };
         // Any other clause makes the two differ.
         (query.to_string() == whole.to_string()).then_some(query)
     }
 
+    /// Counts a copy of it towards the size of the job.
+    pub fn spend(&self, block: &Block<'_>) -> crate::model::Result<()> {
+        let texts = self.items.iter().map(|item| &item.text).chain(&self.filters).chain([&self.from]);
+        block.spend(self.items.len() + self.filters.len(), texts.map(String::len).sum())
+    }
+
     /// The named constants, which can tell sources apart.
-    pub fn literals(&self) -> impl Iterator<Item = (&str, String)> {
+    pub fn literals(&self) -> impl DoubleEndedIterator<Item = (&str, &str)> {
         self.items.iter().filter_map(literal)
     }
 
+    /// The first literal of each name, by that name in lowercase.
+    pub fn constants(&self) -> HashMap<String, &str> {
+        self.literals().rev().map(|(name, value)| (name.to_ascii_lowercase(), value)).collect()
+    }
+
     pub fn literal(&self, column: &str) -> Option<String> {
-        self.literals().find(|(name, _)| name.eq_ignore_ascii_case(column)).map(|(_, value)| value)
+        self.literals().find(|(name, _)| name.eq_ignore_ascii_case(column)).map(|(_, value)| value.into())
     }
 
     pub fn remove_literal(&mut self, column: &str) {
@@ -60,12 +87,9 @@ impl Query {
 
     /// The name under which a column of the input comes out.
     pub fn rename(&self, column: &str) -> String {
-        let is_column = |expr: &Expr| matches!(expr, Expr::Identifier(name) if name.value.eq_ignore_ascii_case(column));
-        let kept = |item: &SelectItem| is_star(item) || matches!(item, SelectItem::UnnamedExpr(it) if is_column(it));
-        let alias = self.items.iter().find_map(|item| match item {
-            SelectItem::ExprWithAlias { expr, alias } if is_column(expr) => Some(alias.value.as_str()),
-            _ => None,
-        });
+        let is_column = |item: &Item| matches!(&item.gives, Gives::Column(name) if name.eq_ignore_ascii_case(column));
+        let kept = |item: &Item| is_star(item) || (is_column(item) && item.alias.is_none());
+        let alias = self.items.iter().filter(|item| is_column(item)).find_map(|item| item.alias.as_deref());
         alias.filter(|_| !self.items.iter().any(kept)).unwrap_or(column).to_owned()
     }
 
@@ -83,9 +107,9 @@ impl Query {
 
 impl std::fmt::Display for Query {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let items: Vec<_> = self.items.iter().map(ToString::to_string).collect();
+        let items: Vec<_> = self.items.iter().map(|item| item.text.as_str()).collect();
         write!(f, "SELECT {} FROM {}", items.join(", "), self.from)?;
-        match self.filters.iter().map(ToString::to_string).collect::<Vec<_>>().as_slice() {
+        match self.filters.as_slice() {
             [] => Ok(()),
             [filter] => write!(f, " WHERE {filter}"),
             filters => write!(f, " WHERE ({})", filters.join(") AND (")),
@@ -93,17 +117,33 @@ impl std::fmt::Display for Query {
     }
 }
 
-fn is_star(item: &SelectItem) -> bool {
-    matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..))
+impl Item {
+    fn of(item: &SelectItem) -> Self {
+        let (expr, alias) = match item {
+            SelectItem::UnnamedExpr(expr) => (Some(expr), None),
+            SelectItem::ExprWithAlias { expr, alias } => (Some(expr), Some(alias.value.clone())),
+            _ => (None, None),
+        };
+        let gives = match expr {
+            Some(Expr::Identifier(name)) => Gives::Column(name.value.clone()),
+            Some(Expr::Value(value)) => match &value.value {
+                Value::SingleQuotedString(text) => Gives::Constant(text.replace("''", "'").replace(r"\\", r"\")),
+                Value::Number(digits, _) => Gives::Constant(digits.clone()),
+                _ => Gives::Computed,
+            },
+            _ if matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..)) => Gives::All,
+            _ => Gives::Computed,
+        };
+        Self { text: item.to_string(), alias, gives }
+    }
 }
 
-fn literal(item: &SelectItem) -> Option<(&str, String)> {
-    let SelectItem::ExprWithAlias { expr: Expr::Value(value), alias } = item else { return None };
-    match &value.value {
-        Value::SingleQuotedString(text) => Some((&alias.value, text.replace("''", "'").replace(r"\\", r"\"))),
-        Value::Number(digits, _) => Some((&alias.value, digits.clone())),
-        _ => None,
-    }
+fn is_star(item: &Item) -> bool {
+    item.gives == Gives::All
+}
+
+fn literal(item: &Item) -> Option<(&str, &str)> {
+    if let Gives::Constant(value) = &item.gives { Some((item.alias.as_ref()?, value)) } else { None }
 }
 
 /// Rewrites what MySQL would read too, but take for something else.

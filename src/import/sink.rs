@@ -1,13 +1,12 @@
 //! A `Jdbc` block.
 
-use regex::Regex;
-
 use super::block::Block;
 use super::server::Server;
 use super::tables::{Pick, Table};
 use super::variables::fill;
 use crate::api::ExistingRows;
-use crate::model::Result;
+use crate::model::limits::TEMPLATE_CHARACTERS;
+use crate::model::{Pattern, Result};
 
 /// What all sinks of a job must agree on, since a TableSync has one.
 #[derive(Clone, PartialEq)]
@@ -33,7 +32,7 @@ pub struct Sink {
     destination: Destination,
     pub target: String,
     key: Vec<String>,
-    keys_by_table: Vec<(Regex, Vec<String>)>,
+    keys_by_table: Vec<(Pattern, Vec<String>)>,
 }
 
 impl Sink {
@@ -52,6 +51,8 @@ impl Sink {
         }
         let (prefix, suffix) = (block.text("tablePrefix")?, block.text("tableSuffix")?);
         let target = format!("{}{table}{}", prefix.unwrap_or_default(), suffix.unwrap_or_default());
+        check_length(block, "table", &target)?;
+        check_length(block, "database", &database)?;
         let (create_tables, existing_rows) = save_modes(block)?;
         let mut keys_by_table = Vec::new();
         for option in block.settings.iter().map(|setting| setting.name.clone()).collect::<Vec<_>>() {
@@ -76,14 +77,17 @@ impl Sink {
 
     /// Empty if the job names none. It may hold `OWN_KEY`.
     pub fn key(&self, block: &Block<'_>, table: &Table) -> Result<&[String]> {
-        match &table.pick {
+        let key = match &table.pick {
             Pick::Name { table, .. } => {
                 let own = self.keys_by_table.iter().find(|(pattern, _)| pattern.is_match(table));
-                Ok(own.map_or(&self.key, |(_, key)| key))
+                own.map_or(&self.key, |(_, key)| key)
             }
-            Pick::Pattern { .. } if self.keys_by_table.is_empty() => Ok(&self.key),
-            Pick::Pattern { .. } => Err(block.refuse("multi_table_config", "needs sources with table-names")),
-        }
+            Pick::Pattern { .. } if self.keys_by_table.is_empty() => &self.key,
+            Pick::Pattern { .. } => return Err(block.refuse("multi_table_config", "needs sources with table-names")),
+        };
+        // Each pattern that was tried counts as a byte.
+        block.spend(key.len(), key.iter().map(String::len).sum::<usize>() + self.keys_by_table.len())?;
+        Ok(key)
     }
 }
 
@@ -91,11 +95,19 @@ impl Sink {
 pub const OWN_KEY: &str = "${primary_key}";
 
 fn key(block: &mut Block<'_>, option: &str) -> Result<Vec<String>> {
-    let columns = block.list(option)?;
+    let columns = block.columns(option)?;
     if columns.iter().any(|column| column.contains("${") && column != OWN_KEY) {
         return Err(block.refuse(option, format!("can use no placeholder but {OWN_KEY}. Name the columns")));
     }
     Ok(columns)
+}
+
+fn check_length(block: &Block<'_>, option: &str, template: &str) -> Result<()> {
+    if template.chars().count() > TEMPLATE_CHARACTERS {
+        let rest = format!("comes to more than the limit of {TEMPLATE_CHARACTERS} characters. Shorten it");
+        return Err(block.refuse(option, rest));
+    }
+    Ok(())
 }
 
 fn template(block: &Block<'_>, option: &str, text: &str) -> Result<String> {

@@ -1,15 +1,15 @@
 //! The tables that a source picks.
 
-use regex::Regex;
+use std::collections::HashMap;
 
 use super::block::Block;
 use super::query::Query;
-use crate::model::Result;
+use crate::model::{Pattern, Result};
 
 #[derive(Clone)]
 pub enum Pick {
     Name { database: String, table: String },
-    Pattern { text: String, whole: Regex },
+    Pattern { text: String, whole: Pattern },
 }
 
 /// One entry of `tables`, on its way from a source to a sink.
@@ -33,6 +33,17 @@ impl Table {
         }
     }
 
+    /// Counts a copy of it towards the size of the job.
+    pub fn spend(&self, block: &Block<'_>) -> Result<()> {
+        let picked = match &self.pick {
+            Pick::Name { database, table } => database.len() + table.len(),
+            Pick::Pattern { text, .. } => text.len(),
+        };
+        let columns: usize = self.key.iter().chain(&self.split_column).map(String::len).sum();
+        block.spend(1 + self.key.len(), picked + columns)?;
+        self.query.iter().try_for_each(|query| query.spend(block))
+    }
+
     /// Unless a pattern leaves it open.
     pub fn database(&self) -> Option<&str> {
         match &self.pick {
@@ -48,15 +59,30 @@ fn named(name: &str) -> Option<Pick> {
     Some(Pick::Name { database: database.into(), table: table.into() })
 }
 
-/// The entry of one table. If a pattern picks the table, it gets an entry of its own.
-pub fn single_out<'a>(tables: &'a mut Vec<Table>, name: &str) -> Option<&'a mut Table> {
-    if let Some(index) = tables.iter().position(|table| table.name().as_deref() == Some(name)) {
-        return tables.get_mut(index);
+/// Finds the entry of one table. If a pattern picks the table, it gets an entry of its own.
+pub struct Entries<'a> {
+    tables: &'a mut Vec<Table>,
+    by_name: HashMap<String, usize>,
+    /// A source has at most one.
+    pattern: Option<usize>,
+}
+
+impl<'a> Entries<'a> {
+    pub fn new(tables: &'a mut Vec<Table>) -> Self {
+        let by_name = tables.iter().enumerate().filter_map(|(index, table)| Some((table.name()?, index))).collect();
+        let pattern = tables.iter().position(|table| matches!(table.pick, Pick::Pattern { .. }));
+        Self { tables, by_name, pattern }
     }
-    let picks = |table: &&Table| matches!(&table.pick, Pick::Pattern { whole, .. } if whole.is_match(name));
-    let own = Table { pick: named(name)?, ..tables.iter().find(picks)?.clone() };
-    tables.push(own);
-    tables.last_mut()
+
+    pub fn single_out(&mut self, name: &str) -> Option<&mut Table> {
+        if !self.by_name.contains_key(name) {
+            let picks = |table: &&Table| matches!(&table.pick, Pick::Pattern { whole, .. } if whole.is_match(name));
+            let own = Table { pick: named(name)?, ..self.tables.get(self.pattern?).filter(picks)?.clone() };
+            self.by_name.insert(name.into(), self.tables.len());
+            self.tables.push(own);
+        }
+        self.tables.get_mut(self.by_name[name])
+    }
 }
 
 pub fn read(block: &mut Block<'_>) -> Result<Vec<Table>> {
@@ -72,10 +98,11 @@ pub fn read(block: &mut Block<'_>) -> Result<Vec<Table>> {
             .ok_or_else(|| block.refuse("table-names", "must name each table as database.table"))?,
         _ => return Err(block.refuse("table-names", "or table-pattern must be set, and not both")),
     };
+    let mut entries = Entries::new(&mut tables);
     for mut entry in block.blocks("table-names-config", &["table", "primaryKeys", "snapshotSplitColumn"])? {
         let name = entry.required("table")?;
-        if let Some(table) = single_out(&mut tables, &name) {
-            table.key = entry.list("primaryKeys")?;
+        if let Some(table) = entries.single_out(&name) {
+            table.key = entry.columns("primaryKeys")?;
             table.split_column = entry.text("snapshotSplitColumn")?;
         } else {
             block.note("table-names-config", format!("for {name} is dropped: the source does not read that table"));
@@ -100,7 +127,7 @@ fn halves(pattern: &str) -> Option<(&str, &str)> {
     let loose =
         || pattern.split_once('.').filter(|(name, rest)| is_literal(name) && !rest.starts_with(['*', '+', '?']));
     let (database, table) = pattern.split_once(r"\.").or_else(|| pattern.split_once("[.]")).or_else(loose)?;
-    (!chooses && Regex::new(database).is_ok()).then_some((database, table))
+    (!chooses && Pattern::is_well_formed(database)).then_some((database, table))
 }
 
 /// SeaTunnel takes the tables that pass the filters of both databases and tables. Here one expression must do that.

@@ -1,33 +1,38 @@
 //! A `Sql` block.
 
+use indexmap::IndexMap;
+
 use super::block::Block;
 use super::query::Query;
-use super::tables::{Table, single_out};
-use crate::model::Result;
+use super::tables::{Entries, Table};
+use crate::model::{Pattern, Result};
 
 pub struct Transform {
     query: Option<Query>,
     /// The tables that `query` is for, if not all.
-    only: Option<regex::Regex>,
-    by_table: Vec<(String, Query)>,
+    only: Option<Pattern>,
+    by_table: IndexMap<String, Query>,
 }
 
 impl Transform {
     pub fn read(block: &mut Block<'_>) -> Result<Self> {
-        let parse = |block: &Block<'_>, text: &str| Query::parse(text).map_err(|rest| block.refuse("query", rest));
-        let mut by_table = Vec::new();
+        let parse = |block: &Block<'_>, text: &str| {
+            let query = Query::parse(text).map_err(|rest| block.refuse("query", rest))?;
+            query.spend(block).map(|()| query)
+        };
+        let mut by_table = IndexMap::new();
         for mut entry in block.blocks("table_transform", &["table_path", "query"])? {
             let (name, text) = (entry.required("table_path")?, entry.required("query")?);
-            if by_table.iter().any(|(other, _)| *other == name) {
+            if by_table.contains_key(&name) {
                 return Err(entry.refuse("table_path", "names a table for the second time. Give it one query"));
             }
-            by_table.push((name, parse(&entry, &text)?));
+            by_table.insert(name, parse(&entry, &text)?);
         }
         let query = block.text("query")?.map(|text| parse(block, &text)).transpose()?;
         if query.is_none() && by_table.is_empty() {
             return Err(block.missing("query"));
         }
-        if query.iter().chain(by_table.iter().map(|(_, query)| query)).any(|query| !query.only_labels()) {
+        if query.iter().chain(by_table.values()).any(|query| !query.only_labels()) {
             block.note("query", "now follows MySQL's rules: text compares by its collation, and / keeps fractions");
         }
         let only = block.text("table_match_regex")?.filter(|pattern| pattern != ".*");
@@ -36,12 +41,15 @@ impl Transform {
     }
 
     pub fn apply(&self, block: &Block<'_>, tables: &mut Vec<Table>) -> Result<()> {
-        for (name, _) in &self.by_table {
-            single_out(tables, name);
+        let mut entries = Entries::new(tables);
+        for name in self.by_table.keys() {
+            block.spend(1, name.len())?;
+            entries.single_out(name).map(|table| table.spend(block)).transpose()?;
         }
         for table in tables {
             let name = table.name();
-            let own = self.by_table.iter().find(|(path, _)| Some(path) == name.as_ref()).map(|(_, query)| query);
+            block.spend(1, name.as_ref().map_or(0, String::len))?;
+            let own = name.as_ref().and_then(|name| self.by_table.get(name));
             let matches = match (&self.only, &name) {
                 (None, _) => true,
                 (Some(only), Some(name)) => only.is_match(name),
@@ -56,6 +64,7 @@ impl Transform {
                 Some(earlier) => earlier.then(query.clone()).ok_or_else(tangled)?,
                 None => query.clone(),
             });
+            table.spend(block)?;
         }
         Ok(())
     }

@@ -35,6 +35,11 @@ pub fn fill(text: &str, value: impl Fn(&str, Option<&str>) -> Option<String>) ->
     (filled.into_owned(), missing)
 }
 
+/// The bytes of the values that `expand` will fill in.
+pub fn growth(text: &str, variables: &Variables) -> usize {
+    REFERENCE.captures_iter(text).filter_map(|found| variables.get(&found[1])).map(String::len).sum()
+}
+
 /// Fills in variables, and leaves placeholders as they are.
 pub fn expand(text: &str, variables: &Variables) -> (String, Option<String>) {
     fill(text, |name, default| {

@@ -20,6 +20,9 @@ use Fate::{Dropped, Read, Refused};
 
 type Vocabulary = &'static [(&'static str, Fate)];
 
+/// More than this hides the first ones.
+const SHOWN: usize = 50;
+
 const LEDGER: Fate = Dropped("progress always commits together with the rows");
 const ENGINE: Fate = Dropped("it configures SeaTunnel's engine");
 const DRIVER: Fate = Dropped("it configures the Java driver");
@@ -104,7 +107,7 @@ fn fate(block: &Block<'_>, option: &str) -> Option<Fate> {
     vocabulary(block).iter().find(|(names, _)| names.split(' ').any(fits)).map(|(_, fate)| *fate)
 }
 
-/// Names every plugin and option that cannot be imported. It runs first, since a misspelt option is also a missing one.
+/// Names the plugins and options that cannot be imported. It runs first, since a misspelt option is also a missing one.
 pub fn vet(document: &Document<'_>) -> Result<()> {
     let sections: [(_, _, &[&str]); 4] = [
         ("section", std::slice::from_ref(&document.env), &["env"]),
@@ -120,14 +123,15 @@ pub fn vet(document: &Document<'_>) -> Result<()> {
                 problems.push(on_line(block.line, cause));
                 continue;
             }
-            problems.extend(block.settings.iter().filter_map(|setting| match fate(block, &setting.name) {
+            let refused = block.settings.iter().filter_map(|setting| match fate(block, &setting.name) {
                 None => Some(block.refuse(&setting.name, "is an unknown option. Correct or remove it")),
                 Some(Refused(remedy)) => Some(block.refuse(&setting.name, format!("cannot be imported. {remedy}"))),
                 Some(Read | Dropped(_)) => None,
-            }));
+            });
+            problems.extend(refused.take(SHOWN.saturating_sub(problems.len())));
         }
     }
-    let lines: Vec<_> = problems.into_iter().map(|problem| problem.message).collect();
+    let lines: Vec<_> = problems.into_iter().take(SHOWN).map(|problem| problem.message).collect();
     if lines.is_empty() { Ok(()) } else { Err(invalid(lines.join("\n"))) }
 }
 

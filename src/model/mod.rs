@@ -1,8 +1,12 @@
 //! The words that every other module shares. Nothing here does I/O.
 
+#[cfg(test)]
+pub mod fuzz;
 mod gtid;
 mod layout;
+pub mod limits;
 mod lineage;
+mod pattern;
 mod position;
 mod problem;
 mod rows;
@@ -12,6 +16,7 @@ mod table;
 pub use gtid::*;
 pub use layout::*;
 pub use lineage::*;
+pub use pattern::*;
 pub use position::*;
 pub use problem::*;
 pub use rows::*;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Query;
 use super::query::{Expr, Item};
 use crate::api::{ResyncSpec, SourceSpec, SplitSettings, TableSpec, TableSyncSpec};
-use crate::model::{Reason, Result, Share, TableDefinition, TableName, Tag, same_name};
+use crate::model::{Pattern, Reason, Result, Share, TableDefinition, TableName, Tag, same_name};
 
 /// The working tables of gh-ost, pt-online-schema-change and the server itself.
 static SHADOW: LazyLock<Regex> =
@@ -65,9 +65,9 @@ pub struct Router {
     spec: Arc<TableSyncSpec>,
     source: usize,
     names: HashMap<String, usize>,
-    patterns: Vec<(Regex, usize)>,
-    exclude: Vec<Regex>,
-    resyncs: Vec<(Regex, ResyncSpec)>,
+    patterns: Vec<(Pattern, usize)>,
+    exclude: Vec<Pattern>,
+    resyncs: Vec<(Pattern, ResyncSpec)>,
 }
 
 impl Router {
@@ -133,7 +133,7 @@ impl Router {
     }
 
     /// The `resync` entries of this source, each with the pattern of its tables.
-    pub fn resyncs(&self) -> &[(Regex, ResyncSpec)] {
+    pub fn resyncs(&self) -> &[(Pattern, ResyncSpec)] {
         &self.resyncs
     }
 
@@ -161,9 +161,8 @@ impl Router {
     }
 }
 
-fn whole(pattern: &str) -> Result<Regex> {
-    Regex::new(&format!("^(?:{pattern})$"))
-        .map_err(|_| Reason::InvalidSpec.because(format!("{pattern} is no regular expression. Correct it")))
+fn whole(pattern: &str) -> Result<Pattern> {
+    Pattern::new(pattern).map_err(|fault| Reason::InvalidSpec.because(format!("pattern {pattern}: {fault}")))
 }
 
 #[cfg(test)]

@@ -86,7 +86,7 @@ fn queries_that_have_no_equal_are_refused() {
         refused(with_queries("", &[query], ""), "line 5: Sql: query must be one SELECT");
     }
     refused(with_queries("", &["SELECT a || b AS c FROM t"], ""), "Use CONCAT");
-    refused(with_queries("", &["SELECT (a FROM t"], ""), "not valid SQL");
+    refused(with_queries("", &["SELECT (a FROM t"], ""), "query cannot be read");
     refused(with_queries("", &["SELECT a AS b FROM t", "SELECT b + 1 AS c FROM t"], ""), "Write the two as one");
 }
 

@@ -1,5 +1,6 @@
 mod files;
 mod flows;
+mod limits;
 mod options;
 
 use serde_json::Value;

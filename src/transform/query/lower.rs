@@ -6,10 +6,10 @@ use sqlparser::ast::{
     Value,
 };
 
+use super::parsing::SqlFault;
 use super::{Expr, SEE_MANUAL, invalid, refused};
+use crate::model::limits::QUERY_DEPTH;
 use crate::model::{Problem, Result, same_name};
-
-const MOST_DEPTH: usize = 64;
 
 pub struct Lowering {
     pub table: String,
@@ -48,8 +48,8 @@ impl Lowering {
     }
 
     pub fn expr(&self, sql: &Sql, depth: usize) -> Result<Expr> {
-        if depth > MOST_DEPTH {
-            return Err(invalid(format_args!("chains more than {MOST_DEPTH} operators. Shorten it, or use IN")));
+        if depth > QUERY_DEPTH {
+            return Err(invalid(SqlFault::TooDeep));
         }
         let of = |sql: &Sql| self.expr(sql, depth + 1);
         Ok(match sql {

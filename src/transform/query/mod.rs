@@ -2,8 +2,11 @@
 
 mod lower;
 pub mod mysql;
+mod parsing;
 pub mod postgres;
 mod syntax;
+#[cfg(test)]
+mod tests;
 
 pub use syntax::{Expr, Item, Query};
 

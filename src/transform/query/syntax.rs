@@ -1,18 +1,12 @@
 //! The shape of a query, with no regard to any table.
 
 use sqlparser::ast::{self, GroupByExpr, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, Statement, TableFactor};
-use sqlparser::dialect::MySqlDialect;
-use sqlparser::keywords::Keyword;
-use sqlparser::parser::Parser;
-use sqlparser::tokenizer::{Token, Tokenizer};
 
 use super::invalid;
 use super::lower::Lowering;
+use super::parsing::parse_sql;
+use crate::model::limits::on_deep_stack;
 use crate::model::{Problem, Result, same_name};
-
-/// These two bound the depth of the tree, which is walked by recursion.
-const MOST_OPERATORS: usize = 500;
-const MOST_NESTING: usize = 30;
 
 #[derive(Clone, Debug)]
 pub struct Query {
@@ -45,19 +39,27 @@ impl Query {
     }
 
     pub fn parse(text: &str) -> Result<Self> {
+        on_deep_stack(|| Self::read(text))
+    }
+
+    /// The parser's own tree, with strings as they were written. The error goes on with a sentence that starts with
+    /// "query". Call it, and drop the tree, on a deep stack.
+    pub fn statements(text: &str) -> Result<Vec<Statement>, String> {
+        parse_sql(text, false).map_err(|fault| fault.to_string())
+    }
+
+    fn read(text: &str) -> Result<Self> {
         check_spelling(text)?;
-        let tokens = Tokenizer::new(&MySqlDialect {}, text).tokenize_with_location().map_err(unreadable)?;
-        if tokens.iter().filter(|token| may_nest(&token.token)).count() > MOST_OPERATORS {
-            return Err(invalid(format_args!("has more than {MOST_OPERATORS} operators and keywords. Shorten it")));
-        }
-        let mut parser =
-            Parser::new(&MySqlDialect {}).with_recursion_limit(MOST_NESTING).with_tokens_with_locations(tokens);
-        let statements = parser.parse_statements().map_err(unreadable)?;
+        let statements = parse_sql(text, true).map_err(invalid)?;
         let [Statement::Query(query)] = &statements[..] else { return Err(beyond("anything but one SELECT")) };
         let SetExpr::Select(select) = query.body.as_ref() else { return Err(beyond("UNION or a nested SELECT")) };
         check_clauses(query, select)?;
         let lowering = Lowering { table: table_name(select)? };
-        let items = select.projection.iter().map(|it| item(&lowering, it)).collect::<Result<_>>()?;
+        let items: Vec<_> = select.projection.iter().map(|it| item(&lowering, it)).collect::<Result<_>>()?;
+        // Each would copy all columns of the table, before their names could be found to repeat.
+        if items.iter().filter(|item| matches!(item, Item::All)).count() > 1 {
+            return Err(invalid("selects * twice. Remove one"));
+        }
         Ok(Self { items, filter: select.selection.as_ref().map(|filter| lowering.expr(filter, 0)).transpose()? })
     }
 
@@ -75,11 +77,6 @@ impl Query {
     }
 }
 
-fn unreadable(error: impl std::fmt::Display) -> Problem {
-    let cause = error.to_string();
-    invalid(format_args!("cannot be read: {}. Correct it", cause.trim_start_matches("sql parser error: ")))
-}
-
 fn beyond(what: &str) -> Problem {
     invalid(format_args!("has {what}, but works on one row at a time. Write SELECT ... FROM t [WHERE ...]"))
 }
@@ -90,14 +87,6 @@ fn check_spelling(text: &str) -> Result<()> {
     match [r"\a", r"\f", "/*!", "/*M!"].into_iter().find(|spelling| unescaped.contains(spelling)) {
         Some(spelling) => Err(invalid(format_args!("has {spelling}, which servers read in different ways. Remove it"))),
         None => Ok(()),
-    }
-}
-
-fn may_nest(token: &Token) -> bool {
-    match token {
-        Token::Word(word) => !matches!(word.keyword, Keyword::NoKeyword | Keyword::AS),
-        Token::Whitespace(_) | Token::Comma | Token::Period | Token::Number(..) | Token::SingleQuotedString(_) => false,
-        _ => true,
     }
 }
 

@@ -240,7 +240,7 @@ async fn what_cannot_be_matched_is_refused_by_name() {
         ("SELECT id FROM t LIMIT 1", "LIMIT"),
         ("SELECT id FROM t; SELECT 1", "one SELECT"),
         (&chain, "chains more than"),
-        (&nest, "cannot be read"),
+        (&nest, "limit of 64"),
     ] {
         let message = court.map(query).await.unwrap_err().message;
         assert!(message.contains(named), "{query}: {message}");

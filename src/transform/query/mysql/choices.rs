@@ -45,8 +45,10 @@ pub fn call(name: &str, arguments: &[Term], needs: &mut Needs) -> Result<Option<
                 return Err(kept.misfit(name));
             }
             let mut term = choose(name, &arguments[..1], needs, move |branches, scope| {
-                let order = order.compare(&terms[0].value(scope)?, &terms[1].value(scope)?, scope.facts)?;
-                if order == Some(Ordering::Equal) { Ok(Value::Null) } else { branches[0].value(scope) }
+                // Computed once, or the work would double with each NULLIF around it.
+                let kept = branches[0].value(scope)?;
+                let order = order.compare(&kept, &terms[1].value(scope)?, scope.facts)?;
+                Ok(if order == Some(Ordering::Equal) { Value::Null } else { kept })
             })?;
             // Some servers give the result the collation of the comparison.
             if let Kind::Text(_) = term.kind {

@@ -9,6 +9,7 @@ use crate::transform::query::refused;
 
 /// The server gives NULL for a result above `max_allowed_packet`, whose smallest default this is.
 const MOST_BYTES: usize = 4 << 20;
+const TOO_LONG: &str = "the text would be longer than 4 MB";
 
 pub fn literal(text: &str) -> Term {
     let kind = Text::loose(text.chars().count() as u64, Charset::smallest_for(text));
@@ -62,7 +63,7 @@ fn length_of(term: &Term) -> u64 {
 }
 
 fn bounded(text: String) -> Outcome {
-    if text.len() <= MOST_BYTES { Ok(Value::Text(text)) } else { Err("the text would be longer than 4 MB") }
+    if text.len() <= MOST_BYTES { Ok(Value::Text(text)) } else { Err(TOO_LONG) }
 }
 
 pub fn call(name: &str, arguments: &[Term], needs: &mut Needs) -> Result<Option<Term>> {
@@ -118,7 +119,7 @@ pub fn call(name: &str, arguments: &[Term], needs: &mut Needs) -> Result<Option<
             Term::strict(Kind::Text(kind), [&terms[0], &terms[2]], move |[text, to], _| {
                 let (text, to) = (text.text()?, to.text()?);
                 if text.matches(&from).count().saturating_mul(to.len()) > MOST_BYTES {
-                    return Err("the text would be longer than 4 MB");
+                    return Err(TOO_LONG);
                 }
                 bounded(text.replace(&from, to))
             })
@@ -161,15 +162,19 @@ fn concat(name: &str, arguments: &[Term], needs: &mut Needs) -> Result<Term> {
     kind.length = parts.iter().map(length_of).fold(separators, u64::saturating_add);
     Ok(Term::new(Kind::Text(kind), move |scope| {
         let Value::Text(separator) = separator.value(scope)? else { return Ok(Value::Null) };
-        let mut texts = Vec::with_capacity(parts.len());
+        let (mut texts, mut bytes) = (Vec::with_capacity(parts.len()), 0);
         for part in &parts {
             match part.value(scope)? {
-                Value::Text(text) => texts.push(text),
+                Value::Text(text) => {
+                    bytes += text.len() + if texts.is_empty() { 0 } else { separator.len() };
+                    // Past the limit nothing is kept, but a later NULL still decides the result.
+                    texts.push(if bytes <= MOST_BYTES { text } else { String::new() });
+                }
                 _ if separates => {}
                 _ => return Ok(Value::Null),
             }
         }
-        bounded(texts.join(&separator))
+        if bytes <= MOST_BYTES { Ok(Value::Text(texts.join(&separator))) } else { Err(TOO_LONG) }
     }))
 }
 
