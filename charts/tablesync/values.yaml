@@ -1,3 +1,6 @@
+# As a dependency, the chart also takes `enabled`, for the parent's `condition`. It has no default, since a condition
+# that is set overrides the parent's `tags`.
+
 # The operator and the workers run the same image.
 image:
   repository: localhost/tablesync

@@ -35,6 +35,8 @@ pub struct SourceReport {
     /// Every table, held first, then copying, then the rest.
     pub tables: Vec<TableStatus>,
     pub totals: Totals,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub longest_hold: Option<LongestHold>,
     /// Whether more pods would find splits to copy.
     pub splits_waiting: bool,
     /// The entries of `spec.resync` that are done, as far as they concern this source.
@@ -44,6 +46,14 @@ pub struct SourceReport {
     /// Absent unless the spec has `verify`.
     pub verify: Option<VerifySummary>,
     pub counters: Counters,
+}
+
+/// The held table that has been in trouble for the longest time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LongestHold {
+    pub table: TableStatus,
+    /// Since this process first saw it held. The copies that it has tried meanwhile count too.
+    pub seconds: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Failure, Outcome, stop_on_signal};
 use crate::api::{Assignment, SecretStore, short_hash};
-use crate::engine::endpoint::{self, Endpoint};
+use crate::engine::endpoint::{self, Endpoint, TOKEN_HASHES_VARIABLE};
 use crate::engine::{Job, Role, Worker};
 use crate::model::{Reason, Result};
 
@@ -26,6 +26,9 @@ pub struct Args {
     /// Where to serve /status, /metrics and /healthz
     #[arg(long)]
     port: u16,
+    /// Holds the SHA-256 hashes of the bearer tokens that may read /status. Without it nobody may
+    #[arg(long, env = TOKEN_HASHES_VARIABLE, value_name = "FILE")]
+    token_hashes: Option<PathBuf>,
 }
 
 impl Args {
@@ -37,8 +40,15 @@ impl Args {
         let secrets = Arc::new(MountedSecrets { folder: self.secrets, namespace: namespace.clone() });
         let job = Job { namespace: namespace.clone(), name: name.clone(), spec: Arc::new(spec), source: 0, secrets };
         let worker = Worker::new(job, role);
-        let endpoint =
-            Endpoint { namespace, sync: name, source, role, spec_hash: self.spec_hash, reports: worker.reports() };
+        let endpoint = Endpoint {
+            namespace,
+            sync: name,
+            source,
+            role,
+            spec_hash: self.spec_hash,
+            token_hashes: self.token_hashes,
+            reports: worker.reports(),
+        };
         endpoint::serve(self.port, endpoint.routes())?;
 
         worker.run(stop.clone()).await?;

@@ -1,19 +1,32 @@
 //! A worker's HTTP endpoint: `/status` for the operator, `/metrics` for Prometheus and `/healthz` for the kubelet.
+//!
+//! Only `/status` holds keys of rows and error texts, and only it asks for a token.
 
 use std::io;
+use std::mem::take;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use axum::extract::State;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
 use prometheus_client::registry::Registry;
+use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 
+use super::text::showable;
 use super::{Role, endpoint_metrics};
 use crate::api::{LISTED_TABLES, SourceReport, WorkerAnswer, sort_for_listing};
+
+/// Names the file with the hashes of the tokens that may read `/status`.
+pub const TOKEN_HASHES_VARIABLE: &str = "TABLESYNC_TOKEN_HASHES";
+
+pub fn token_hash(token: impl AsRef<[u8]>) -> String {
+    hex::encode(Sha256::digest(token))
+}
 
 pub struct Endpoint {
     pub namespace: String,
@@ -21,6 +34,8 @@ pub struct Endpoint {
     pub source: String,
     pub role: Role,
     pub spec_hash: String,
+    /// The file with the hashes of the tokens that may read `/status`. With none, nobody may.
+    pub token_hashes: Option<PathBuf>,
     pub reports: watch::Receiver<SourceReport>,
 }
 
@@ -28,13 +43,28 @@ impl Endpoint {
     pub fn routes(self) -> Router {
         Router::new().route("/status", get(status)).route("/metrics", get(metrics)).with_state(Arc::new(self))
     }
+
+    /// The file is read for each request, since a new operator brings a new token. Hashes are not secret, so the
+    /// comparison may take any time.
+    fn is_authorized(&self, headers: &HeaderMap) -> bool {
+        let token = headers.get(header::AUTHORIZATION).and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
+        let Some((hash, path)) = token.map(token_hash).zip(self.token_hashes.as_ref()) else { return false };
+        std::fs::read_to_string(path).is_ok_and(|known| known.split_whitespace().any(|it| it == hash))
+    }
 }
 
-async fn status(State(endpoint): State<Arc<Endpoint>>) -> Json<WorkerAnswer> {
+async fn status(State(endpoint): State<Arc<Endpoint>>, headers: HeaderMap) -> Response {
+    if !endpoint.is_authorized(&headers) {
+        let advice = "only the operator may read this. Run: kubectl describe tablesync\n";
+        return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], advice).into_response();
+    }
     let mut report = endpoint.reports.borrow().clone();
     sort_for_listing(&mut report.tables);
     report.tables.truncate(LISTED_TABLES);
-    Json(WorkerAnswer { spec_hash: endpoint.spec_hash.clone(), report })
+    // The operator reads no answer of unbounded size, and compares the resyncs with the spec's.
+    let (resynced, resyncs_unmatched) = (take(&mut report.resynced), take(&mut report.resyncs_unmatched));
+    let report = SourceReport { resynced, resyncs_unmatched, ..showable(report) };
+    Json(WorkerAnswer { spec_hash: endpoint.spec_hash.clone(), report }).into_response()
 }
 
 async fn metrics(State(endpoint): State<Arc<Endpoint>>) -> Response {

@@ -12,6 +12,7 @@ pub mod endpoint;
 mod endpoint_metrics;
 mod evolution;
 mod forget;
+mod hold_ages;
 mod lag;
 mod monitor;
 mod preflight;
@@ -20,6 +21,7 @@ mod reporter;
 mod status;
 mod steward;
 mod stream;
+pub mod text;
 mod verify;
 mod worker;
 

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 use tokio::sync::watch;
 
 use super::crew::Crew;
+use super::hold_ages::HoldAges;
 use crate::api::{Counters, Phase, SourceReport};
 use crate::model::{Problem, Reason, Result, Severity, TableName};
 
@@ -39,6 +40,7 @@ struct State {
     /// The phase, were there no problem.
     phase: Phase,
     published: Option<Instant>,
+    holds: HoldAges,
 }
 
 impl Reporter {
@@ -54,14 +56,15 @@ impl Reporter {
         self.report.subscribe()
     }
 
-    /// Takes all but the source's name, the problem and the duties' counters from `progress`.
+    /// Takes all but the source's name, the problem, the longest hold and the duties' counters from `progress`.
     pub fn publish(&self, progress: SourceReport) {
         self.update(|state, report| {
             (state.phase, state.published) = (progress.phase, Some(Instant::now()));
             state.problems.remove(&Duty::Silence);
             let (source, counters) = (std::mem::take(&mut report.source), std::mem::take(&mut report.counters));
             let counters = Counters { values_changed: progress.counters.values_changed, ..counters };
-            *report = SourceReport { source, counters, ..progress };
+            let longest_hold = state.holds.update(&progress.tables, Instant::now());
+            *report = SourceReport { source, longest_hold, counters, ..progress };
         });
     }
 

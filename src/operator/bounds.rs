@@ -1,21 +1,21 @@
-//! Keeps a status under 64 KB, whatever the workers report.
+//! Keeps a status printable and under 64 KB, whatever the workers report.
 
 use serde::Serialize;
 
 use crate::api::{LISTED_TABLES, TableSyncStatus};
+use crate::engine::text::{TEXT_BYTES, clip, showable};
 
 /// Below 64 KB, since the API server fills in defaults.
 const STATUS_BYTES: usize = 56_000;
 const SOURCES_BYTES: usize = 40_000;
 const RESYNCED_BYTES: usize = 8_000;
 const KEY_BYTES: usize = 128;
-/// Also the most that an Event's note may hold.
-pub const TEXT_BYTES: usize = 1024;
 
 pub fn fit(mut status: TableSyncStatus) -> TableSyncStatus {
-    for condition in &mut status.conditions {
-        clip(&mut condition.message, TEXT_BYTES);
-    }
+    status.tables.truncate(LISTED_TABLES);
+    // These are compared with the spec, so they stay as it has them.
+    let resynced = std::mem::take(&mut status.resynced);
+    let mut status = TableSyncStatus { resynced, ..showable(status) };
     for limit in [TEXT_BYTES, 256, 64, 0] {
         for source in &mut status.sources {
             let texts =
@@ -37,24 +37,11 @@ pub fn fit(mut status: TableSyncStatus) -> TableSyncStatus {
     status.resynced.reverse();
 
     let mut tables = std::mem::take(&mut status.tables);
-    tables.truncate(LISTED_TABLES);
-    for table in &mut tables {
-        table.message.iter_mut().chain(&mut table.strategy_reason).for_each(|text| clip(text, TEXT_BYTES));
-        if let Some(check) = &mut table.verification {
-            check.note.iter_mut().for_each(|text| clip(text, TEXT_BYTES));
-            check.sample.iter_mut().for_each(|key| clip(key, KEY_BYTES));
-        }
+    for check in tables.iter_mut().filter_map(|table| table.verification.as_mut()) {
+        check.sample.iter_mut().for_each(|key| clip(key, KEY_BYTES));
     }
     keep_within(&mut tables, STATUS_BYTES.saturating_sub(size(&status)));
     TableSyncStatus { tables, ..status }
-}
-
-pub fn clip(text: &mut String, bytes: usize) {
-    const MARK: &str = "...";
-    if text.len() > bytes {
-        text.truncate(text.floor_char_boundary(bytes.saturating_sub(MARK.len())));
-        text.push_str(MARK);
-    }
 }
 
 fn keep_within(items: &mut Vec<impl Serialize>, bytes: usize) {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use futures::{Stream, StreamExt, stream};
 use k8s_openapi::NamespaceResourceScope;
-use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec};
-use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec, ReplicaSet, ReplicaSetSpec};
+use k8s_openapi::api::batch::v1::{Job, JobSpec};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::api::{ObjectMeta, PartialObjectMeta};
 use kube::runtime::reflector::{self, ObjectRef, Store};
@@ -14,6 +14,7 @@ use kube::runtime::{Controller, WatchStreamExt, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
 use super::names;
 use crate::api::{TableSync, TableSyncSpec, TableSyncStatus};
@@ -26,19 +27,39 @@ const PAGE_SIZE: u32 = 100;
 #[resource(inherit = TableSync)]
 pub struct StoredSync {
     pub metadata: ObjectMeta,
-    #[serde(deserialize_with = "leniently")]
-    pub spec: Result<TableSyncSpec, String>,
+    pub spec: StoredSpec,
     #[serde(default, deserialize_with = "or_default")]
     pub status: TableSyncStatus,
 }
 
-fn leniently<'de, D: Deserializer<'de>, T: DeserializeOwned>(input: D) -> Result<Result<T, String>, D::Error> {
-    let value = serde_json::Value::deserialize(input)?;
-    Ok(serde_path_to_error::deserialize(value).map_err(|error| error.to_string()))
+/// What stopping the workers depends on is read apart, so that no other field can keep it from being known.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "Value")]
+pub struct StoredSpec {
+    pub parsed: Result<TableSyncSpec, String>,
+    pub suspend: bool,
+    pub source_names: Vec<String>,
+}
+
+impl From<Value> for StoredSpec {
+    fn from(spec: Value) -> Self {
+        let sources = spec["sources"].as_array().into_iter().flatten();
+        Self {
+            suspend: spec["suspend"] == true,
+            source_names: sources.filter_map(|source| source["name"].as_str()).map(Into::into).collect(),
+            parsed: serde_path_to_error::deserialize(spec).map_err(|error| error.to_string()),
+        }
+    }
+}
+
+impl StoredSync {
+    pub fn generation(&self) -> i64 {
+        self.metadata.generation.unwrap_or_default()
+    }
 }
 
 fn or_default<'de, D: Deserializer<'de>>(input: D) -> Result<TableSyncStatus, D::Error> {
-    Ok(leniently(input)?.unwrap_or_default())
+    Ok(serde_json::from_value(Value::deserialize(input)?).unwrap_or_default())
 }
 
 pub trait Watched:
@@ -61,16 +82,26 @@ pub struct Caches {
     pub syncs: Store<StoredSync>,
     config_maps: Store<PartialObjectMeta<ConfigMap>>,
     deployments: Store<Deployment>,
+    replica_sets: Store<ReplicaSet>,
     jobs: Store<Job>,
     pods: Store<Pod>,
 }
 
-/// What exists for one sync. The objects have their metadata and status, but no spec.
+/// What exists for one sync. The objects have their metadata and status, but of their specs only the number of pods.
+#[derive(Default)]
 pub struct Existing {
     pub config_maps: Vec<Arc<PartialObjectMeta<ConfigMap>>>,
     pub deployments: Vec<Arc<Deployment>>,
+    /// Each is annotated like its pods.
+    pub replica_sets: Vec<Arc<ReplicaSet>>,
     pub jobs: Vec<Arc<Job>>,
     pub pods: Vec<Arc<Pod>>,
+}
+
+impl Existing {
+    pub fn job_named_like(&self, wanted: &Job) -> Option<&Job> {
+        self.jobs.iter().map(Arc::as_ref).find(|it| it.metadata.name == wanted.metadata.name)
+    }
 }
 
 impl Caches {
@@ -84,6 +115,7 @@ impl Caches {
         Existing {
             config_maps: labelled(&self.config_maps, namespace, label),
             deployments: labelled(&self.deployments, namespace, label),
+            replica_sets: labelled(&self.replica_sets, namespace, label),
             jobs: labelled(&self.jobs, namespace, label),
             pods: labelled(&self.pods, namespace, label),
         }
@@ -104,18 +136,27 @@ pub fn watch(client: &Client, namespace: Option<&str>) -> (Caches, Controller<St
     });
     let (config_maps, config_map_changes) =
         reflect(scoped(client, namespace), ours.clone(), |_: &mut PartialObjectMeta<ConfigMap>| {});
-    let (deployments, deployment_changes) =
-        reflect(scoped(client, namespace), ours.clone(), |it: &mut Deployment| it.spec = DeploymentSpec::default());
-    let (jobs, job_changes) = reflect(scoped(client, namespace), ours.clone(), |it: &mut Job| it.spec = None);
+    let (deployments, deployment_changes) = reflect(scoped(client, namespace), ours.clone(), |it: &mut Deployment| {
+        it.spec = DeploymentSpec { replicas: it.spec.replicas, ..Default::default() };
+    });
+    let (replica_sets, replica_set_changes) =
+        reflect(scoped(client, namespace), ours.clone(), |it: &mut ReplicaSet| {
+            it.metadata.annotations = it.spec.template.take().and_then(|template| template.metadata?.annotations);
+            it.spec = ReplicaSetSpec { replicas: it.spec.replicas, ..Default::default() };
+        });
+    let (jobs, job_changes) = reflect(scoped(client, namespace), ours.clone(), |it: &mut Job| {
+        it.spec = it.spec.take().map(|spec| JobSpec { parallelism: spec.parallelism, ..Default::default() });
+    });
     let (pods, pod_changes) = reflect(scoped(client, namespace), ours, |it: &mut Pod| it.spec = None);
 
     // The controller waits for its own cache only. With the others still empty it would report every pod missing.
-    let others = (config_maps.clone(), deployments.clone(), jobs.clone(), pods.clone());
+    let others = (config_maps.clone(), deployments.clone(), replica_sets.clone(), jobs.clone(), pods.clone());
     let after_the_others = stream::once(async move {
-        let (config_maps, deployments, jobs, pods) = &others;
+        let (config_maps, deployments, replica_sets, jobs, pods) = &others;
         let _ = tokio::join!(
             config_maps.wait_until_ready(),
             deployments.wait_until_ready(),
+            replica_sets.wait_until_ready(),
             jobs.wait_until_ready(),
             pods.wait_until_ready()
         );
@@ -124,9 +165,10 @@ pub fn watch(client: &Client, namespace: Option<&str>) -> (Caches, Controller<St
     let controller = Controller::for_stream(after_the_others.flatten(), syncs.clone())
         .watches_stream(config_map_changes, |it| sync_of(it.meta()))
         .watches_stream(deployment_changes, |it| sync_of(it.meta()))
+        .watches_stream(replica_set_changes, |it| sync_of(it.meta()))
         .watches_stream(job_changes, |it| sync_of(it.meta()))
         .watches_stream(pod_changes, |it| sync_of(it.meta()));
-    (Caches { syncs, config_maps, deployments, jobs, pods }, controller)
+    (Caches { syncs, config_maps, deployments, replica_sets, jobs, pods }, controller)
 }
 
 fn reflect<K: Watched>(

@@ -4,8 +4,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 
 use super::status::{Observation, SourceView, Trouble};
-use super::verified;
-use crate::api::{Phase, SourceReport, TablePhase, TableSyncStatus};
+use super::{holds, verified};
+use crate::api::{Phase, TableSyncStatus};
 
 const CAUGHT_UP_SECONDS: u64 = 10;
 
@@ -63,21 +63,11 @@ fn describe(phase: Phase) -> &'static str {
 /// One that needs a person comes first, then one with a cause, then one that is merely starting.
 fn worst_trouble(observation: &Observation) -> Option<Trouble> {
     let of_source = |view: &SourceView| {
-        let trouble = view.trouble().or_else(|| hold(view.report()?))?;
-        Some(Trouble { message: format!("source {}: {}", view.name, trouble.message), ..trouble })
+        let trouble = view.trouble().or_else(|| holds::trouble(view.report()?, observation.holds_changes))?;
+        Some(trouble.about(&view.name))
     };
     let troubles = observation.trouble.clone().into_iter().chain(observation.sources.iter().filter_map(of_source));
     troubles.min_by_key(|trouble| (!trouble.stalled, trouble.reason == super::pods::STARTING))
-}
-
-fn hold(report: &SourceReport) -> Option<Trouble> {
-    let table = report.tables.iter().find(|table| table.phase == TablePhase::Held)?;
-    let others = match report.totals.held {
-        0 | 1 => String::new(),
-        held => format!(" ({held} tables are held)"),
-    };
-    let message = format!("table {}: {}{others}", table.name, table.message.as_deref().unwrap_or("held"));
-    Some(Trouble::stalled(table.reason.as_deref().unwrap_or("TableHeld"), message))
 }
 
 const NO_TABLES: &str = "no table matches. A pattern must match all of database.table";

@@ -7,8 +7,9 @@ use k8s_openapi::api::events::v1::Event;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use k8s_openapi::jiff::Timestamp;
 
-use super::{bounds, names, pods, verified};
+use super::{holds, names, pods, verified};
 use crate::api::{TablePhase, TableStatus, TableSyncStatus, Verdict, Verification};
+use crate::engine::text::showable;
 
 /// One cause can hold thousands of tables at once.
 const MOST_PER_CHANGE: usize = 10;
@@ -26,9 +27,12 @@ pub fn between(previous: &TableSyncStatus, next: &TableSyncStatus) -> Vec<Notice
     if previous.phase != next.phase {
         tell(false, &next.phase.to_string(), format!("the phase went from {} to {}", previous.phase, next.phase));
     }
-    // Trouble with the spec as a whole is in no source's status.
-    if let Some(stalled) =
-        next.condition("Stalled").filter(|it| it.status == "True" && !it.message.starts_with("source "))
+    // Trouble with a source or a table is told below.
+    let is_told_below = |reason: &str| {
+        next.sources.iter().any(|source| source.reason.as_deref() == Some(reason))
+            || next.tables.iter().any(|table| table.phase == TablePhase::Held && holds::reason(table) == reason)
+    };
+    if let Some(stalled) = next.condition("Stalled").filter(|it| it.status == "True" && !is_told_below(&it.reason))
         && previous.condition("Stalled").is_none_or(|earlier| earlier.message != stalled.message)
     {
         tell(true, &stalled.reason, stalled.message.clone());
@@ -89,15 +93,14 @@ fn is_new(check: &Verification, table: &TableStatus, previous: &TableSyncStatus)
 
 impl Notice {
     /// The library's recorder would fold the holds of two tables into one Event, with the first one's note.
-    pub fn into_event(mut self, sync: ObjectReference, operator: &str, now: Timestamp) -> Event {
-        bounds::clip(&mut self.note, bounds::TEXT_BYTES);
+    pub fn into_event(self, sync: ObjectReference, operator: &str, now: Timestamp) -> Event {
         let prefix = format!("{}-", names::sync_label(sync.name.as_deref().unwrap_or_default()).replace('.', "-"));
         Event {
             metadata: ObjectMeta { generate_name: Some(prefix), ..Default::default() },
             type_: Some(if self.warning { "Warning" } else { "Normal" }.into()),
             action: Some("Reconcile".into()),
             reason: Some(self.reason),
-            note: Some(self.note),
+            note: Some(showable(self.note)),
             event_time: Some(MicroTime(now)),
             regarding: Some(sync),
             reporting_controller: Some("tablesync.dev/operator".into()),

@@ -1,23 +1,29 @@
 //! Turns each `TableSync` into worker pods, and their reports into its status.
 //!
-//! It reads no Secret and opens no database. `reconcile` observes and writes; `objects`, `pods`, `snapshot_job`,
-//! `status`, `conditions`, `verified`, `bounds`, `pace` and `events` decide, without I/O.
+//! It reads no Secret and opens no database. `reconcile` leads each pass. `caches`, `poll` and `shortfall` observe,
+//! `owned` and `publish` write, and the other modules of a pass decide, without I/O.
 
+mod access;
 mod bounds;
 mod caches;
 mod conditions;
 mod events;
+mod holds;
 mod leader;
 mod metrics;
 mod names;
 mod objects;
 mod owned;
 mod pace;
+mod plan;
 mod pods;
 mod poll;
+mod publish;
 mod reconcile;
+mod shortfall;
 mod snapshot_job;
 mod status;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod verified;
@@ -86,7 +92,7 @@ pub async fn run(settings: Settings, stop: CancellationToken) -> Result<(), Erro
     metrics.leader.set(1);
     tracing::info!(namespace, worker_image = settings.workers.image, "watching TableSyncs");
 
-    let reconciler = Arc::new(Reconciler::new(client, caches, settings.workers, metrics, identity));
+    let reconciler = Arc::new(Reconciler::new(client, caches, settings.workers, metrics, identity)?);
     let work = controller
         .with_config(controller::Config::default().concurrency(CONCURRENT_RECONCILES))
         .graceful_shutdown_on(stop.cancelled_owned())
@@ -103,6 +109,11 @@ pub async fn run(settings: Settings, stop: CancellationToken) -> Result<(), Erro
     }
     leadership.resign().await;
     Ok(())
+}
+
+/// Whether the same request would fail again until a person acts.
+fn is_refusal(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Api(answer) if [400, 403, 413, 422].contains(&answer.code))
 }
 
 /// The API server's own sentence, without the dump of its answer that the library adds.

@@ -12,6 +12,8 @@ pub const SOURCE: &str = "tablesync.dev/source";
 pub const ROLE: &str = "tablesync.dev/role";
 /// An annotation with the hash of the template that a pod was made from.
 pub const TEMPLATE_HASH: &str = "tablesync.dev/template-hash";
+/// An annotation with the hashes of the tokens that may read a pod's `/status`.
+pub const TOKEN_HASHES: &str = "tablesync.dev/token-hashes";
 
 pub const STREAM: &str = "stream";
 pub const SNAPSHOT: &str = "snapshot";
@@ -23,6 +25,22 @@ const LABEL_LENGTH: usize = 63;
 pub fn stem(sync: &str, source: &str) -> String {
     let readable = format!("{}-{}", start(sync, 22), start(source, 14));
     format!("{readable}-{:.8}", short_hash(format!("{sync}/{source}")))
+}
+
+pub fn config_map(stem: &str, spec_hash: &str) -> String {
+    format!("{stem}-{spec_hash}")
+}
+
+pub fn job(stem: &str, template_hash: &str) -> String {
+    format!("{stem}-copy-{template_hash:.6}")
+}
+
+/// Whether `name` is one that the operator gives a source's Deployment, ConfigMap or Job.
+pub fn has_stem(name: &str, stem: &str) -> bool {
+    let hash = name.rsplit('-').next().unwrap_or_default();
+    let is_hash = |length| hash.len() == length && hash.bytes().all(|digit| digit.is_ascii_hexdigit());
+    name.starts_with(stem)
+        && (name == stem || is_hash(10) && name == config_map(stem, hash) || is_hash(6) && name == job(stem, hash))
 }
 
 pub fn sync_label(sync: &str) -> String {

@@ -7,9 +7,10 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec, DeploymentStrategy, RollingUpdateDeployment};
 use k8s_openapi::api::batch::v1::{Job, JobSpec};
 use k8s_openapi::api::core::v1::{
-    Capabilities, ConfigMap, ConfigMapVolumeSource, Container, ContainerPort, HTTPGetAction, LocalObjectReference,
-    PodSecurityContext, PodSpec, PodTemplateSpec, Probe, ResourceRequirements, SeccompProfile, SecretVolumeSource,
-    SecurityContext, Volume, VolumeMount,
+    Capabilities, ConfigMap, ConfigMapVolumeSource, Container, ContainerPort, DownwardAPIVolumeFile,
+    DownwardAPIVolumeSource, EnvVar, HTTPGetAction, LocalObjectReference, ObjectFieldSelector, PodSecurityContext,
+    PodSpec, PodTemplateSpec, Probe, ResourceRequirements, SeccompProfile, SecretVolumeSource, SecurityContext, Volume,
+    VolumeMount,
 };
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference};
@@ -17,12 +18,15 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::names::{self, SNAPSHOT, STREAM};
 use crate::api::{Amount, Assignment, Resources, SourceSpec, TableSyncSpec, short_hash};
+use crate::engine::endpoint::TOKEN_HASHES_VARIABLE;
 
 pub const WORKER_PORT: u16 = 8080;
 pub const CONTAINER: &str = "worker";
 const ASSIGNMENT_FOLDER: &str = "/etc/tablesync/assignment";
 const ASSIGNMENT_FILE: &str = "assignment.json.gz";
 const SECRETS_FOLDER: &str = "/etc/tablesync/secrets";
+const ACCESS_FOLDER: &str = "/etc/tablesync/access";
+const ACCESS_FILE: &str = "token-hashes";
 
 /// What the operator's own flags say of every worker.
 pub struct WorkerSettings {
@@ -61,7 +65,7 @@ impl Builder<'_> {
         let spec_hash = short_hash(&packed);
         let stem = names::stem(&self.owner.name, &source.name);
         // Named by its content, so that a pod never sees another spec than the one it was made for.
-        let config_name = format!("{stem}-{spec_hash}");
+        let config_name = names::config_map(&stem, &spec_hash);
         let template = |role| self.template(source, role, &config_name, &spec_hash);
         let mut stream = template(STREAM);
         let template_hash = short_hash(serde_json::to_vec(&stream)?);
@@ -71,7 +75,7 @@ impl Builder<'_> {
         let helpers = i32::try_from(self.spec.snapshot.workers).unwrap_or(1) - 1;
         let job = (helpers > 0 && !self.spec.suspend).then(|| Job {
             // A Job's template cannot change, so a new template needs a new name.
-            metadata: self.metadata(format!("{stem}-copy-{template_hash:.6}"), source, SNAPSHOT),
+            metadata: self.metadata(names::job(&stem, &template_hash), source, SNAPSHOT),
             spec: Some(JobSpec {
                 parallelism: Some(helpers),
                 completions: Some(helpers),
@@ -128,6 +132,7 @@ impl Builder<'_> {
         let (mut labels, mut annotations) = (worker.labels.clone(), worker.annotations.clone());
         labels.extend(names::labels(&self.owner.name, &source.name, role));
         annotations.insert(names::SYNC.into(), self.owner.name.clone());
+        annotations.remove(names::TOKEN_HASHES);
         let own_pull_secrets = worker.image_pull_secrets.iter().map(|secret| &secret.name);
         let pull_secrets: BTreeSet<_> = own_pull_secrets.chain(&self.settings.image_pull_secrets).cloned().collect();
         let pull_secrets: Vec<_> = pull_secrets.into_iter().map(|name| LocalObjectReference { name }).collect();
@@ -162,7 +167,8 @@ impl Builder<'_> {
         };
         let config_map = Some(ConfigMapVolumeSource { name: config_map.into(), ..Default::default() });
         let assignment = Volume { name: "assignment".into(), config_map, ..Default::default() };
-        let mut volumes = vec![mounted(assignment, ASSIGNMENT_FOLDER.into())];
+        let mut volumes =
+            vec![mounted(assignment, ASSIGNMENT_FOLDER.into()), mounted(access_volume(), ACCESS_FOLDER.into())];
         let secrets: BTreeSet<_> =
             source.connection().secret_names().chain(self.spec.sink.connection().secret_names()).collect();
         for name in secrets {
@@ -189,11 +195,13 @@ impl Builder<'_> {
         args.extend((role == SNAPSHOT).then(|| "--snapshot".into()));
         let port =
             ContainerPort { name: Some("http".into()), container_port: WORKER_PORT.into(), ..Default::default() };
+        let access = Some(format!("{ACCESS_FOLDER}/{ACCESS_FILE}"));
         Container {
             name: CONTAINER.into(),
             image: Some(self.settings.image.clone()),
             image_pull_policy: Some(self.settings.image_pull_policy.clone()),
             args: Some(args),
+            env: Some(vec![EnvVar { name: TOKEN_HASHES_VARIABLE.into(), value: access, value_from: None }]),
             ports: Some(vec![port]),
             readiness_probe: Some(probe(5, 3)),
             liveness_probe: Some(probe(10, 6)),
@@ -210,6 +218,15 @@ impl Builder<'_> {
             ..Default::default()
         }
     }
+}
+
+/// The kubelet rewrites the file as soon as the pod's annotation changes. A ConfigMap would take a minute.
+fn access_volume() -> Volume {
+    let field_path = format!("metadata.annotations['{}']", names::TOKEN_HASHES);
+    let field_ref = Some(ObjectFieldSelector { api_version: Some("v1".into()), field_path });
+    let file = DownwardAPIVolumeFile { path: ACCESS_FILE.into(), field_ref, ..Default::default() };
+    let downward_api = Some(DownwardAPIVolumeSource { items: Some(vec![file]), ..Default::default() });
+    Volume { name: "access".into(), downward_api, ..Default::default() }
 }
 
 fn probe(period_seconds: i32, failures: i32) -> Probe {

@@ -11,11 +11,14 @@ const PROGRESS_GAP: Duration = Duration::from_secs(5);
 const FIGURES_GAP: Duration = Duration::from_secs(30);
 /// One lost answer is no outage.
 const SILENCE_TOLERATED: Duration = Duration::from_secs(5);
+/// Nor is the time that a kubelet takes to tell a worker of a new operator's token.
+const TOKEN_DELAY_TOLERATED: Duration = Duration::from_secs(20);
 
 #[derive(Default)]
 pub struct Pace {
     last_write: Option<Instant>,
     silent_since: Option<Instant>,
+    token_sent: Option<Instant>,
 }
 
 impl Pace {
@@ -32,7 +35,15 @@ impl Pace {
             _ => FIGURES_GAP,
         };
         let left = |since: Option<Instant>, span| since.map_or(Duration::ZERO, |since| (since + span) - now);
-        Some(left(self.last_write, gap).max(left(self.silent_since, SILENCE_TOLERATED)))
+        let for_token = left(self.token_sent.filter(|_| is_silent), TOKEN_DELAY_TOLERATED);
+        Some(left(self.last_write, gap).max(left(self.silent_since, SILENCE_TOLERATED)).max(for_token))
+    }
+
+    /// Only the first token of a silence counts, so that pods which come and go cannot hold the status still.
+    pub fn sent_token(&mut self, now: Instant) {
+        if self.silent_since.is_none() {
+            self.token_sent = Some(now);
+        }
     }
 
     pub fn wrote(&mut self, now: Instant) {

@@ -1,13 +1,14 @@
 //! What Kubernetes says of a source's pods, in words for its status.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod};
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 
+use super::caches::Existing;
 use super::names;
 use super::objects::{CONTAINER, WORKER_PORT};
 use super::status::Trouble;
@@ -15,9 +16,12 @@ use super::status::Trouble;
 pub const STARTING: &str = "Starting";
 pub const STOPPING: &str = "Stopping";
 pub const UNREACHABLE: &str = "WorkerUnreachable";
+pub const REFUSED: &str = "PodRefused";
 
 /// How long a new process may take to answer.
 const START_SECONDS: i64 = 20;
+/// A quota counts a replaced pod until it is gone, and a new namespace takes a moment to admit pods.
+const REFUSAL_SECONDS: i64 = 30;
 /// One crash may be bad luck.
 const RESTARTS_TO_STALL: i32 = 2;
 /// A worker that keeps crashing has recovered once it has run for this long. Its first report proves nothing.
@@ -28,6 +32,7 @@ pub struct SourcePods<'a>(Vec<&'a Pod>);
 /// A stream pod that runs the current spec, and can be asked.
 pub struct Running {
     pub name: String,
+    pub uid: String,
     pub address: SocketAddr,
     since: Option<Timestamp>,
     /// Its last crash, if that was one of several.
@@ -39,26 +44,13 @@ impl<'a> SourcePods<'a> {
         Self(pods.iter().map(Arc::as_ref).filter(|pod| has_label(pod, names::SOURCE, source)).collect())
     }
 
-    /// A pod on a lost node is never seen to end, so it counts only until its grace period is over.
     pub fn any_running(&self, now: Timestamp) -> bool {
-        let is_overdue = |pod: &Pod| pod.metadata.deletion_timestamp.as_ref().is_some_and(|end| end.0 < now);
-        self.0.iter().any(|pod| !has_ended(pod) && !is_overdue(pod))
+        self.0.iter().any(|pod| may_run(pod, now))
     }
 
-    pub fn stream(&self, template_hash: &str, deployment: Option<&Deployment>) -> Result<Running, Trouble> {
-        if let Some(pod) = self.current(template_hash) {
-            return state(pod);
-        }
-        let mut conditions = deployment.and_then(|it| it.status.as_ref()?.conditions.as_ref()).into_iter().flatten();
-        match conditions
-            .find(|it| it.type_.as_deref() == Some("ReplicaFailure") && it.status.as_deref() == Some("True"))
-        {
-            Some(refusal) => {
-                let cause = refusal.message.as_deref().unwrap_or_default();
-                Err(Trouble::stalled("PodRefused", format!("the cluster refuses the worker's pod: {cause}")))
-            }
-            None => Err(Trouble::passing(STARTING, "waiting for a worker pod with the current spec")),
-        }
+    /// `None` if no pod has the current spec.
+    pub fn stream(&self, template_hash: &str) -> Option<Result<Running, Trouble>> {
+        self.current(template_hash).map(state)
     }
 
     pub fn last_failure(&self, template_hash: &str) -> Option<String> {
@@ -86,10 +78,10 @@ impl<'a> SourcePods<'a> {
     }
 
     /// A pod that is being deleted still answers, but another takes the ledger from it.
-    fn current(&self, template_hash: &str) -> Option<&'a Pod> {
+    pub fn current(&self, template_hash: &str) -> Option<&'a Pod> {
         let is_current = |pod: &&Pod| {
             has_label(pod, names::ROLE, names::STREAM)
-                && pod.annotations().get(names::TEMPLATE_HASH).is_some_and(|hash| hash == template_hash)
+                && has_template(pod.annotations(), template_hash)
                 && pod.metadata.deletion_timestamp.is_none()
                 && !has_ended(pod)
         };
@@ -106,6 +98,11 @@ impl Running {
         self.since.is_some_and(|since| now.as_second() - since.as_second() < seconds)
     }
 
+    pub fn lacks_token(&self) -> Trouble {
+        let advice = format!("Check its node's kubelet, and its annotation {}", names::TOKEN_HASHES);
+        Trouble::passing(UNREACHABLE, format!("pod {} does not know the operator's token. {advice}", self.name))
+    }
+
     /// What it means that the pod gave no report.
     pub fn silence(&self, cause: &str, now: Timestamp) -> Trouble {
         let name = &self.name;
@@ -115,6 +112,44 @@ impl Running {
         let advice = format!("Check its node, and that the operator may reach its port {WORKER_PORT}");
         Trouble::passing(UNREACHABLE, format!("pod {name} gives no report: {cause}. {advice}"))
     }
+}
+
+/// Why a source has no pod with the current spec. A Deployment's condition would not do: it repeats the refusal of an
+/// earlier template.
+pub fn absence(template_hash: &str, existing: &Existing, now: Timestamp) -> Trouble {
+    let current = existing.replica_sets.iter().filter(|set| {
+        has_template(set.annotations(), template_hash)
+            && set.metadata.deletion_timestamp.is_none()
+            && set.spec.replicas != Some(0)
+    });
+    let mut conditions = current.filter_map(|set| set.status.as_ref()?.conditions.as_ref()).flatten();
+    let Some(refusal) =
+        conditions.find(|it| it.type_.as_deref() == Some("ReplicaFailure") && it.status.as_deref() == Some("True"))
+    else {
+        return Trouble::passing(STARTING, "waiting for a worker pod with the current spec");
+    };
+    let since = refusal.last_transition_time.as_ref();
+    let has_lasted = since.is_none_or(|since| now.as_second() - since.0.as_second() >= REFUSAL_SECONDS);
+    let makes_room = existing.pods.iter().any(|pod| pod.metadata.deletion_timestamp.is_some() && may_run(pod, now));
+    let message = format!("the cluster refuses the worker's pod: {}", refusal.message.as_deref().unwrap_or_default());
+    Trouble { stalled: has_lasted && !makes_room, ..Trouble::passing(REFUSED, message) }
+}
+
+/// A pod that works for a source which the spec does not have.
+pub fn stray(pods: &[Arc<Pod>], sources: &[String], now: Timestamp) -> Option<Trouble> {
+    let running = pods.iter().filter(|pod| may_run(pod, now));
+    let labelled = running.filter_map(|pod| Some((pod.labels().get(names::SOURCE)?, pod.name_any())));
+    let (source, pod) = labelled.filter(|(source, _)| !sources.contains(source)).min()?;
+    Some(Trouble::passing(STOPPING, format!("pod {pod} still runs for source {source}, which has left the spec")))
+}
+
+/// A pod on a lost node is never seen to end, so it counts only until its grace period is over.
+fn may_run(pod: &Pod, now: Timestamp) -> bool {
+    !has_ended(pod) && pod.metadata.deletion_timestamp.as_ref().is_none_or(|end| end.0 >= now)
+}
+
+fn has_template(annotations: &BTreeMap<String, String>, template_hash: &str) -> bool {
+    annotations.get(names::TEMPLATE_HASH).is_some_and(|hash| hash == template_hash)
 }
 
 fn starting(pod: &str) -> Trouble {
@@ -148,7 +183,8 @@ fn state(pod: &Pod) -> Result<Running, Trouble> {
         (Some(running), Some(address)) => {
             let since = running.started_at.as_ref().map(|time| time.0);
             let crash = last_end(container).map(|end| crash(&name, container, end)).filter(|crash| crash.stalled);
-            Ok(Running { name, address: SocketAddr::new(address, WORKER_PORT), since, crash })
+            let uid = pod.uid().unwrap_or_default();
+            Ok(Running { name, uid, address: SocketAddr::new(address, WORKER_PORT), since, crash })
         }
         _ => Err(stopped(&name, container).unwrap_or_else(|| starting(&name))),
     }

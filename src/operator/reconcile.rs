@@ -1,40 +1,41 @@
-//! One pass over one sync: observe its workers, apply its objects, write its status.
+//! One pass over one sync: stop what must not run, observe its workers, apply its objects, write its status.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
-use k8s_openapi::api::events::v1::Event;
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{Patch, PatchParams, PostParams};
 use kube::runtime::controller::Action;
-use kube::{Api, Client, Resource, ResourceExt};
-use serde_json::json;
+use kube::{Client, ResourceExt};
 
+use super::access::Tokens;
 use super::caches::{Caches, Existing, StoredSync};
 use super::metrics::Metrics;
-use super::objects::{Builder, SourceObjects, WorkerSettings};
-use super::owned::{Applied, prune};
+use super::objects::{SourceObjects, WorkerSettings};
+use super::owned::{RETRY, Writer};
 use super::pace::Pace;
+use super::plan::{Plan, Standing};
 use super::pods::{self, SourcePods};
-use super::poll::Poller;
+use super::poll::{Poller, Silence};
+use super::publish::{Failures, Publisher};
+use super::shortfall::Shortfalls;
 use super::status::{self, Observation, Seen, SourceView, Trouble};
-use super::{events, explain, names, snapshot_job};
-use crate::api::{TableSyncStatus, validate};
+use super::{explain, names, snapshot_job, steps};
+use crate::api::SchemaChanges;
 
 const POLL_WHILE_CHANGING: Duration = Duration::from_secs(2);
 const POLL_WHILE_STEADY: Duration = Duration::from_secs(5);
 /// With no worker to ask, the watches tell of every change.
 const LOOK_AGAIN: Duration = Duration::from_mins(1);
-const RETRY: Duration = Duration::from_secs(10);
 
 pub struct Reconciler {
     client: Client,
     caches: Caches,
-    settings: WorkerSettings,
+    settings: Arc<WorkerSettings>,
     metrics: Arc<Metrics>,
-    identity: String,
+    publisher: Publisher,
+    tokens: Tokens,
     poller: Poller,
     /// By the sync's UID. Losing one costs a few requests, and changes no outcome.
     memories: Mutex<HashMap<String, Memory>>,
@@ -42,47 +43,17 @@ pub struct Reconciler {
 
 struct Memory {
     plan: Plan,
-    applied: Applied,
+    writer: Writer,
     pace: Pace,
-}
-
-/// What one generation of a spec asks for.
-struct Plan {
-    generation: i64,
-    suspend: bool,
-    sources: Vec<SourceObjects>,
-    invalid: Option<Trouble>,
-}
-
-impl Plan {
-    fn new(sync: &StoredSync, settings: &WorkerSettings) -> Self {
-        let mut plan = Self { generation: generation(sync), suspend: false, sources: Vec::new(), invalid: None };
-        let mut fill = || {
-            let spec = sync.spec.as_ref().map_err(|error| format!("spec.{error}"))?;
-            let owner = sync.controller_owner_ref(&()).ok_or("the resource has no UID")?;
-            let builder = Builder { namespace: &sync.namespace().unwrap_or_default(), owner, spec, settings };
-            plan.suspend = spec.suspend;
-            plan.sources = builder.build().map_err(|error| error.to_string())?;
-            validate(spec).map_err(|problem| problem.message.replace('\n', "; "))
-        };
-        plan.invalid = fill().err().map(|message| Trouble::stalled("InvalidSpec", message));
-        plan
-    }
-}
-
-fn generation(sync: &StoredSync) -> i64 {
-    sync.metadata.generation.unwrap_or_default()
+    shortfalls: Shortfalls,
+    status_failures: Failures,
 }
 
 #[tracing::instrument(skip_all, fields(namespace = sync.namespace(), sync = sync.name_any()))]
 pub async fn reconcile(sync: Arc<StoredSync>, reconciler: Arc<Reconciler>) -> kube::Result<Action> {
-    // The garbage collector removes the workers, and the ledger is meant to stay: there is nothing to finalize.
-    if sync.metadata.deletion_timestamp.is_some() {
-        return Ok(Action::await_change());
-    }
     reconciler.metrics.reconciles.inc();
-    let mut memory = reconciler.recall(&sync);
-    let outcome = reconciler.pass(&sync, &mut memory).await;
+    let mut memory = reconciler.recall(&sync).await;
+    let outcome = Box::pin(reconciler.pass(&sync, &mut memory)).await;
     reconciler.memories().insert(sync.uid().unwrap_or_default(), memory);
     outcome.map(Action::requeue)
 }
@@ -101,8 +72,10 @@ impl Reconciler {
         settings: WorkerSettings,
         metrics: Arc<Metrics>,
         identity: String,
-    ) -> Self {
-        Self { client, caches, settings, metrics, identity, poller: Poller::new(), memories: Mutex::default() }
+    ) -> std::io::Result<Self> {
+        let publisher = Publisher { client: client.clone(), identity, writes: metrics.status_writes.clone() };
+        let (settings, tokens, poller) = (Arc::new(settings), Tokens::new()?, Poller::new());
+        Ok(Self { client, caches, settings, metrics, publisher, tokens, poller, memories: Mutex::default() })
     }
 
     /// Never returns.
@@ -118,42 +91,56 @@ impl Reconciler {
         self.memories.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn recall(&self, sync: &StoredSync) -> Memory {
-        let memory = self.memories().remove(&sync.uid().unwrap_or_default());
-        memory.filter(|memory| memory.plan.generation == generation(sync)).unwrap_or_else(|| Memory {
-            plan: Plan::new(sync, &self.settings),
-            applied: Applied::default(),
+    /// A deletion also raises the generation.
+    async fn recall(&self, sync: &Arc<StoredSync>) -> Memory {
+        let known = self.memories().remove(&sync.uid().unwrap_or_default());
+        if let Some(memory) = known.filter(|memory| memory.plan.generation == sync.generation()) {
+            return memory;
+        }
+        // Checking a large spec takes seconds, which the other syncs must not wait for.
+        let (stored, settings) = (sync.clone(), self.settings.clone());
+        let plan = tokio::task::spawn_blocking(move || Plan::new(&stored, &settings)).await;
+        let plan = plan.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+        let namespace = sync.namespace().unwrap_or_default();
+        Memory {
+            writer: Writer::new(self.client.clone(), namespace, plan.owner.clone(), self.metrics.failures.clone()),
+            plan,
             pace: Pace::default(),
-        })
+            shortfalls: Shortfalls::default(),
+            status_failures: Failures::default(),
+        }
     }
 
     /// Returns the time until the next pass.
     async fn pass(&self, sync: &StoredSync, memory: &mut Memory) -> kube::Result<Duration> {
         let existing = self.caches.existing(sync);
+        let mut troubles = Vec::from_iter(memory.plan.trouble());
+        troubles.extend(memory.writer.take(steps::stop(&memory.plan, &existing)).await.err());
+        troubles.extend(self.gain_access(memory, &existing).await);
         let plan = &memory.plan;
-        let sources = join_all(plan.sources.iter().map(|source| self.observe(source, plan.suspend, &existing))).await;
-        // An invalid edit leaves the workers on the last valid spec, but must not keep anyone from stopping them.
-        let applying = if plan.invalid.is_none() || plan.suspend {
-            self.apply(plan, &sources, &existing, &mut memory.applied).await
-        } else {
-            Ok(())
-        };
+        let mut sources = join_all(plan.sources.iter().map(|it| self.observe(it, plan.suspend, &existing))).await;
+        troubles.extend(self.apply(memory, &mut sources, &existing).await);
+        troubles.extend(pods::stray(&existing.pods, &sync.spec.source_names, Timestamp::now()));
+
+        let spec = sync.spec.parsed.as_ref().ok();
         let observation = Observation {
-            generation: plan.generation,
-            trouble: plan.invalid.clone().or_else(|| applying.as_ref().err().map(refusal)),
+            generation: sync.generation(),
+            trouble: troubles.into_iter().min_by_key(|trouble| !trouble.stalled),
             sources,
-            resync: sync.spec.as_ref().map_or(&[], |spec| &spec.resync),
-            verify: sync.spec.as_ref().ok().and_then(|spec| spec.verify.as_ref()),
+            resync: spec.map_or(&[], |spec| &spec.resync),
+            verify: spec.and_then(|spec| spec.verify.as_ref()),
+            holds_changes: spec.is_some_and(|spec| spec.schema_changes == SchemaChanges::Hold),
             now: Timestamp::now(),
         };
         let next = status::build(&observation, &sync.status);
         let wait = memory.pace.wait(&sync.status, &next, Instant::now());
         if wait == Some(Duration::ZERO) {
-            self.write_status(sync, &next).await?;
             memory.pace.wrote(Instant::now());
+            self.publisher.publish(sync, &observation, &next, &mut memory.status_failures).await?;
         }
-        applying?;
+        let is_refused = next.sources.iter().any(|source| source.reason.as_deref() == Some(pods::REFUSED));
         let pause = match next.condition("CaughtUp") {
+            _ if existing.pods.is_empty() && (is_refused || memory.writer.has_failures()) => RETRY,
             _ if existing.pods.is_empty() => LOOK_AGAIN,
             Some(caught_up) if caught_up.status == "True" => POLL_WHILE_STEADY,
             _ => POLL_WHILE_CHANGING,
@@ -161,20 +148,39 @@ impl Reconciler {
         Ok(wait.filter(|wait| !wait.is_zero()).map_or(pause, |wait| wait.min(pause)))
     }
 
+    /// A new pod is annotated before it runs, so that its first answer is not delayed.
+    async fn gain_access(&self, Memory { plan, writer, pace, .. }: &mut Memory, existing: &Existing) -> Vec<Trouble> {
+        let mut troubles = Vec::new();
+        for source in &plan.sources {
+            if let Some(pod) = SourcePods::of(&source.source, &existing.pods).current(&source.template_hash)
+                && let Some(hashes) = self.tokens.missing_annotation(pod)
+            {
+                match writer.annotate(pod, names::TOKEN_HASHES, &hashes).await {
+                    Ok(()) => pace.sent_token(Instant::now()),
+                    Err(trouble) => troubles.push(trouble.about(&source.source)),
+                }
+            }
+        }
+        troubles
+    }
+
     async fn observe(&self, objects: &SourceObjects, suspend: bool, existing: &Existing) -> SourceView {
-        let pods = SourcePods::of(&objects.source, &existing.pods);
-        let deployment = existing.deployments.iter().find(|it| it.metadata.name == objects.deployment.metadata.name);
-        let seen = match pods.stream(&objects.template_hash, deployment.map(Arc::as_ref)) {
-            _ if suspend && pods.any_running(Timestamp::now()) => {
+        let (pods, now) = (SourcePods::of(&objects.source, &existing.pods), Timestamp::now());
+        let seen = match pods.stream(&objects.template_hash) {
+            _ if suspend && pods.any_running(now) => {
                 Seen::Silent(Trouble::passing(pods::STOPPING, "its pods are stopping"))
             }
             _ if suspend => Seen::Suspended,
-            Err(trouble) => Seen::Silent(trouble),
-            Ok(pod) if let Some(trouble) = pod.crash_loop(Timestamp::now()) => Seen::Silent(trouble),
-            Ok(pod) => match self.poller.report(pod.address, &objects.spec_hash).await {
-                Ok(report) => Seen::Reported(Box::new(report)),
-                Err(cause) => Seen::Silent(pod.silence(&cause, Timestamp::now())),
-            },
+            None => Seen::Silent(pods::absence(&objects.template_hash, existing, now)),
+            Some(Err(trouble)) => Seen::Silent(trouble),
+            Some(Ok(pod)) if let Some(trouble) = pod.crash_loop(now) => Seen::Silent(trouble),
+            Some(Ok(pod)) => {
+                match self.poller.report(pod.address, &self.tokens.for_pod(&pod.uid), &objects.spec_hash).await {
+                    Ok(report) => Seen::Reported(Box::new(report)),
+                    Err(Silence::TokenUnknown) => Seen::Silent(pod.lacks_token()),
+                    Err(Silence::Failed(cause)) => Seen::Silent(pod.silence(&cause, Timestamp::now())),
+                }
+            }
         };
         SourceView {
             name: objects.source.clone(),
@@ -185,63 +191,67 @@ impl Reconciler {
         }
     }
 
-    async fn apply(
-        &self,
-        plan: &Plan,
-        views: &[SourceView],
-        existing: &Existing,
-        applied: &mut Applied,
-    ) -> kube::Result<()> {
-        let config_maps: Vec<_> = plan.sources.iter().map(|source| &source.config_map).collect();
-        let deployments: Vec<_> = plan.sources.iter().map(|source| &source.deployment).collect();
-        let jobs = plan.sources.iter().zip(views).filter_map(|(source, view)| {
-            source.job.as_ref().filter(|job| {
-                let found = existing.jobs.iter().find(|it| it.metadata.name == job.metadata.name);
-                snapshot_job::is_wanted(found.map(Arc::as_ref), view.report(), Timestamp::now())
-            })
-        });
-        let jobs: Vec<_> = jobs.collect();
-        // A ConfigMap comes before the pods that mount it, and goes after them.
-        applied.apply(&self.client, &config_maps, &existing.config_maps).await?;
-        applied.apply(&self.client, &deployments, &existing.deployments).await?;
-        prune(&self.client, &jobs, &existing.jobs).await?;
-        prune(&self.client, &deployments, &existing.deployments).await?;
-        prune(&self.client, &config_maps, &existing.config_maps).await?;
-        applied.apply(&self.client, &jobs, &existing.jobs).await
-    }
-
-    async fn write_status(&self, sync: &StoredSync, status: &TableSyncStatus) -> kube::Result<()> {
-        let namespace = sync.namespace().unwrap_or_default();
-        // With the version, a write that rests on a stale cache is refused, and so no Event is told twice.
-        let patch = json!({
-            "apiVersion": StoredSync::api_version(&()),
-            "kind": StoredSync::kind(&()),
-            "metadata": {"resourceVersion": sync.resource_version()},
-            "status": status,
-        });
-        let syncs: Api<StoredSync> = Api::namespaced(self.client.clone(), &namespace);
-        match syncs
-            .patch_status(&sync.name_any(), &PatchParams::apply(names::MANAGER).force(), &Patch::Apply(patch))
-            .await
-        {
-            Ok(_) => self.metrics.status_writes.inc(),
-            // The newer version is on its way through the watch, and starts another pass.
-            Err(kube::Error::Api(answer)) if answer.is_conflict() || answer.is_not_found() => return Ok(()),
-            Err(error) => return Err(error),
-        };
-        let events: Api<Event> = Api::namespaced(self.client.clone(), &namespace);
-        for notice in events::between(&sync.status, status) {
-            tracing::info!(reason = notice.reason, "{}", notice.note);
-            let event = notice.into_event(sync.object_ref(&()), &self.identity, Timestamp::now());
-            if let Err(error) = events.create(&PostParams::default(), &event).await {
-                tracing::warn!(error = explain(&error), "could not record an Event");
+    /// Gives what has failed. No source waits for another.
+    async fn apply(&self, memory: &mut Memory, views: &mut [SourceView], existing: &Existing) -> Vec<Trouble> {
+        let Memory { plan, writer, shortfalls, .. } = memory;
+        let mut troubles = Vec::new();
+        match plan.standing {
+            Standing::Valid => {
+                for (source, view) in plan.sources.iter().zip(views) {
+                    let outcome = apply_source(plan, source, writer, view, existing).await;
+                    troubles.extend(outcome.err().map(|trouble| trouble.about(&source.source)));
+                    let job = source.job.as_ref().and_then(|job| existing.job_named_like(job));
+                    let shortfall = shortfalls.explain(&self.client, &source.source, job).await;
+                    view.snapshot_pod_failure = view.snapshot_pod_failure.take().or(shortfall);
+                }
             }
+            Standing::Invalid(_) => {
+                for stem in &plan.stems {
+                    troubles.extend(writer.take(steps::keep(plan, existing, stem)).await.err());
+                }
+            }
+            Standing::Deleted => {}
         }
-        Ok(())
+        troubles
     }
 }
 
-fn refusal(error: &kube::Error) -> Trouble {
-    let stalled = matches!(error, kube::Error::Api(answer) if [400, 403, 422].contains(&answer.code));
-    Trouble { stalled, ..Trouble::passing("ApplyFailed", format!("cannot apply the workers: {}", explain(error))) }
+async fn apply_source(
+    plan: &Plan,
+    source: &SourceObjects,
+    writer: &mut Writer,
+    view: &mut SourceView,
+    existing: &Existing,
+) -> Result<(), Trouble> {
+    let stem = &source.deployment.name_any();
+    // A ConfigMap comes before the pods that mount it.
+    let applying = async {
+        writer.apply(&source.config_map, &existing.config_maps).await?;
+        writer.apply(&source.deployment, &existing.deployments).await
+    };
+    if let Err(trouble) = applying.await {
+        if !plan.suspend && view.report().is_none() {
+            view.seen = Seen::Silent(trouble.clone());
+        }
+        // After a passing error, the old spec is not worth starting. The refusal says more than a failure here.
+        if trouble.stalled {
+            writer.take(steps::keep(plan, existing, stem)).await.ok();
+        }
+        return Err(trouble);
+    }
+    // Under a quota, the Job's pods must not take the stream pod's place.
+    let has_room = view.trouble().is_none_or(|trouble| trouble.reason != pods::REFUSED);
+    let job = source.job.as_ref().filter(|job| {
+        has_room && snapshot_job::is_wanted(existing.job_named_like(job), view.report(), Timestamp::now())
+    });
+    let mut wanted = vec![&source.config_map.metadata, &source.deployment.metadata];
+    wanted.extend(job.map(|job| &job.metadata));
+    let pruning = writer.take(steps::prune(plan, existing, stem, &wanted)).await;
+    // The stream pod copies without the Job, so this stalls nothing.
+    if let Some(job) = job
+        && let Err(trouble) = writer.apply(job, &existing.jobs).await
+    {
+        view.snapshot_pod_failure = Some(trouble.message);
+    }
+    pruning
 }

@@ -20,6 +20,12 @@ pub fn is_wanted(existing: Option<&Job>, report: Option<&SourceReport>, now: Tim
     !copy_is_over && finished_at(job).is_none_or(|end| now.as_second() - end.as_second() < REST_SECONDS)
 }
 
+/// How many pods a Job that is under way has yet to make, if any.
+pub fn missing_pods(job: &Job) -> Option<i32> {
+    let made = job.status.as_ref().map_or(0, |status| status.active.unwrap_or(0) + status.succeeded.unwrap_or(0));
+    Some(job.spec.as_ref()?.parallelism? - made).filter(|missing| *missing > 0 && finished_at(job).is_none())
+}
+
 fn finished_at(job: &Job) -> Option<Timestamp> {
     let conditions = job.status.as_ref()?.conditions.as_ref()?;
     let end = conditions.iter().find(|it| matches!(&*it.type_, "Complete" | "Failed") && it.status == "True")?;

@@ -12,6 +12,8 @@ use crate::api::{
 };
 use crate::model::{Problem, Severity};
 
+pub const REFUSED: &str = "StatusRefused";
+
 /// Why something is not running.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Trouble {
@@ -28,6 +30,10 @@ impl Trouble {
 
     pub fn stalled(reason: &str, message: impl Into<String>) -> Self {
         Self { stalled: true, ..Self::passing(reason, message) }
+    }
+
+    pub fn about(self, source: &str) -> Self {
+        Self { message: format!("source {source}: {}", self.message), ..self }
     }
 }
 
@@ -84,6 +90,8 @@ pub struct Observation<'a> {
     pub sources: Vec<SourceView>,
     pub resync: &'a [ResyncSpec],
     pub verify: Option<&'a VerifySpec>,
+    /// Whether `spec.schemaChanges` is `Hold`.
+    pub holds_changes: bool,
     pub now: Timestamp,
 }
 
@@ -122,6 +130,17 @@ pub fn build(observation: &Observation, previous: &TableSyncStatus) -> TableSync
         sources,
         tables,
     })
+}
+
+/// Stands in for a status that the API server does not take. It has nothing from a worker.
+pub fn bare(observation: &Observation, previous: &TableSyncStatus, cause: &str, stalled: bool) -> TableSyncStatus {
+    let message = format!(
+        "the API server refuses the full status, so the sync's state is not shown: {cause}. \
+         The workers go on, and tablesync status shows their progress"
+    );
+    let trouble = Some(Trouble { stalled, ..Trouble::passing(REFUSED, message) });
+    let nothing_seen = Observation { trouble, sources: Vec::new(), resync: &[], ..*observation };
+    TableSyncStatus { verify: None, ..build(&nothing_seen, previous) }
 }
 
 /// What was last said of a source still stands only if its part of the spec is the same.

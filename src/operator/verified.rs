@@ -44,7 +44,7 @@ pub fn condition(observation: &Observation, spec: &VerifySpec) -> conditions::Ve
         return verdict(false, "Different", format!("rows differ: {counts}. {remedy}"));
     }
     if let Some(trouble) = &observation.trouble {
-        return verdict(None, &trouble.reason, "the current spec is not in effect");
+        return verdict(None, &trouble.reason, "the current spec is not known to be in effect");
     }
     if let Some(view) = sources.iter().find(|view| current(view).is_none()) {
         return verdict(None, "NotReporting", format!("source {}: it is not running", view.name));

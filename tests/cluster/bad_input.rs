@@ -37,6 +37,7 @@ async fn each_mistake_is_named_and_heals_without_a_restart() {
 
     let mut client = server.client().await;
     client.run("SET GLOBAL binlog_row_image = 'FULL'").await;
+    says("Reconciling", "TableNotFound", &format!("{source}.items")).await;
     says("Stalled", "TableNotFound", &format!("{source}.items")).await;
     assert_has(&namespace.event("TableHeld").await, &format!("{source}.items"));
 

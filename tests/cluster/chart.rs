@@ -1,6 +1,8 @@
 //! The chart's optional parts.
 
-use serde_json::Value;
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
 
 use crate::namespace::Namespace;
 use crate::programs::{assert_has, attempt, feed, run, words};
@@ -24,6 +26,36 @@ async fn the_api_server_takes_the_optional_objects() {
     assert_eq!(rendered.matches("kind: PodMonitor").count(), 2);
     assert_has(&rendered, "{{ $labels.sync }}");
     assert_has(&attempt("helm", &words(&format!("{template} --set replicas=2")), "").unwrap_err(), "replicas");
+}
+
+#[tokio::test]
+async fn the_chart_works_as_a_dependency() {
+    let namespace = Namespace::without_operator("parent").await;
+    let parent = tempfile::tempdir().unwrap();
+    let path = parent.path().display();
+    std::fs::create_dir(parent.path().join("charts")).unwrap();
+    run("cp", &format!("-r charts/tablesync {path}/charts"));
+    let dependencies = json!([
+        {"name": "tablesync", "version": "*", "condition": "tablesync.enabled"},
+        {"name": "tablesync", "version": "*", "alias": "teamB_sync", "tags": ["extra"]},
+    ]);
+    let chart = json!({"apiVersion": "v2", "name": "platform", "version": "1.0.0", "dependencies": dependencies});
+    std::fs::write(parent.path().join("Chart.yaml"), chart.to_string()).unwrap();
+    let objects = |values: &str| {
+        let common = "global.team=data,tablesync.crds.install=false,teamB_sync.crds.install=false";
+        let rendered =
+            run("helm", &format!("template all {path} --namespace {} --set {common},{values}", namespace.name));
+        feed("kubectl", "create --dry-run=server -o name -f -", &rendered)
+    };
+    for (values, operators) in [
+        ("tablesync.enabled=true,tags.extra=false", 1),
+        ("tablesync.enabled=false,tags.extra=true", 1),
+        ("tablesync.enabled=true,tags.extra=true", 2),
+    ] {
+        let created = objects(values);
+        assert_eq!(created.matches("deployment.apps/").count(), operators, "{created}");
+        assert_eq!(created.lines().collect::<BTreeSet<_>>().len(), created.lines().count(), "{created}");
+    }
 }
 
 #[test]

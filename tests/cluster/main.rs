@@ -6,16 +6,20 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod access;
 mod admission;
 mod bad_input;
 mod chart;
 mod databases;
 mod day_two;
+mod deletion;
 mod gitops;
 mod mixed;
 mod namespace;
 mod programs;
+mod refusals;
 mod scale_out;
+mod status;
 mod story;
 mod verification;
 mod workers;

@@ -121,6 +121,33 @@ impl Namespace {
         self.condition(sync, "Ready", "Suspended").await;
     }
 
+    /// Has the API server refuse, in this namespace, the updates of `resource` that fail the CEL expression `rule`.
+    pub fn enforce(&self, (group, resource): (&str, &str), rule: &str) {
+        let object = |kind: &str, spec: Value| {
+            let metadata = json!({"name": self.name});
+            json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": metadata, "spec": spec})
+        };
+        let updates =
+            json!({"apiGroups": [group], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": [resource]});
+        let here = json!({"matchLabels": {"kubernetes.io/metadata.name": self.name}});
+        let policy = json!({
+            "matchConstraints": {"resourceRules": [updates], "namespaceSelector": here},
+            "validations": [{"expression": rule, "message": "against the house rules"}],
+        });
+        self.apply(&object("ValidatingAdmissionPolicy", policy));
+        let binding = json!({"policyName": self.name, "validationActions": ["Deny"]});
+        self.apply(&object("ValidatingAdmissionPolicyBinding", binding));
+    }
+
+    /// Like `condition`, but fails if the current spec is called `Stalled` on the way.
+    pub async fn reaches_unstalled(&self, sync: &str, kind: &str, reason: &str) {
+        let holds = |status: &TableSyncStatus| {
+            assert_eq!(status.condition("Stalled").unwrap().status, "False", "{status:#?}");
+            status.condition(kind).is_some_and(|it| it.status == "True" && it.reason == reason)
+        };
+        self.status(sync, &format!("{kind} for {reason}"), holds).await;
+    }
+
     pub async fn pods(&self, selector: &str) -> Vec<Pod> {
         let pods: Api<Pod> = Api::namespaced(self.client.clone(), &self.name);
         pods.list(&ListParams::default().labels(selector)).await.unwrap().items

@@ -1,5 +1,15 @@
+{{/* Under an alias, the chart's name is the alias, and one release may have the chart several times. */}}
+{{- define "tablesync.instance" -}}
+{{- if eq .Chart.Name "tablesync" -}}
+{{ .Release.Name }}
+{{- else -}}
+{{ printf "%s-%s" .Release.Name .Chart.Name | lower | replace "_" "-" | trunc 63 | trimAll "-" }}
+{{- end -}}
+{{- end }}
+
 {{- define "tablesync.name" -}}
-{{- $name := contains "tablesync" .Release.Name | ternary .Release.Name (printf "%s-tablesync" .Release.Name) -}}
+{{- $instance := include "tablesync.instance" . -}}
+{{- $name := contains "tablesync" $instance | ternary $instance (printf "%s-tablesync" $instance) -}}
 {{- $name | trunc 63 | trimSuffix "-" -}}
 {{- end }}
 
@@ -11,7 +21,7 @@
 {{- define "tablesync.selector" -}}
 app.kubernetes.io/name: tablesync
 app.kubernetes.io/component: operator
-app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/instance: {{ include "tablesync.instance" . | quote }}
 {{- end }}
 
 {{- define "tablesync.workerSelector" -}}

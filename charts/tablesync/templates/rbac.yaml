@@ -11,10 +11,16 @@ metadata:
 rules:
   - {apiGroups: [tablesync.dev], resources: [tablesyncs], verbs: [list, watch]}
   - {apiGroups: [tablesync.dev], resources: [tablesyncs/status], verbs: [patch]}
+  # Lets a worker's objects hold up a foreground deletion, where the cluster checks that right, as OpenShift does.
+  - {apiGroups: [tablesync.dev], resources: [tablesyncs/finalizers], verbs: [update]}
+  - {apiGroups: [apps], resources: [replicasets], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [deployments], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [configmaps], verbs: [list, watch, create, patch, delete]}
-  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  # An annotation on a worker's pod lets the operator read its status.
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
+  # Only a Job's Events say why its pods are refused.
+  - {apiGroups: [""], resources: [events], verbs: [list]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

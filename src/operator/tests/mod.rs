@@ -1,6 +1,8 @@
+mod access;
 mod objects;
 mod pods;
 mod status;
+mod steps;
 mod verified;
 
 use k8s_openapi::jiff::Timestamp;

@@ -10,20 +10,23 @@ use crate::api::{Assignment, Phase, SourceReport};
 use crate::operator::objects::{Builder, SourceObjects, WorkerSettings};
 use crate::operator::{names, snapshot_job};
 
-fn spec() -> Value {
+pub fn spec() -> Value {
     let source = |name| json!({"name": name, "mysql": {"secretRef": {"name": name}}, "tables": [{"name": "shop.a"}]});
     json!({"sources": [source("eu"), source("us")], "sink": {"mysql": {"database": "all", "secretRef": {"name": "sink"}}}})
 }
 
-fn build(spec: Value) -> Vec<SourceObjects> {
-    let settings = WorkerSettings {
+pub fn settings() -> WorkerSettings {
+    WorkerSettings {
         image: "tablesync:1".into(),
         image_pull_policy: "Never".into(),
         image_pull_secrets: Vec::new(),
         log_level: "info".into(),
-    };
+    }
+}
+
+fn build(spec: Value) -> Vec<SourceObjects> {
     let owner = OwnerReference { name: "shops".into(), ..Default::default() };
-    Builder { namespace: "data", owner, spec: &parse(spec), settings: &settings }.build().unwrap()
+    Builder { namespace: "data", owner, spec: &parse(spec), settings: &settings() }.build().unwrap()
 }
 
 fn edited(edit: impl FnOnce(&mut Value)) -> Vec<SourceObjects> {
@@ -96,6 +99,17 @@ fn names_are_short_valid_and_distinct() {
     assert!(stems.iter().all(|stem| stem.len() <= 46 && !stem.contains('.')), "{stems:?}");
     assert_ne!(names::sync_label(pairs[3].0), names::sync_label(pairs[4].0));
     assert!(names::sync_label(pairs[3].0).len() <= 63);
+}
+
+#[test]
+fn a_job_lacks_the_pods_that_neither_run_nor_have_succeeded() {
+    let missing = |status: Value| {
+        let job = json!({"metadata": {}, "spec": {"parallelism": 3, "template": {}}, "status": status});
+        snapshot_job::missing_pods(&parse(job))
+    };
+    assert_eq!([missing(json!({})), missing(json!({"active": 1, "failed": 2}))], [Some(3), Some(2)]);
+    let end = json!({"type": "Failed", "status": "True", "lastTransitionTime": at(0)});
+    assert_eq!([missing(json!({"active": 1, "succeeded": 2})), missing(json!({"conditions": [end]}))], [None, None]);
 }
 
 #[test]

@@ -4,8 +4,9 @@ use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 
 use super::{at, parse};
+use crate::operator::caches::Existing;
 use crate::operator::names;
-use crate::operator::pods::{Running, SourcePods};
+use crate::operator::pods::{self, Running, SourcePods};
 use crate::operator::status::Trouble;
 
 fn pod(state: &Value, last_state: &Value, restarts: u32) -> Pod {
@@ -25,7 +26,7 @@ fn running() -> Pod {
 }
 
 fn seen(pod: Pod) -> Result<Running, Trouble> {
-    SourcePods::of("eu", &[Arc::new(pod)]).stream("current", None)
+    SourcePods::of("eu", &[Arc::new(pod)]).stream("current").unwrap()
 }
 
 fn crashed(log: &str, restarts: u32) -> Trouble {
@@ -67,8 +68,37 @@ fn only_a_live_pod_of_the_current_spec_is_asked() {
     for edit in edits {
         let mut pod = running();
         edit(&mut pod);
-        assert_eq!(seen(pod).err().unwrap().reason, "Starting");
+        assert!(SourcePods::of("eu", &[Arc::new(pod)]).stream("current").is_none());
     }
+}
+
+#[test]
+fn a_refusal_counts_only_for_its_own_template_and_stalls_once_it_has_lasted() {
+    let absence = |template: &str, pods: Vec<Pod>, second| {
+        let refusal = json!({"type": "ReplicaFailure", "status": "True", "lastTransitionTime": at(0)});
+        let set = parse(json!({
+            "metadata": {"annotations": {names::TEMPLATE_HASH: template}},
+            "spec": {"replicas": 1, "selector": {}},
+            "status": {"replicas": 0, "conditions": [refusal]},
+        }));
+        let pods = pods.into_iter().map(Arc::new).collect();
+        let existing = Existing { replica_sets: vec![Arc::new(set)], pods, ..Default::default() };
+        let trouble = pods::absence("current", &existing, at(second));
+        (trouble.reason, trouble.stalled)
+    };
+    let mut replaced = running();
+    replaced.metadata.deletion_timestamp = Some(parse(json!(at(70))));
+    assert_eq!(absence("earlier", vec![], 60), ("Starting".into(), false));
+    assert_eq!(absence("current", vec![], 5), ("PodRefused".into(), false));
+    assert_eq!(absence("current", vec![replaced], 60), ("PodRefused".into(), false));
+    assert_eq!(absence("current", vec![], 60), ("PodRefused".into(), true));
+}
+
+#[test]
+fn a_pod_of_a_removed_source_is_named() {
+    let stray = |source: &str| pods::stray(&[Arc::new(running())], &[source.into()], at(0)).map(|it| it.message);
+    assert_eq!(stray("us").unwrap(), "pod p still runs for source eu, which has left the spec");
+    assert_eq!(stray("eu"), None);
 }
 
 #[test]

@@ -2,7 +2,8 @@ use std::time::{Duration, Instant};
 
 use super::at;
 use crate::api::{
-    Phase, ResyncSpec, SourceReport, TablePhase, TableStatus, TableSyncStatus, Totals, Verdict, Verification,
+    LongestHold, Phase, ResyncSpec, SourceReport, TablePhase, TableStatus, TableSyncStatus, Totals, Verdict,
+    Verification,
 };
 use crate::model::Reason;
 use crate::operator::pace::Pace;
@@ -10,7 +11,7 @@ use crate::operator::status::{self, Observation, Seen, SourceView, Trouble};
 use crate::operator::{events, pods};
 
 pub fn table(name: &str, phase: TablePhase) -> TableStatus {
-    let reason = (phase == TablePhase::Held).then(|| "SchemaChanged".into());
+    let reason = (phase == TablePhase::Held).then(|| "ResyncRequired".into());
     TableStatus { source: "s0".into(), name: name.into(), phase, reason, ..Default::default() }
 }
 
@@ -55,7 +56,7 @@ pub fn observe(sources: impl IntoIterator<Item = impl Into<Seen>>) -> Observatio
         snapshot_pod_failure: None,
     };
     let sources = sources.into_iter().map(Into::into).enumerate().map(view).collect();
-    Observation { generation: 1, trouble: None, sources, resync: &[], verify: None, now: at(0) }
+    Observation { generation: 1, trouble: None, sources, resync: &[], verify: None, holds_changes: false, now: at(0) }
 }
 
 fn first(seen: impl Into<Seen>) -> TableSyncStatus {
@@ -99,6 +100,62 @@ fn the_message_names_what_needs_a_person_first() {
     let status = status::build(&observe(sources), &TableSyncStatus::default());
     let ready = status.condition("Ready").unwrap();
     assert_eq!((&*ready.reason, &*ready.message), ("LogPurged", "source s2: a cause"));
+}
+
+#[test]
+fn a_hold_stalls_when_it_waits_for_a_choice_or_has_lasted() {
+    for (reason, seconds, holds_changes, expected) in [
+        (Reason::UnsupportedEvent, 20, false, "Reconciling"),
+        (Reason::UnsupportedEvent, 60, false, "Stalled"),
+        (Reason::TableNotFound, 0, true, "Reconciling"),
+        (Reason::SchemaChanged, 0, false, "Reconciling"),
+        (Reason::SchemaChanged, 0, true, "Stalled"),
+        (Reason::ResyncRequired, 0, false, "Stalled"),
+    ] {
+        let table = TableStatus { reason: Some(reason.to_string()), ..table("shop.a", TablePhase::Held) };
+        let longest_hold = Some(LongestHold { table: table.clone(), seconds });
+        let source = SourceReport { longest_hold, ..report(Phase::Streaming, vec![table]) };
+        let status = status::build(&Observation { holds_changes, ..observe([source]) }, &TableSyncStatus::default());
+        let held: Vec<_> = status.conditions.iter().filter(|it| it.status == "True").map(|it| &*it.type_).collect();
+        assert_eq!(held, [expected], "{reason} after {seconds}");
+    }
+}
+
+#[test]
+fn no_field_carries_text_that_yaml_refuses() {
+    let odd = || "z\u{ffff}\0\u{7f}\u{85}".to_owned();
+    let check = Verification { sample: vec![odd()], note: Some(odd()), ..Default::default() };
+    let table = TableStatus {
+        target: odd(),
+        message: Some(odd()),
+        split_columns: vec![odd()],
+        verification: Some(check),
+        ..table(&odd(), TablePhase::Held)
+    };
+    let source = SourceReport { position: Some(odd()), ..report(Phase::Streaming, vec![table]) };
+    let status = first(source.clone());
+    assert!(serde_json::to_string(&status).unwrap().chars().all(|it| (' '..='~').contains(&it)), "{status:?}");
+    assert_eq!(after(&status, source), status);
+}
+
+#[test]
+fn a_bare_status_claims_nothing_good() {
+    let (observation, good) = (observe([streaming()]), first(streaming()));
+    let bare = status::bare(&observation, &good, "denied", true);
+    let held: Vec<_> = bare.conditions.iter().filter(|it| it.status == "True").map(|it| &*it.type_).collect();
+    assert_eq!((held, bare.lag_seconds, bare.tables.len()), (vec!["Stalled"], None, 0));
+    assert!(events::between(&good, &bare).iter().any(|notice| notice.reason == "StatusRefused"));
+    assert_eq!(status::bare(&Observation { now: at(60), ..observation }, &bare, "denied", true), bare);
+}
+
+#[test]
+fn a_worker_has_time_to_learn_a_new_token_but_only_once() {
+    let (mut pace, now, previous) = (Pace::default(), Instant::now(), first(streaming()));
+    for (second, wait) in [(0, 20), (15, 5), (20, 0)] {
+        let now = now + Duration::from_secs(second);
+        pace.sent_token(now);
+        assert_eq!(pace.wait(&previous, &after(&previous, silent()), now), Some(Duration::from_secs(wait)));
+    }
 }
 
 #[test]

@@ -1,0 +1,66 @@
+//! What one generation of a spec asks for.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::{Resource, ResourceExt};
+
+use super::caches::StoredSync;
+use super::names;
+use super::objects::{Builder, SourceObjects, WorkerSettings};
+use super::status::Trouble;
+use crate::api::validate;
+
+pub struct Plan {
+    pub generation: i64,
+    pub owner: OwnerReference,
+    /// Known even where the rest of the spec cannot be read, and so is `stems`.
+    pub suspend: bool,
+    /// What the names of each source's objects begin with.
+    pub stems: Vec<String>,
+    pub sources: Vec<SourceObjects>,
+    pub standing: Standing,
+}
+
+pub enum Standing {
+    Valid,
+    /// The workers keep the last valid spec.
+    Invalid(String),
+    /// The garbage collector removes the workers, and the ledger is meant to stay: there is nothing to finalize.
+    Deleted,
+}
+
+impl Plan {
+    pub fn new(sync: &StoredSync, settings: &WorkerSettings) -> Self {
+        // Blocking is what makes a foreground deletion wait for the pods.
+        let owner =
+            OwnerReference { block_owner_deletion: Some(true), ..sync.controller_owner_ref(&()).unwrap_or_default() };
+        let mut sources = Vec::new();
+        let mut fill = || {
+            let spec = sync.spec.parsed.as_ref().map_err(|error| format!("spec.{error}"))?;
+            let namespace = &sync.namespace().unwrap_or_default();
+            let builder = Builder { namespace, owner: owner.clone(), spec, settings };
+            sources = builder.build().map_err(|error| error.to_string())?;
+            validate(spec).map_err(|problem| problem.message.replace('\n', "; "))
+        };
+        let standing = match fill() {
+            _ if sync.metadata.deletion_timestamp.is_some() => Standing::Deleted,
+            Ok(()) => Standing::Valid,
+            Err(message) => Standing::Invalid(message),
+        };
+        Self {
+            generation: sync.generation(),
+            suspend: sync.spec.suspend,
+            stems: sync.spec.source_names.iter().map(|source| names::stem(&owner.name, source)).collect(),
+            owner,
+            sources,
+            standing,
+        }
+    }
+
+    pub fn trouble(&self) -> Option<Trouble> {
+        match &self.standing {
+            Standing::Valid => None,
+            Standing::Invalid(message) => Some(Trouble::stalled("InvalidSpec", message)),
+            Standing::Deleted => Some(Trouble::passing("Deleting", "the resource is being deleted")),
+        }
+    }
+}
