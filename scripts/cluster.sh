@@ -271,9 +271,11 @@ spawn() {
 start_api() {
   spawn etcd --data-dir etcd
   # This etcd is too old for streaming lists, and watches fail while they are enabled.
+  # The admission plugin checks who may set an owner, as OpenShift does.
   spawn kube-apiserver --feature-gates WatchList=false --etcd-servers http://127.0.0.1:2379 \
     --advertise-address "$NODE_IP" --service-cluster-ip-range "$service_network" \
     --authorization-mode RBAC --client-ca-file ca.crt \
+    --enable-admission-plugins OwnerReferencesPermissionEnforcement \
     --tls-cert-file admin.crt --tls-private-key-file admin.key \
     --kubelet-client-certificate admin.crt --kubelet-client-key admin.key \
     --kubelet-preferred-address-types InternalIP \
