@@ -16,9 +16,15 @@ pub struct Forgotten {
 pub async fn forget(job: &Job, source: &str, table: Option<&str>, delete_rows: bool) -> Result<Forgotten> {
     let key = SourceKey { source: source.into(), ..job.key() };
     let mut ledger = Ledger::connect(job.open_sink().as_ref(), &key, None).await?;
-    if !ledger.exists().await? || ledger.source().await?.is_none() {
+    let has_ledger = ledger.exists().await?;
+    if !has_ledger || ledger.source().await?.is_none() {
+        if table.is_none() && release_orphan(job, source, has_ledger).await? {
+            let remainder = "The sink had no record of it. Its replication slot was dropped.";
+            return Ok(Forgotten { shares: Vec::new(), remainder: Some(remainder.into()) });
+        }
         return Err(Reason::InvalidSpec.because(format!(
-            "the ledger has no source {source} of TableSync {}/{}. Check the name, the namespace and the sink",
+            "the ledger has no source {source} of TableSync {}/{}. Check the name, the namespace and the sink. To drop \
+             the replication slot of a sync whose sink is gone, pass a file that has the source",
             job.namespace, job.name
         )));
     }
@@ -66,6 +72,22 @@ pub async fn forget(job: &Job, source: &str, table: Option<&str>, delete_rows: b
         None => checkpoint.and_then(|checkpoint| crate::source::left_behind(&checkpoint, &job.owner(), source)),
     };
     ledger.erase().await.map(|()| Forgotten { shares, remainder })
+}
+
+/// Releases the log that a source keeps for a ledger which is gone, and says whether it kept any.
+async fn release_orphan(job: &Job, source: &str, has_ledger: bool) -> Result<bool> {
+    let Some(source) = job.spec.sources.iter().position(|it| it.name == source) else { return Ok(false) };
+    let job = Job { source, ..job.clone() };
+    let server = job.open_source();
+    // A slot that the user has named may be that of another sync in this ledger.
+    if !server.takes_subscriptions() || has_ledger && job.source_spec().connection().slot.is_some() {
+        return Ok(false);
+    }
+    let mut session = server.connect().await?;
+    if session.retained_log().await?.is_none() {
+        return Ok(false);
+    }
+    session.release_log().await.map(|()| true)
 }
 
 async fn release_log(job: &Job) -> Result<()> {

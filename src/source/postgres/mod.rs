@@ -12,6 +12,7 @@ mod probe;
 mod publication;
 mod slot;
 mod subscription;
+mod tables;
 mod views;
 
 use std::sync::Arc;

@@ -1,8 +1,8 @@
-//! What is wrong with the server, the user's grants or a table. Writes nothing.
+//! What is wrong with the server or the user's grants. Writes nothing.
 
 use super::Session;
-use crate::model::{Problem, Reason, Result, TableDefinition, same_name};
-use crate::postgres::{catalog, sql};
+use crate::model::{Problem, Reason, Result};
+use crate::postgres::sql;
 
 /// For following the log: a condition that must hold, and what to say otherwise.
 const REQUIREMENTS: [(&str, Reason, &str); 5] = [
@@ -91,49 +91,5 @@ impl Session {
                     .because(format!("the source has no publication {name}. Create it, or correct the name")),
             )
         })
-    }
-
-    pub async fn table_problems(
-        &mut self,
-        table: &TableDefinition,
-        follows_log: bool,
-        freezes: bool,
-    ) -> Result<Vec<Problem>> {
-        let (names, spelled) = (std::slice::from_ref(&table.name), sql::table(&table.name));
-        let mut problems = Vec::new();
-        let rights = "json_build_array(has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT'), \
-            NOT row_security_active(c.oid), has_table_privilege(c.oid, 'UPDATE, DELETE, TRUNCATE'), \
-            NOT EXISTS (SELECT FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid JOIN pg_opclass o \
-            ON o.opcintype IN (t.oid, t.typbasetype) WHERE a.attrelid = c.oid AND o.opcdefault AND o.opcmethod = 403 \
-            AND NOT has_schema_privilege(o.opcnamespace, 'USAGE')))";
-        for (_, [reads, sees_all, locks, compares]) in
-            catalog::ask::<[bool; 4]>(&mut self.connection, names, rights).await?
-        {
-            let lacks = [
-                (!reads)
-                    .then(|| format!("the user may not read it. Grant USAGE on its schema, and SELECT ON {spelled}")),
-                (!compares)
-                    .then(|| "a column's type is from an extension. Grant USAGE on the extension's schema".to_owned()),
-                (!sees_all).then(|| "row security would hide rows from the copy. Give the user BYPASSRLS".to_owned()),
-                (freezes && !locks).then(|| {
-                    format!("it has no key, so its copy takes a lock. Add a primary key, or grant UPDATE ON {spelled}")
-                }),
-            ];
-            problems.extend(lacks.into_iter().flatten().map(|message| Reason::MissingPrivilege.because(message)));
-        }
-        for (position, column) in table.columns.iter().enumerate() {
-            if let Some(twin) = table.columns[..position].iter().find(|other| same_name(&other.name, &column.name)) {
-                problems.push(Reason::UnsupportedType.because(format!(
-                    "its columns {} and {} differ only in letter case. Rename one",
-                    twin.name, column.name
-                )));
-            }
-        }
-        if follows_log {
-            for (name, standing) in self.standings(names).await? {
-                problems.extend(self.obstacle(&name, &standing));
-            }
-        }
-        Ok(problems)
     }
 }

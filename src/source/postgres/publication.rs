@@ -167,9 +167,11 @@ impl Session {
             // The stream's next start says what that means.
             return Err(Reason::Contention.because("the publication was dropped"));
         }
-        let mut refusals = Vec::new();
+        let (mut refusals, rights) = (Vec::new(), self.rights(names).await?);
         for (name, standing) in self.standings(names).await? {
-            let outcome = match self.obstacle(&name, &standing) {
+            let own = rights.iter().filter(|(table, _)| *table == name);
+            let unreadable = own.flat_map(|(_, rights)| rights.problems(&name)).next();
+            let outcome = match unreadable.or_else(|| self.obstacle(&name, &standing)) {
                 Some(obstacle) if standing.is_listed => self.withdraw(&name).await.and(Err(obstacle)),
                 Some(obstacle) => Err(obstacle),
                 None if !standing.is_published => self.add(&name).await,

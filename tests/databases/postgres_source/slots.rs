@@ -83,6 +83,13 @@ async fn forget_drops_the_slot_or_says_how_to() {
     assert_eq!(rig.source.count(&left).await, 0);
 
     rig.converge().await;
+    rig.sink.run(&format!("DROP DATABASE {}", rig.sink_database)).await;
+    rig.call(&["forget", "--source", "one"]).await.succeeded().says("slot was dropped");
+    assert_eq!(rig.source.count(&left).await, 0);
+    rig.call(&["forget", "--source", "one"]).await.failed().says("the ledger has no source one");
+
+    rig.renew_sink().await;
+    rig.converge().await;
     rig.spec["sources"][0]["name"] = json!("other");
     let said = rig.call(&["forget", "--source", "one"]).await.succeeded().says("still keeps WAL").stdout;
     await_true(&mut rig, &format!("SELECT NOT active {SLOTS}")).await;

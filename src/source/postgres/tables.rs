@@ -1,0 +1,96 @@
+//! What keeps one table from being read or followed. Writes nothing.
+
+use serde::Deserialize;
+
+use super::Session;
+use crate::model::{Problem, Reason, Result, TableDefinition, TableName, same_name};
+use crate::postgres::{catalog, sql};
+
+const RIGHTS: &str = "json_build_object('user', current_user, 'enters', has_schema_privilege(n.oid, 'USAGE'), \
+    'reads', has_table_privilege(c.oid, 'SELECT'), 'sees_all', NOT row_security_active(c.oid), \
+    'locks', has_table_privilege(c.oid, 'UPDATE, DELETE, TRUNCATE'), 'is_foreign', c.relkind = 'f', \
+    'closed_schemas', ARRAY(SELECT DISTINCT s.nspname FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid \
+        JOIN pg_opclass o ON o.opcintype IN (t.oid, t.typbasetype) JOIN pg_namespace s ON s.oid = o.opcnamespace \
+        WHERE a.attrelid = c.oid AND o.opcdefault AND o.opcmethod = 403 AND NOT has_schema_privilege(s.oid, 'USAGE')))";
+
+#[derive(Deserialize)]
+#[expect(clippy::struct_excessive_bools, reason = "they are separate facts from the catalog")]
+pub struct Rights {
+    user: String,
+    enters: bool,
+    /// The whole table. Grants on columns do not allow the lock under which it is read.
+    reads: bool,
+    sees_all: bool,
+    locks: bool,
+    is_foreign: bool,
+    /// Those that have the operators by which its columns are ordered.
+    closed_schemas: Vec<String>,
+}
+
+impl Rights {
+    /// What keeps the user from reading all of the table.
+    pub fn problems(&self, name: &TableName) -> Vec<Problem> {
+        if self.is_foreign {
+            return vec![Reason::NotPublished.because(
+                "it is a foreign table, whose rows are on another server. Sync it from there, and put it in exclude here",
+            )];
+        }
+        let user = sql::name(&self.user);
+        let usage = |schema: &String| format!("GRANT USAGE ON SCHEMA {} TO {user}", sql::name(schema));
+        let grants = [
+            (!self.enters).then(|| usage(&name.database)),
+            (!self.reads).then(|| format!("GRANT SELECT ON {} TO {user}", sql::table(name))),
+        ];
+        let grants = grants.into_iter().flatten().collect::<Vec<_>>().join("; ");
+        let operators = self.closed_schemas.iter().map(usage).collect::<Vec<_>>().join("; ");
+        let lacks = [
+            (!grants.is_empty()).then(|| format!("the user may not read it. Run: {grants}")),
+            (!operators.is_empty()).then(|| format!("a column's type is from an extension. Run: {operators}")),
+            (!self.sees_all)
+                .then(|| format!("row security would hide rows from the copy. Run: ALTER ROLE {user} BYPASSRLS")),
+        ];
+        lacks.into_iter().flatten().map(|message| Reason::MissingPrivilege.because(message)).collect()
+    }
+}
+
+impl Session {
+    pub async fn rights(&mut self, names: &[TableName]) -> Result<Vec<(TableName, Rights)>> {
+        catalog::ask(&mut self.connection, names, RIGHTS).await
+    }
+
+    pub async fn table_problems(
+        &mut self,
+        table: &TableDefinition,
+        follows_log: bool,
+        freezes: bool,
+    ) -> Result<Vec<Problem>> {
+        let (names, mut problems) = (std::slice::from_ref(&table.name), Vec::new());
+        for (name, rights) in self.rights(names).await? {
+            problems.extend(rights.problems(&name));
+            if rights.is_foreign {
+                return Ok(problems);
+            }
+            if freezes && !rights.locks {
+                problems.push(Reason::MissingPrivilege.because(format!(
+                    "it has no key, so its copy takes a lock. Add a primary key, or run: GRANT UPDATE ON {} TO {}",
+                    sql::table(&name),
+                    sql::name(&rights.user)
+                )));
+            }
+        }
+        for (position, column) in table.columns.iter().enumerate() {
+            if let Some(twin) = table.columns[..position].iter().find(|other| same_name(&other.name, &column.name)) {
+                problems.push(Reason::UnsupportedType.because(format!(
+                    "its columns {} and {} differ only in letter case. Rename one",
+                    twin.name, column.name
+                )));
+            }
+        }
+        if follows_log {
+            for (name, standing) in self.standings(names).await? {
+                problems.extend(self.obstacle(&name, &standing));
+            }
+        }
+        Ok(problems)
+    }
+}
