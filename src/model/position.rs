@@ -249,6 +249,28 @@ mod tests {
     }
 
     #[test]
+    fn a_damaged_stored_form_is_refused_or_reads_back_the_same() {
+        let samples = [
+            "gtid:3e11fa47-71ca-11e1-9e33-c80aa9429562:1-5:9:tag:7,4e11fa47-71ca-11e1-9e33-c80aa9429562:3",
+            "mariadb:0-1-42,7-2-9",
+            "file:server:1700000000:154:binlog.000007",
+            "wal:7724774497981929130:1:26469448",
+        ];
+        let scraps = ["", ":", "-", ",", "#", "0", "é", " ", "9223372036854775807", "18446744073709551616"];
+        let (mut random, mut read) = (fastrand::Rng::with_seed(1), 0);
+        for sample in samples.iter().cycle().take(20_000) {
+            let at = random.usize(..sample.len());
+            let rest = &sample[sample.len().min(at + random.usize(..4))..];
+            let text = [&sample[..at], scraps[random.usize(..scraps.len())], rest].concat();
+            let Ok(position) = Position::try_from(text.clone()) else { continue };
+            read += 1;
+            assert!(position.covers(&position), "{text}");
+            assert_eq!(Position::try_from(String::from(position.clone())), Ok(position), "{text}");
+        }
+        assert!((2_000..18_000).contains(&read), "{read}");
+    }
+
+    #[test]
     fn file_positions_are_ordered_by_number_on_one_server() {
         let (early, late) = (stored("file:a::900:binlog.999999"), stored("file:a::4:binlog.1000000"));
         assert!(late.covers(&early) && !early.covers(&late));

@@ -20,6 +20,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 
+use super::{Reason, Result};
+
 /// An owned value in canonical form; `None` is NULL.
 pub type Value = Option<Vec<u8>>;
 
@@ -172,6 +174,15 @@ impl<'a> Row<'a> {
     /// `None` for NULL and for text that is no `T`.
     pub fn parse<T: std::str::FromStr>(self, column: usize) -> Option<T> {
         parse(self.get(column)?)
+    }
+
+    /// As [`Self::parse`], for an answer that results depend on: only NULL gives `None`.
+    pub fn try_parse<T: std::str::FromStr>(self, column: usize) -> Result<Option<T>> {
+        let garbled = || {
+            Reason::UnsupportedServer
+                .because("a server gave an answer in an unknown form. Check its version, and any proxy in front of it")
+        };
+        self.get(column).map(|value| parse(value).ok_or_else(garbled)).transpose()
     }
 }
 

@@ -5,12 +5,13 @@ use fastrand::Rng;
 
 use super::compression::Payload;
 use super::cursor::Cursor;
-use super::event::{Checksums, Event, Header};
+use super::event::{Checksums, Event, Header, Statement};
 use super::rows::Dialect;
-use super::statement::Classifier;
+use super::statement::{Classifier, Meaning};
 use super::table_map::{RecentMaps, TableMap};
-use super::{json, values};
-use crate::model::{ColumnType, Encoding, Length};
+use super::{gtids, json, values};
+use crate::model::{ColumnType, Encoding, Length, Mark, Position, TableDefinition};
+use crate::source::{Item, Origin};
 
 /// Mostly small numbers, which pass for lengths and types and so reach further.
 fn noise(random: &mut Rng, most: usize) -> Vec<u8> {
@@ -39,6 +40,77 @@ fn events_of_every_type() {
         }
     }
     assert!((10_000..90_000).contains(&parsed), "{parsed}");
+}
+
+/// Sound text with a few of its words dropped, repeated or replaced by others of any sample.
+fn scramble(random: &mut Rng, samples: &[&str]) -> String {
+    let words = |random: &mut Rng| samples[random.usize(..samples.len())].split(' ').collect::<Vec<_>>();
+    let mut text = words(random);
+    for _ in 0..random.usize(..3) {
+        let (other, at) = (words(random), random.usize(..=text.len()));
+        let from = random.usize(..other.len());
+        let end = text.len().min(at + random.usize(..2));
+        text.splice(at..end, other[from..].iter().copied().take(random.usize(..3)));
+    }
+    text.join(" ")
+}
+
+#[test]
+fn statements_and_the_definitions_that_they_lead_to() {
+    let samples = [
+        "ALTER TABLE t ADD COLUMN c DECIMAL ( 65 , 30 ) NOT NULL DEFAULT - 1.5 AFTER a , DROP b",
+        "ALTER TABLE t CHANGE a c VARCHAR ( 9 ) CHARACTER SET latin1 COLLATE latin1_bin DEFAULT 'é' FIRST",
+        "ALTER TABLE t ADD ( c ENUM ( 'x' , '' ) NOT NULL , d BIT ( 255 ) DEFAULT 0 , e TIME ( 200 ) NOT NULL )",
+        "ALTER TABLE `t` MODIFY b BIGINT UNSIGNED AUTO_INCREMENT , RENAME COLUMN a TO `` , DROP INDEX i",
+        "ALTER TABLE t ADD c SET ( 'x' ) DEFAULT 'x' , ADD d DATETIME ( 6 ) DEFAULT '2020-01-01' , ADD e BINARY ( 0 ) NOT NULL",
+        "SET STATEMENT x = 1 FOR /*!50000 RENAME TABLE d . t TO u , v TO t */",
+        "CREATE OR REPLACE TABLE IF NOT EXISTS t SELECT 99999999999999999999999999999999999999999",
+        "DELETE t . * FROM ( t JOIN u ) WHERE a",
+        "XA COMMIT X'61' , X'' , 1 ONE PHASE",
+        "ROLLBACK TO SAVEPOINT \"s",
+    ];
+    let column = |name| {
+        let kind = ColumnType::Integer { bytes: 4, unsigned: false };
+        serde_json::json!({"name": name, "kind": kind, "nullable": true, "generated": false, "optional": true})
+    };
+    let table = serde_json::json!({"name": {"database": "d", "table": "t"}, "columns": [column("a"), column("b")],
+        "indexes": [], "collation": "utf8mb4_bin", "transactional": true});
+    let table: TableDefinition = serde_json::from_value(table).unwrap();
+    let (mut random, mut followed) = (Rng::with_seed(4), 0);
+    for _ in 0..20_000 {
+        let sql = scramble(&mut random, &samples);
+        let sql_mode = random.u64(..) & random.u64(..) & random.u64(..);
+        let statement = Statement { text: sql.clone().into(), sql_mode, ..Statement::default() };
+        let classifier = Classifier { mariadb: random.bool(), ..Classifier::default() };
+        let Meaning::Effects(items) = classifier.classify(&statement) else { continue };
+        let Some(Item::Altered(_, event)) = items.last() else { continue };
+        let Some(altered) = event.apply(&table) else { continue };
+        followed += 1;
+        assert_eq!(altered.origins.len(), altered.definition.columns.len(), "{sql}");
+        for former in 0..table.columns.len() {
+            let is_heir = |origin: &&Origin| [Origin::Kept(former), Origin::Converted(former)].contains(origin);
+            assert!(altered.origins.iter().filter(is_heir).count() <= 1, "{sql}");
+        }
+    }
+    assert!((500..10_000).contains(&followed), "{followed}");
+}
+
+/// A position that is taken from the log must come back from the ledger.
+#[test]
+fn gtids_that_are_read_can_be_stored() {
+    let (mut random, mut read) = (Rng::with_seed(5), 0);
+    let header = Header { time: 0, kind: 33, server: 1, size: 0, end: 0, flags: 0 };
+    for _ in 0..20_000 {
+        let (event, numbers) = (noise(&mut random, 60), noise(&mut random, 30));
+        let set = [&[1, 0, 0, 0, 0, 0, 0, 0][..], &[7; 16], &[1, 0, 0, 0, 0, 0, 0, 0], &numbers].concat();
+        let mut position = Position::Gtids(gtids::decode_set(Cursor(&set)).unwrap_or_default());
+        if let Ok(gtids::Start { mark: mark @ Mark::Gtid(_), .. }) = gtids::start(header, Cursor(&event)) {
+            position.advance(&mark);
+            read += 1;
+        }
+        assert_eq!(Position::try_from(String::from(position.clone())), Ok(position));
+    }
+    assert!(read > 1000, "{read}");
 }
 
 #[test]

@@ -25,6 +25,11 @@ impl Start {
     }
 }
 
+/// A server's numbers are signed, so a larger one is damage. No position could keep it.
+fn transaction_number(input: &mut Cursor<'_>) -> Parsed<u64> {
+    input.little(8).and_then(|number| if number >> 63 == 0 { Ok(number) } else { Err(Malformed) })
+}
+
 /// The top bit of a commit time's seven bytes is a flag.
 fn commit_time(stored: u64) -> Duration {
     Duration::from_micros(stored & ((1 << 55) - 1))
@@ -33,7 +38,8 @@ fn commit_time(stored: u64) -> Duration {
 pub fn start(header: Header, mut input: Cursor<'_>) -> Parsed<Start> {
     const LOGICAL_CLOCK: usize = 17;
     input.byte()?;
-    let gtid = Gtid { origin: Origin { uuid: input.array()?, tag: String::new() }, number: input.little(8)? };
+    let gtid =
+        Gtid { origin: Origin { uuid: input.array()?, tag: String::new() }, number: transaction_number(&mut input)? };
     let committed = input.take(LOGICAL_CLOCK).and_then(|_| input.little(7)).map(commit_time);
     let mark = if gtid.number == 0 { Mark::Unnamed } else { Mark::Gtid(gtid) };
     Ok(Start::new(mark, committed.unwrap_or(Duration::from_secs(header.time.into()))))
@@ -122,7 +128,7 @@ pub fn decode_set(mut input: Cursor<'_>) -> Parsed<GtidSet> {
         let length = if is_tagged { size(variable(&mut input)?)? } else { 0 };
         let origin = Origin { uuid, tag: text(input.take(length)?) };
         for _ in 0..input.little(8)? {
-            let (start, after) = (input.little(8)?, input.little(8)?);
+            let (start, after) = (transaction_number(&mut input)?, transaction_number(&mut input)?);
             if start == 0 || start >= after {
                 return Err(Malformed);
             }
