@@ -3,7 +3,7 @@
 use super::crew::Crew;
 use crate::api::SplitSettings;
 use crate::model::{
-    ColumnType, Layout, Length, Position, Problem, Reason, Result, RowBatch, Severity, TableDefinition,
+    Column, ColumnType, Layout, Length, Position, Problem, Reason, Result, RowBatch, Severity, TableDefinition,
 };
 use crate::sink::ledger::{Setup, TableRecord};
 use crate::sink::{SinkSession, Target};
@@ -38,22 +38,11 @@ impl Binding {
         keys: &RowBatch,
         position: Option<&Position>,
     ) -> Result<RowBatch> {
-        const BYTES_AT_ONCE: usize = 8 << 20;
-        // What a large value is taken to be. The columns that a filter reads come along with the keys.
-        const LARGE: usize = 1 << 18;
+        // The columns that a filter reads come along with the keys.
         let wanted = self.mapping.wanted_for_keys();
-        let columns = self.setup.definition.columns.iter().zip(&wanted).filter(|(_, wanted)| **wanted);
-        let width = columns.map(|(column, _)| match column.kind {
-            ColumnType::Text { length, .. } | ColumnType::Binary { length } => {
-                let (Length::Fixed(size) | Length::Varying(size) | Length::Large(size)) = length;
-                LARGE.min(size as usize + 1)
-            }
-            ColumnType::Json | ColumnType::Geometry { .. } => LARGE,
-            _ => 32,
-        });
         let sought = self.mapping.source_keys(&keys.rows().collect::<Vec<_>>());
         let (sought, mut present): (Vec<_>, _) = (sought.rows().collect(), RowBatch::new(keys.width()));
-        for sought in sought.chunks((BYTES_AT_ONCE / width.sum::<usize>().max(1)).max(1)) {
+        for sought in sought.chunks(rows_at_once(&self.setup.definition.columns, &wanted)) {
             let found = source.look_up(self.subject(), sought, &wanted, position).await?;
             self.mapping.keys_of(&found)?.rows().for_each(|key| present.push_row(key));
         }
@@ -63,6 +52,28 @@ impl Binding {
     pub fn is_keyless(&self) -> bool {
         self.mapping.layout.key.is_empty()
     }
+
+    /// Whether every row of the share is known to come from this table.
+    pub fn owns_share(&self) -> bool {
+        !self.setup.shape.share.pooled && !self.setup.keeps_rows
+    }
+}
+
+/// How many rows may be read in one go, if only the `wanted` columns have values.
+pub fn rows_at_once(columns: &[Column], wanted: &[bool]) -> usize {
+    const BYTES_AT_ONCE: usize = 8 << 20;
+    // What a large value is taken to be.
+    const LARGE: usize = 1 << 18;
+    let width = columns.iter().zip(wanted).map(|(column, wanted)| match column.kind {
+        _ if !wanted => 16,
+        ColumnType::Text { length, .. } | ColumnType::Binary { length } => {
+            let (Length::Fixed(size) | Length::Varying(size) | Length::Large(size)) = length;
+            LARGE.min(size as usize + 1)
+        }
+        ColumnType::Json | ColumnType::Geometry { .. } => LARGE,
+        _ => 32,
+    });
+    (BYTES_AT_ONCE / width.sum::<usize>().max(1)).max(1)
 }
 
 pub fn subject_of<'a>(table: &'a TableDefinition, mapping: &'a Mapping, settings: &'a SplitSettings) -> Subject<'a> {

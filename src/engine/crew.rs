@@ -8,6 +8,7 @@ use tokio::sync::{MutexGuard, Notify, Semaphore, watch};
 
 use super::Job;
 use super::reporter::Reporter;
+use super::verify::MendHistory;
 use crate::model::{Position, Result};
 use crate::sink::Sink;
 use crate::sink::ledger::{Claim, Lease, Ledger, random_id};
@@ -39,7 +40,9 @@ pub struct Signals {
     pub plans_wait: Notify,
     pub stale_tables_wait: Notify,
     pub checks_wait: Notify,
-    /// This worker has run out of things to copy, for now.
+    pub mends_wait: Notify,
+    pub mends: MendHistory,
+    /// This worker has run out of things to copy, for now, or has mended a table.
     pub copy_ended: Notify,
 }
 

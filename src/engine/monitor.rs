@@ -30,6 +30,8 @@ pub struct Monitor {
     sampler: Arc<Sampler>,
     /// Since when all tables have been copied or held, and the sum of their generations, which shows a new copy.
     copied: Option<(Instant, i64)>,
+    /// When the stream was first seen to have all that the source had by then.
+    reached: Option<Instant>,
     /// Progress is read often right after a change, and then ever more rarely.
     changed: Instant,
     renewed: Instant,
@@ -62,6 +64,7 @@ impl Monitor {
             health: Health::new(crew.clone(), Duty::Monitor),
             sampler: Arc::default(),
             copied: None,
+            reached: None,
             changed: Instant::now(),
             renewed: Instant::now(),
             awaited: Awaited::Start,
@@ -144,6 +147,7 @@ impl Monitor {
         let place = stream.as_ref().and_then(|stream| stream.place.as_ref());
         let reached = place.and_then(|place| self.sampler.samples().reach(&place.applied));
         let lag = place.and_then(|place| self.sampler.samples().lag(place, Instant::now()));
+        let looked = Instant::now();
         let tables = ledger.progress().await?;
         let is_copying = tables.iter().any(|table| table.hold.is_none() && !table.is_copied());
         if is_copying && (stream.is_some() || self.role == Role::Snapshot) {
@@ -152,13 +156,19 @@ impl Monitor {
 
         let ended = stream.as_ref().is_some_and(|stream| stream.ended);
         let copied_at = self.note_copies(&tables, stream.is_some() && !is_copying);
-        let settled = copied_at.is_some() && (ended || reached >= copied_at);
+        let has_reached = copied_at.is_some() && (ended || reached >= copied_at);
+        self.reached = has_reached.then(|| self.reached.unwrap_or(looked));
+        let is_near = has_reached || lag.is_some_and(|lag| lag < 5 * PERIOD);
+        let (is_mended, mend_lag) = self.watch_mends(&tables, is_near);
+        let settled = has_reached && is_mended;
+        // What a mend has yet to bring is missing from the target like what the stream has.
+        let lag = lag.map(|lag| lag.max(mend_lag.unwrap_or_default()));
         self.tables = tables.len().try_into().unwrap_or(u32::MAX);
         self.awaited = match copied_at {
             None if stream.is_none() && self.role == Role::Stream => Awaited::Start,
-            None => Awaited::Copies,
-            Some(at) if !settled => Awaited::Stream(at),
-            Some(_) => Awaited::Nothing,
+            Some(at) if !has_reached => Awaited::Stream(at),
+            Some(_) if settled => Awaited::Nothing,
+            _ => Awaited::Copies,
         };
         let verify = self.crew.job.spec.verify.as_ref();
         let checks_wait = tables.iter().any(|table| is_due(verify, table, Timestamp::now()));
@@ -169,7 +179,7 @@ impl Monitor {
         let statuses = table_statuses(&self.crew.job, &tables, ended);
         let totals = Totals::of(&statuses);
         let splits_waiting = tables.iter().any(TableProgress::has_waiting_splits);
-        let phase = self.phase(stream.as_ref(), totals);
+        let phase = self.phase(stream.as_ref(), totals, mend_lag.is_some());
         if !is_copying && (ended || lag.is_some_and(|lag| lag < PERIOD)) {
             self.crew.reporter.progressed(|_| ());
         }
@@ -197,10 +207,21 @@ impl Monitor {
         })
     }
 
-    fn phase(&self, stream: Option<&StreamState>, totals: Totals) -> Phase {
+    /// Says whether the mends are done that the stream had asked for when it caught up, and how long the oldest open
+    /// one has waited. A mend begins only once the stream `is_near` the source, as it would otherwise wait for it.
+    fn watch_mends(&self, tables: &[TableProgress], is_near: bool) -> (bool, Option<Duration>) {
+        let (signals, now) = (&self.crew.signals, Instant::now());
+        let waited = signals.mends.note_requests(tables, now);
+        if is_near && tables.iter().any(|table| signals.mends.is_due(table, now)) {
+            signals.mends_wait.notify_one();
+        }
+        (self.reached.is_some_and(|at| tables.iter().all(|table| signals.mends.has_mended(table, at))), waited)
+    }
+
+    fn phase(&self, stream: Option<&StreamState>, totals: Totals, is_mending: bool) -> Phase {
         match stream {
             None if self.role == Role::Stream => Phase::Pending,
-            Some(stream) if totals.copying == 0 && totals.held == 0 && stream.ended => Phase::Completed,
+            Some(stream) if totals.copying == 0 && totals.held == 0 && stream.ended && !is_mending => Phase::Completed,
             Some(stream) if totals.copying == 0 && stream.place.is_some() => Phase::Streaming,
             _ => Phase::Snapshotting,
         }
@@ -210,7 +231,7 @@ impl Monitor {
     fn note_copies(&mut self, tables: &[TableProgress], all_copied: bool) -> Option<Instant> {
         let generations = all_copied.then(|| tables.iter().map(|table| table.generation).sum());
         if generations != self.copied.map(|(_, generations)| generations) {
-            self.changed = Instant::now();
+            (self.changed, self.reached) = (Instant::now(), None);
             self.copied = generations.map(|generations| (self.changed, generations));
             self.sampler.wanted.notify_one();
         }

@@ -56,7 +56,8 @@ impl Preflight {
         mut sink: Option<&mut Sink>,
         problems: &mut Vec<Problem>,
     ) -> Result<()> {
-        let of_server = source.check_server(job.follows_log()).await?;
+        let mut of_server = source.check_server(job.follows_log()).await?;
+        of_server.retain(|problem| !super::stream::is_made_up_for(problem, &job.spec));
         let has_log = job.follows_log() && of_server.iter().all(|problem| problem.severity() == Severity::Advice);
         problems.extend(of_server);
         if has_log {

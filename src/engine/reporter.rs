@@ -22,6 +22,7 @@ pub enum Duty {
     Planner,
     Reader(u32),
     Verifier,
+    Mender,
     Monitor,
     Sampler,
     Steward,

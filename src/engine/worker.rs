@@ -12,7 +12,7 @@ use super::copy::{Planner, Reader};
 use super::crew::Crew;
 use super::monitor::Monitor;
 use super::stream::Stream;
-use super::verify::Verifier;
+use super::verify::{Mender, Verifier};
 use super::{Job, Role};
 use crate::api::SourceReport;
 use crate::model::Result;
@@ -51,6 +51,7 @@ impl Worker {
             duties.spawn(Stream::new(crew.clone())?.run().instrument(span.clone()));
             duties.spawn(super::steward::run(crew.clone()).instrument(span.clone()));
             duties.spawn(Verifier::new(crew.clone()).run().instrument(span.clone()));
+            duties.spawn(Mender::new(crew.clone()).run().instrument(span.clone()));
             duties.spawn(Planner::new(crew.clone()).run().instrument(span.clone()));
         }
         let first_to_end = stop.run_until_cancelled(duties.join_next()).await.flatten();

@@ -1,5 +1,6 @@
 //! The words that every other module shares. Nothing here does I/O.
 
+mod cascade;
 #[cfg(test)]
 pub mod fuzz;
 mod gtid;
@@ -13,6 +14,7 @@ mod rows;
 mod split;
 mod table;
 
+pub use cascade::*;
 pub use gtid::*;
 pub use layout::*;
 pub use lineage::*;

@@ -18,6 +18,8 @@ pub enum Reason {
     Unreachable,
     /// A deadlock, a lock timeout or a lost claim.
     Contention,
+    /// The server lacks memory, connections or the like, or has failed in a way that may pass.
+    ServerBusy,
     SecretMissing,
     /// The server has not yet reached a position that the sync depends on.
     SourceBehind,
@@ -27,6 +29,8 @@ pub enum Reason {
     TlsFailed,
     UnsupportedServer,
     LogMisconfigured,
+    /// The log leaves out statements by the database that their session uses.
+    LogFiltered,
     LogPurged,
     LogDiverged,
     LogCorrupt,
@@ -83,12 +87,15 @@ pub enum Severity {
 impl Reason {
     pub fn severity(self) -> Severity {
         match self {
-            Self::Unreachable | Self::Contention | Self::SecretMissing | Self::SourceBehind => Severity::Transient,
+            Self::Unreachable | Self::Contention | Self::ServerBusy | Self::SecretMissing | Self::SourceBehind => {
+                Severity::Transient
+            }
             Self::InvalidSpec
             | Self::AccessDenied
             | Self::TlsFailed
             | Self::UnsupportedServer
             | Self::LogMisconfigured
+            | Self::LogFiltered
             | Self::LogPurged
             | Self::LogDiverged
             | Self::LogCorrupt

@@ -43,8 +43,8 @@ pub trait Sink: Send + Sync {
 }
 
 /// One connection to a sink, at READ COMMITTED.
-pub trait SinkSession: Statements + Targets + Indexes + Columns + Rows + Reads {}
-impl<T: Statements + Targets + Indexes + Columns + Rows + Reads> SinkSession for T {}
+pub trait SinkSession: Statements + Targets + Indexes + Columns + Rows + Reads + Matches {}
+impl<T: Statements + Targets + Indexes + Columns + Rows + Reads + Matches> SinkSession for T {}
 
 /// The words in which the ledger's SQL differs between databases.
 pub struct Syntax {
@@ -198,6 +198,23 @@ pub trait Rows: Send {
     async fn delete_all(&mut self, target: &Target) -> Result<()>;
 
     async fn delete_handles(&mut self, target: &Target, handles: &[Row<'_>]) -> Result<()>;
+}
+
+/// Finds the share's rows whose `columns` equal those of one of `rows`, as the target's columns compare. `rows` have
+/// all of the layout's columns, and no NULL in these.
+#[async_trait]
+pub trait Matches: Send {
+    /// At most `limit` rows, as `Reads` gives them. A column that is not `wanted` is NULL.
+    async fn read_matching(
+        &mut self,
+        target: &Target,
+        columns: &[usize],
+        rows: &[Row<'_>],
+        wanted: &[bool],
+        limit: usize,
+    ) -> Result<RowBatch>;
+
+    async fn delete_matching(&mut self, target: &Target, columns: &[usize], rows: &[Row<'_>]) -> Result<()>;
 }
 
 /// Like `Rows`, inside the share. Values come in the form that the source would give them.

@@ -61,6 +61,8 @@ pub enum Item {
     /// What an `ALTER TABLE` did to the names of columns, whether or not it can be followed. It comes before the
     /// statement's other items, which say what became of the rows.
     ColumnsChanged(TableName, Vec<ColumnChange>),
+    /// The table may have gained or lost a foreign key. It comes before the statement's other items.
+    ForeignKeysChanged(TableName),
     /// The table was altered. Where that cannot be followed, it counts as `Redefined`.
     Altered(TableName, Box<dyn AlterEvent>),
     /// These tables were replaced, dropped, renamed or altered in a way that can matter to their rows. The rows may
@@ -68,6 +70,8 @@ pub enum Item {
     Redefined(Scope),
     /// Rows of these tables may have changed in a way that the log does not show.
     Unreadable(Scope, Problem),
+    /// A write was logged as a statement. Through a trigger, view or function it may have changed any of these tables.
+    Unlogged(Scope),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -111,6 +115,11 @@ pub trait RowEvent: Send + Sync {
     fn table(&self) -> &TableName;
 
     fn kind(&self) -> ChangeKind;
+
+    /// Whether foreign keys acted on this change, and the log lacks the rows that they changed.
+    fn hides_cascades(&self) -> bool {
+        false
+    }
 
     /// Appends rows in canonical form. Where the table has a lineage, a row before a change has only the old values that
     /// are logged, and a row after it may have gaps. Fails with `SchemaChanged` if the event does not fit the

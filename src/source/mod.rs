@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 
 pub use self::log::*;
 use crate::api::{SecretStore, SourceSpec, StartAt, StopAt};
-use crate::model::{Checksum, Position, Problem, Result, Row, RowBatch, Split, TableDefinition, TableName};
+use crate::model::{Ancestry, Checksum, Position, Problem, Result, Row, RowBatch, Split, TableDefinition, TableName};
 use crate::split::{Probe, Subject};
 use crate::transform::{Facts, Needs};
 
@@ -41,6 +41,11 @@ pub trait Source: Send + Sync {
         self.follow(from, fastrand::u32(1 << 31..)).await.map(Some)
     }
 
+    /// Whether the log may lack the rows that a foreign key changes. See [`Catalog::ancestries`].
+    fn hides_cascades(&self) -> bool {
+        false
+    }
+
     /// Whether the server logs only what it is asked to, and keeps that until it is read. See [`Subscription`].
     fn takes_subscriptions(&self) -> bool {
         false
@@ -62,9 +67,14 @@ pub trait Catalog: Send {
     /// What is wrong with the server's version and, if `follows_log`, with its log settings and the user's grants.
     async fn check_server(&mut self, follows_log: bool) -> Result<Vec<Problem>>;
 
-    /// What is wrong with reading this table: grants, cascading foreign keys, a log filter that leaves it out.
+    /// What is wrong with reading this table: grants, a parent that is hidden, a log filter that leaves it out.
     /// `freezes` says that it will be copied under [`Positions::freeze`].
     async fn check_table(&mut self, table: &TableDefinition, follows_log: bool, freezes: bool) -> Result<Vec<Problem>>;
+
+    /// For each table, the foreign keys whose cascades reach it, or why they cannot all be known.
+    async fn ancestries(&mut self, names: &[TableName]) -> Result<Vec<Result<Ancestry>>> {
+        Ok(names.iter().map(|_| Ok(Ancestry::default())).collect())
+    }
 }
 
 /// `like` picks the kind of position that a sync already uses.

@@ -119,7 +119,7 @@ impl Mapping {
     /// As [`Self::apply`], for a caller that must know which rows passed.
     pub fn apply_numbered<'a>(&self, rows: &'a RowBatch) -> Result<Mapped<'a>> {
         if self.is_identity() {
-            return Ok(Mapped { rows: Cow::Borrowed(rows), numbers: None });
+            return Ok(Mapped::from(rows));
         }
         let outputs: Vec<_> = (0..self.layout.columns.len()).collect();
         let (mapped, numbers) = self.projection.run(rows, &outputs)?;
@@ -129,6 +129,15 @@ impl Mapping {
     /// The source column that a column of the layout copies, unless it is computed.
     pub fn origin_of(&self, column: usize) -> Option<usize> {
         self.projection.origin_of(column)
+    }
+
+    pub fn has_filter(&self) -> bool {
+        self.projection.has_filter()
+    }
+
+    /// Per source column, whether the filter or a computed column reads it.
+    pub fn read_by_formulas(&self) -> Vec<bool> {
+        self.projection.reads(|output| self.origin_of(output).is_none())
     }
 
     /// From keys of the layout to values of `source_key`. The computed parts are dropped, so a row that is found with
@@ -157,6 +166,13 @@ pub struct Mapped<'a> {
     rows: Cow<'a, RowBatch>,
     /// Absent where all rows passed.
     numbers: Option<Vec<usize>>,
+}
+
+/// For rows that are the layout's already.
+impl<'a> From<&'a RowBatch> for Mapped<'a> {
+    fn from(rows: &'a RowBatch) -> Self {
+        Self { rows: Cow::Borrowed(rows), numbers: None }
+    }
 }
 
 impl Mapped<'_> {

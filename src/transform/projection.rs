@@ -74,6 +74,10 @@ impl Projection {
         self.filter.is_none() && self.outputs.len() == self.width && (0..self.width).all(is_in_place)
     }
 
+    pub fn has_filter(&self) -> bool {
+        self.filter.is_some()
+    }
+
     pub fn origin_of(&self, output: usize) -> Option<usize> {
         match self.outputs[output] {
             Output::Copied(column) => Some(column),

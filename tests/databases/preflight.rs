@@ -85,6 +85,7 @@ async fn wrong_settings_are_all_named_and_heal(version: Version) {
         (Reason::LogMisconfigured, "binlog_row_value_options is PARTIAL_JSON"),
         (Reason::ShortRetention, "3600 seconds"),
         (Reason::LogMisconfigured, "_updates"),
+        (Reason::LogFiltered, "binlog_ignore_db"),
         (Reason::LogMisconfigured, "binlog_ignore_db"),
     ];
     expected.retain(|(_, words)| version != Version::MariaDb || !words.contains("JSON"));
@@ -93,7 +94,7 @@ async fn wrong_settings_are_all_named_and_heal(version: Version) {
         tail.client.run(remedy.1).await;
     }
     tail.client.run(detach).await;
-    assert_problems(&tail.session.check_server(true).await.unwrap(), &[]);
+    assert_problems(&tail.session.check_server(true).await.unwrap(), &[(Reason::LogFiltered, "restart")]);
 }
 
 #[tokio::test]
@@ -101,21 +102,6 @@ async fn a_server_with_no_binlog_serves_snapshots_only() {
     let mut session = crate::direct::source(&Server::sink()).connect().await.unwrap();
     assert_problems(&session.check_server(false).await.unwrap(), &[]);
     assert_problems(&session.check_server(true).await.unwrap(), &[(Reason::LogMisconfigured, "log_bin is off")]);
-}
-
-on_servers!(a_cascade_is_named_where_the_log_hides_it);
-async fn a_cascade_is_named_where_the_log_hides_it(version: Version) {
-    let setup = "CREATE TABLE p (id INT KEY); CREATE TABLE c (id INT KEY, a INT, b INT, \
-        at TIMESTAMP NULL ON UPDATE CURRENT_TIMESTAMP COMMENT 'CONSTRAINT x ON DELETE CASCADE', \
-        CONSTRAINT strict FOREIGN KEY (a) REFERENCES p (id) ON DELETE RESTRICT, \
-        CONSTRAINT loose FOREIGN KEY (b) REFERENCES p (id) ON DELETE CASCADE); \
-        INSERT p VALUES (1); INSERT c (id, b) VALUES (1, 1)";
-    let mut tail = Tail::start(&Server::shared(version), setup).await;
-    let is_logged = tail.story("DELETE FROM p").await.iter().any(|line| line.starts_with("Delete c"));
-    let advice = [(Reason::UnloggedCascade, "foreign key loose")];
-    let [parent, child] = ["p", "c"].map(|table| tail.name(table));
-    assert_problems(&check(tail.session.as_mut(), child, false).await, if is_logged { &[] } else { &advice });
-    assert_problems(&check(tail.session.as_mut(), parent, false).await, &[]);
 }
 
 #[tokio::test]

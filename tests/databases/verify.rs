@@ -174,16 +174,16 @@ async fn the_smallest_differences_count_with_checksums_and_without() {
 }
 
 #[tokio::test]
-async fn the_orphans_of_a_cascade_are_mended() {
+async fn the_orphans_of_a_cascade_that_was_kept_out_of_the_log_are_repaired() {
     let mut rig = Rig::new(Version::MySql84).await;
     let child = "id INT PRIMARY KEY, parent INT, FOREIGN KEY (parent) REFERENCES parent (id) ON DELETE CASCADE ON UPDATE CASCADE";
     rig.source.run(&format!("CREATE TABLE parent (id INT PRIMARY KEY); CREATE TABLE child ({child})")).await;
     rig.source.run("INSERT parent VALUES (1), (2); INSERT child VALUES (1, 1), (2, 1), (3, 2)").await;
     rig.converge().await;
-    rig.source.run("DELETE FROM parent WHERE id = 1; UPDATE parent SET id = 3").await;
+    rig.source.run("SET sql_log_bin = 0; DELETE FROM parent WHERE id = 1; UPDATE parent SET id = 3").await;
     rig.catch_up().await;
     rig.call(&["verify"]).await.failed().says("Different").says("extra: 1").says("different: 3");
-    assert_eq!(verify(&rig, &["--repair"]).await, (0, json!({"child": [0, 2, 1, 3, 0]})));
+    assert_eq!(verify(&rig, &["--repair"]).await, (0, json!({"child": [0, 2, 1, 3, 0], "parent": [1, 2, 0, 3, 0]})));
     rig.compare_all().await.unwrap();
 }
 

@@ -88,7 +88,7 @@ impl Admission {
         let mut stage = record.stage;
         if migration.recopies {
             stage = if migration.sweeps { Stage::Sweeping } else { Stage::Planning };
-            ledger.start_table(record.id, setup, record.since.as_ref(), record.revision, stage).await?;
+            ledger.restart_copy(record.id, setup, record.since.as_ref(), record.revision, stage).await?;
             tracing::info!(table = %record.name, "copying a table again");
         } else {
             ledger.revise(record.id, setup).await?;

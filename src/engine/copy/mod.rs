@@ -56,7 +56,7 @@ impl Link {
 }
 
 /// Holds a table for a problem of its own, and passes on any other. The connections that met it must be closed.
-async fn give_up(crew: &Crew, id: i64, generation: i64, problem: Problem) -> Result<()> {
+pub async fn give_up(crew: &Crew, id: i64, generation: i64, problem: Problem) -> Result<()> {
     if problem.severity() != Severity::Table {
         return Err(problem);
     }

@@ -9,7 +9,7 @@ use crate::engine::admission::Live;
 use crate::engine::binding::Binding;
 use crate::engine::crew::Crew;
 use crate::model::Position;
-use crate::model::{Mark, Reason, Result, Row, RowBatch};
+use crate::model::{Mark, Problem, Reason, Result, Row, RowBatch};
 use crate::sink::SinkSession;
 use crate::sink::ledger::{Ledger, Stage};
 use crate::source::ChangeKind;
@@ -21,6 +21,9 @@ pub struct Changes {
     pub table: Arc<Live>,
     /// The last TRUNCATE. All chunks come after it.
     truncated: Option<Mark>,
+    /// A cascade parts these from earlier changes of the same transaction.
+    pub is_continued: bool,
+    pub last_transaction: u64,
     chunks: Vec<Chunk>,
 }
 
@@ -31,6 +34,8 @@ struct Chunk {
     /// One for each row.
     notes: Vec<Note>,
     changes: u64,
+    /// The rows are the layout's already.
+    is_mapped: bool,
     has_gaps: bool,
     /// It takes a row off a key that no index enforces.
     frees_keys: bool,
@@ -61,16 +66,35 @@ pub struct Run<'a> {
 
 impl Changes {
     pub fn new(table: Arc<Live>) -> Self {
-        Self { table, truncated: None, chunks: Vec::new() }
+        Self { table, truncated: None, is_continued: false, last_transaction: 0, chunks: Vec::new() }
     }
 
     /// Gives the bytes of rows that it keeps.
     pub fn push(&mut self, transaction: u64, mark: &Mark, change: Change) -> usize {
-        let Change::Rows(kind, rows) = change else {
-            self.chunks.clear();
-            self.truncated = Some(mark.clone());
-            return 0;
-        };
+        self.last_transaction = transaction;
+        match change {
+            Change::Rows(kind, rows) => self.push_rows(transaction, mark, kind, rows),
+            Change::Steps { rows, puts, changes } => {
+                let (mapping, size) = (&self.table.binding.mapping, rows.size());
+                let key =
+                    |at: usize| mapping.layout.key.iter().map(|part| rows.row(at).get(part.column)).collect::<Vec<_>>();
+                let frees = |at: usize| !puts[at] && (puts.get(at + 1) != Some(&true) || key(at) != key(at + 1));
+                let frees_keys =
+                    !mapping.key_is_enforced && !mapping.layout.key.is_empty() && (0..puts.len()).any(frees);
+                let notes = puts.iter().map(|is_put| Note { transaction, is_put: *is_put }).collect();
+                let mark = mark.clone();
+                self.chunks.push(Chunk { mark, rows, notes, changes, is_mapped: true, has_gaps: false, frees_keys });
+                size
+            }
+            Change::Truncate => {
+                self.chunks.clear();
+                self.truncated = Some(mark.clone());
+                0
+            }
+        }
+    }
+
+    fn push_rows(&mut self, transaction: u64, mark: &Mark, kind: ChangeKind, rows: RowBatch) -> usize {
         let mapping = &self.table.binding.mapping;
         let is_update = kind == ChangeKind::Update;
         let has_gaps = is_update && rows.has_gaps();
@@ -80,11 +104,20 @@ impl Changes {
             && (kind == ChangeKind::Delete || is_update && (0..rows.len()).step_by(2).any(is_moved));
         let note = |at: usize| Note { transaction, is_put: kind == ChangeKind::Insert || is_update && at % 2 == 1 };
         let (changes, size) = (rows.len() as u64 >> u8::from(is_update), rows.size());
-        let has_room =
-            |chunk: &&mut Chunk| chunk.rows.size() + size <= CHUNK_BYTES && chunk.rows.width() == rows.width();
+        let has_room = |chunk: &&mut Chunk| {
+            !chunk.is_mapped && chunk.rows.size() + size <= CHUNK_BYTES && chunk.rows.width() == rows.width()
+        };
         let Some(chunk) = self.chunks.last_mut().filter(has_room).filter(|_| self.table.stage != Stage::Keyless) else {
             let notes = (0..rows.len()).map(note).collect();
-            self.chunks.push(Chunk { mark: mark.clone(), rows, notes, changes, has_gaps, frees_keys });
+            self.chunks.push(Chunk {
+                mark: mark.clone(),
+                rows,
+                notes,
+                changes,
+                is_mapped: false,
+                has_gaps,
+                frees_keys,
+            });
             return size;
         };
         // Folding would drop the old row of such an update anyway, unless the key moves.
@@ -122,7 +155,7 @@ impl Changes {
         }
         let chunks: Vec<_> = self.chunks.iter().filter(|chunk| is_due(&chunk.mark)).collect();
         // An earlier piece of the transaction may have put another row on such a key.
-        if is_partial && chunks.iter().any(|chunk| chunk.frees_keys) {
+        if (is_partial || self.is_continued) && chunks.iter().any(|chunk| chunk.frees_keys) {
             return Err(Reason::ResyncRequired.because(
                 "a large transaction deleted or changed keys that no index enforces, so the table will be copied \
                  again. Add a unique index on the key to spare that",
@@ -131,7 +164,9 @@ impl Changes {
         let count = chunks.iter().map(|chunk| chunk.changes).sum();
         let has_gaps = chunks.iter().any(|chunk| chunk.has_gaps);
         // The two rows of an update are filtered apart, so a row that leaves the filter is removed.
-        let mapped = chunks.iter().map(|chunk| mapping.apply_numbered(&chunk.rows)).collect::<Result<Vec<_>>>()?;
+        let mapped = (chunks.iter())
+            .map(|chunk| if chunk.is_mapped { Ok((&chunk.rows).into()) } else { mapping.apply_numbered(&chunk.rows) })
+            .collect::<Result<Vec<_>>>()?;
         let noted =
             mapped.iter().zip(&chunks).flat_map(|(rows, chunk)| rows.rows().map(|(at, row)| (chunk.notes[at], row)));
         let is_keyless = mapping.layout.key.is_empty();
@@ -161,8 +196,7 @@ impl Changes {
         for run in steps.chunk_by(|a, b| matches!((a, b), (Step::Put(_), Step::Put(_)))) {
             if let [Step::Remove(row)] = run {
                 if !sink.delete_one(target, *row).await? && self.table.stage != Stage::Uncopied {
-                    return Err(Reason::ResyncRequired
-                        .because("the target lacks a row that the source changed. The table will be copied again"));
+                    return Err(lacks_row());
                 }
             } else {
                 let rows: Vec<Row<'_>> = run.iter().map(|step| step.row()).collect();
@@ -171,6 +205,10 @@ impl Changes {
         }
         Ok(())
     }
+}
+
+pub fn lacks_row() -> Problem {
+    Reason::ResyncRequired.because("the target lacks a row that the source changed. The table will be copied again")
 }
 
 /// Unless their order counts, each transaction gives only its net effect.

@@ -2,22 +2,25 @@
 
 use std::sync::Arc;
 
+use super::cascade::{Cascade, Graph};
 use crate::api::{Mode, SchemaChanges, TableSyncSpec};
 use crate::engine::admission::{Live, Roster, exclusion_hold, resync_required, schema_hold};
 use crate::engine::binding::Binding;
 use crate::engine::evolution;
 use crate::model::{
-    Column, Description, Index, IndexKind, IndexPart, Mark, Problem, Result, RowBatch, TableDefinition, TableName,
-    same_name,
+    Column, Description, Index, IndexKind, IndexPart, Mark, Problem, Result, RowBatch, TableName, same_name,
 };
-use crate::sink::ledger::{PreparedEvent, Setup, Stage, TableRecord};
+use crate::sink::ledger::{Setup, Stage, TableRecord};
 use crate::source::{Altered, ChangeKind, Item, Origin, RowEvent, Scope};
 
-/// A larger event is not kept for a two-phase transaction; its table is copied again instead.
-const LARGEST_PREPARED_EVENT: usize = 1 << 19;
+/// Decoded rows can take a hundred times the room that they take in the log.
+const DECODED_AT_ONCE: usize = 4 << 20;
 
 pub enum Effect {
     Change(Arc<Live>, Change),
+    Cascade(Cascade),
+    /// The rows of the table with this id may have changed with no event.
+    Unlogged(i64),
     /// The table misses changes from here on. With a problem it is held; without, it starts again at once.
     Stale(Arc<Live>, Option<Problem>),
     /// The table goes on with this setup.
@@ -30,30 +33,49 @@ pub enum Effect {
 
 pub enum Change {
     Rows(ChangeKind, RowBatch),
+    /// Rows of the layout, each to be put or removed, that stand for so many changes.
+    Steps {
+        rows: RowBatch,
+        puts: Vec<bool>,
+        changes: u64,
+    },
     Truncate,
 }
 
-/// `record` is the ledger's row of the table that the items alter, if they do.
-pub fn of_items(
-    roster: &Roster,
+/// `record` is the ledger's row of the table that the items alter, if they do. It stops once the rows take much memory,
+/// and gives the items that are left.
+pub fn of_items<'a>(
+    (roster, graph): (&Roster, &Graph),
     mark: &Mark,
-    items: &[Item],
+    items: &'a [Item],
     record: Option<&TableRecord>,
     spec: &TableSyncSpec,
-) -> Vec<Effect> {
-    let (mut effects, policy) = (Vec::new(), spec.schema_changes);
-    for item in items {
+) -> (Vec<Effect>, &'a [Item]) {
+    let (mut effects, policy, mut size) = (Vec::new(), spec.schema_changes, 0);
+    for (at, item) in items.iter().enumerate() {
+        if size >= DECODED_AT_ONCE {
+            return (effects, &items[at..]);
+        }
         match item {
-            Item::Rows(event) => effects.extend(of_table(roster, mark, event.table(), |table| {
-                Ok(Change::Rows(event.kind(), decode(event.as_ref(), table)?))
-            })),
+            Item::Rows(event) => {
+                let decode = |table: &Live| Ok(Change::Rows(event.kind(), decode(event.as_ref(), table)?));
+                let own = of_table(roster, mark, event.table(), decode);
+                let decoded = match &own {
+                    Some(Effect::Change(table, Change::Rows(_, rows))) => Some((table.as_ref(), rows)),
+                    _ => None,
+                };
+                size += decoded.map_or(0, |(_, rows)| rows.size());
+                let cascades = graph.cascades(event.as_ref(), mark, decoded);
+                effects.extend(own);
+                effects.extend(cascades.into_iter().map(Effect::Cascade));
+            }
             Item::Truncated(name) => effects.extend(of_table(roster, mark, name, truncate)),
             Item::Described(description) => {
                 let lost = misdescribed(roster, description).map(|table| Scope::Table(table.clone()));
                 effects.extend(lost.iter().flat_map(|table| redefine(roster, mark, table, policy)));
             }
             Item::Created(name) => effects.push(Effect::Redefined(Scope::Table(name.clone()))),
-            Item::ColumnsChanged(..) => {}
+            Item::ColumnsChanged(..) | Item::ForeignKeysChanged(_) => {}
             Item::IndexDropped(name, index) => {
                 if roster.live.get(name).is_none_or(|table| relies_on(table, index)) {
                     effects.extend(redefine(roster, mark, &Scope::Table(name.clone()), policy));
@@ -74,10 +96,14 @@ pub fn of_items(
                 }
             }
             Item::Redefined(scope) => effects.extend(redefine(roster, mark, scope, policy)),
-            Item::Unreadable(scope, problem) => effects.extend(lose(roster, mark, scope, Some(problem))),
+            Item::Unreadable(scope, problem) => {
+                effects.extend(lose(roster, mark, scope, Some(problem)));
+                effects.extend(unlogged(graph, mark, scope));
+            }
+            Item::Unlogged(scope) => effects.extend(unlogged(graph, mark, scope)),
         }
     }
-    effects
+    (effects, &[])
 }
 
 /// A table whose rows come under another name, or from a partition that is gone. The catalog may show nothing of it.
@@ -90,7 +116,7 @@ fn misdescribed<'a>(roster: &'a Roster, description: &Description) -> Option<&'a
     }
 }
 
-fn of_table(
+pub fn of_table(
     roster: &Roster,
     mark: &Mark,
     name: &TableName,
@@ -105,7 +131,7 @@ fn of_table(
     })
 }
 
-fn decode(event: &dyn RowEvent, table: &Live) -> Result<RowBatch> {
+pub fn decode(event: &dyn RowEvent, table: &Live) -> Result<RowBatch> {
     let definition = &table.binding.setup.definition;
     let mut rows = RowBatch::new(definition.columns.len());
     event.decode(definition, &mut rows)?;
@@ -194,7 +220,7 @@ fn of_altered(table: Arc<Live>, altered: Altered, record: &TableRecord, mark: &M
     Effect::Revised(table, Box::new(setup))
 }
 
-fn lose(roster: &Roster, mark: &Mark, scope: &Scope, hold: Option<&Problem>) -> Vec<Effect> {
+pub fn lose(roster: &Roster, mark: &Mark, scope: &Scope, hold: Option<&Problem>) -> Vec<Effect> {
     let names: Vec<_> = match scope {
         Scope::Table(name) => vec![name],
         _ => roster.live.keys().chain(roster.parked.keys()).filter(|name| scope.includes(name)).collect(),
@@ -206,47 +232,7 @@ fn lose(roster: &Roster, mark: &Mark, scope: &Scope, hold: Option<&Problem>) -> 
     names.into_iter().filter_map(effect).collect()
 }
 
-/// What to keep of a prepared transaction. Even a table's `since` does not excuse it: its commit may come later.
-pub fn to_prepared(roster: &Roster, items: &[Item]) -> Vec<PreparedEvent> {
-    let keep = |event: &dyn RowEvent| {
-        let table = roster.live.get(event.table())?;
-        let rows = decode(event, table).ok().filter(|rows| rows.size() <= LARGEST_PREPARED_EVENT)?;
-        let columns = digest(&table.binding.setup.definition);
-        Some(PreparedEvent::Rows { table: event.table().clone(), columns, kind: event.kind(), rows })
-    };
-    let mut events: Vec<_> = (items.iter())
-        .map(|item| match item {
-            Item::Rows(event) => {
-                keep(event.as_ref()).unwrap_or_else(|| PreparedEvent::Unkept(Some(event.table().clone())))
-            }
-            Item::Truncated(name)
-            | Item::Created(name)
-            | Item::ColumnsChanged(name, _)
-            | Item::Altered(name, _)
-            | Item::IndexDropped(name, _)
-            | Item::Redefined(Scope::Table(name))
-            | Item::Unreadable(Scope::Table(name), _) => PreparedEvent::Unkept(Some(name.clone())),
-            Item::Described(_) | Item::Redefined(_) | Item::Unreadable(..) => PreparedEvent::Unkept(None),
-        })
-        .collect();
-    events.dedup_by(|a, b| matches!((a, b), (PreparedEvent::Unkept(a), PreparedEvent::Unkept(b)) if a == b));
-    events
-}
-
-/// `mark` is that of the commit.
-pub fn of_prepared(roster: &Roster, mark: &Mark, event: PreparedEvent) -> Vec<Effect> {
-    match event {
-        PreparedEvent::Began => Vec::new(),
-        PreparedEvent::Unkept(table) => lose(roster, mark, &table.map_or(Scope::Everything, Scope::Table), None),
-        PreparedEvent::Rows { table, columns, kind, rows } => match roster.live.get(&table) {
-            Some(live) if digest(&live.binding.setup.definition) == columns => {
-                of_table(roster, mark, &table, |_| Ok(Change::Rows(kind, rows))).into_iter().collect()
-            }
-            _ => lose(roster, mark, &Scope::Table(table), None),
-        },
-    }
-}
-
-fn digest(definition: &TableDefinition) -> u32 {
-    crc32fast::hash(&serde_json::to_vec(&definition.columns).unwrap_or_default())
+/// Rows in the scope, and so in the tables that their cascades reach, may have changed with no event.
+pub fn unlogged(graph: &Graph, mark: &Mark, scope: &Scope) -> Vec<Effect> {
+    graph.members_below(scope).filter(|member| member.needs(mark)).map(|member| Effect::Unlogged(member.id)).collect()
 }

@@ -6,6 +6,7 @@
 
 mod applier;
 mod batch;
+mod cascade;
 mod changes;
 mod effects;
 mod feed;
@@ -13,6 +14,7 @@ mod fold;
 mod gaps;
 #[cfg(test)]
 mod model_tests;
+mod prepared;
 mod startup;
 
 use std::convert::Infallible;
@@ -24,7 +26,7 @@ use tokio::time::Instant;
 
 use self::applier::Applier;
 use self::feed::Feed;
-pub use self::startup::jumps;
+pub use self::startup::{is_made_up_for, jumps};
 use super::admission::Admission;
 use super::crew::{Crew, Place, StreamState};
 use super::reporter::{Duty, Health};
@@ -102,6 +104,7 @@ impl Stream {
             let place = applier.place();
             return Ok((applier.ledger, place));
         }
+        applier.enrol_tables().await?;
         applier.follow_catalog(None).await?;
         let mut log = crew.source.follow(&course.checkpoint, course.reader_id).await?;
         let receipts = watch::Sender::new(course.checkpoint.clone());
@@ -133,6 +136,7 @@ impl Stream {
                 applier.follow_catalog(None).await?;
                 let at = applier.position().clone();
                 applier.admission.recheck(&mut applier.ledger, Some(&at), false).await?;
+                applier.enrol_tables().await?;
                 chores = Instant::now() + CHORES.max(started.elapsed() * 10);
             }
             if is_over(&applier) {

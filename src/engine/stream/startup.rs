@@ -1,6 +1,6 @@
 //! What the stream does before it reads: check both servers, take the lease, and find its place in the log.
 
-use crate::api::{Mode, StartAt};
+use crate::api::{Mode, StartAt, TableSyncSpec};
 use crate::engine::binding::refuse;
 use crate::engine::crew::Crew;
 use crate::model::{Position, Problem, Reason, Result};
@@ -33,6 +33,7 @@ pub async fn take_over(crew: &Crew) -> Result<Ledger> {
     let mut problems = source.unwrap_or_else(|problem| vec![problem]);
     problems.extend(sink.as_ref().map_or_else(|problem| vec![problem.clone()], |(_, problems)| problems.clone()));
     problems.dedup();
+    problems.retain(|problem| !is_made_up_for(problem, &crew.job.spec));
     let advice = refuse(problems)?;
     let former = *crew.signals.lease.borrow();
     for advice in advice.iter().filter(|_| former.is_none()) {
@@ -45,6 +46,11 @@ pub async fn take_over(crew: &Crew) -> Result<Ledger> {
         tracing::info!(epoch = lease.epoch, "took over the source");
     }
     Ok(ledger)
+}
+
+/// What a log filter hides leaves no trace, so only comparing again and again finds it.
+pub fn is_made_up_for(problem: &Problem, spec: &TableSyncSpec) -> bool {
+    problem.reason == Reason::LogFiltered && spec.verify.as_ref().is_some_and(|it| it.interval.is_some() && it.repair)
 }
 
 /// All of it is one transaction, so that no reader can claim a split from a server that proves unfit.

@@ -19,6 +19,16 @@ const BYTES_AT_ONCE: usize = 4 << 20;
 
 impl Check<'_> {
     pub(super) async fn keyed(&mut self) -> Result<()> {
+        let sought = self.sought();
+        if sought.wrong_rows {
+            self.compare_splits(sought.extra_rows).await?;
+        } else {
+            self.seek_in_source(&Split::whole()).await?;
+        }
+        self.settle().await
+    }
+
+    async fn compare_splits(&mut self, seeks_extra_rows: bool) -> Result<()> {
         // A row must not move from split to split meanwhile, so the key decides, and no configured column.
         let settings = SplitSettings { column: None, ..self.binding.setup.settings.clone() };
         let subject = Subject { settings: &settings, ..self.binding.subject() };
@@ -43,10 +53,10 @@ impl Check<'_> {
                 }
             }
         }
-        if !has_checksums && self.owns_share() {
+        if !has_checksums && seeks_extra_rows {
             self.seek_in_source(&Split::whole()).await?;
         }
-        self.settle().await
+        Ok(())
     }
 
     fn page_size(&self) -> u64 {

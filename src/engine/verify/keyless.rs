@@ -57,8 +57,8 @@ impl Check<'_> {
                 }
             })
             .await?;
-            let owns_share = self.owns_share();
-            let unequal = surplus.into_iter().filter(|(_, surplus)| *surplus > 0 || *surplus < 0 && owns_share);
+            let seeks_extra_rows = self.sought().extra_rows;
+            let unequal = surplus.into_iter().filter(|(_, surplus)| *surplus > 0 || *surplus < 0 && seeks_extra_rows);
             self.suspects.extend(unequal.map(|(id, _)| Suspect { id, key: Vec::new() }));
             self.settle().await?;
         }

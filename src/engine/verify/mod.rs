@@ -6,18 +6,20 @@
 
 mod keyed;
 mod keyless;
+mod mend;
 mod prints;
 mod repair;
 mod schedule;
 mod settle;
 mod witness;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 
+pub use self::mend::{MendHistory, Mender};
 use self::prints::Suspect;
 pub use self::schedule::{Verifier, is_due, summarize};
 use super::Job;
@@ -26,13 +28,20 @@ use super::binding::{Binding, prepare};
 use super::copy::{Link, cost};
 use super::crew::Crew;
 use crate::api::{Verdict, Verification};
-use crate::model::{Reason, Result, Severity, Split, TableName};
-use crate::sink::ledger::{TableProgress, TableRecord};
+use crate::model::{Damage, Reason, Result, Severity, Split, TableName};
+use crate::sink::ledger::{MendRequest, TableProgress, TableRecord};
 
 const NOT_ALONE: &str = "extra rows were not looked for, since the share has rows that are not this table's";
 
 /// Told the table, the rows compared so far and an estimate of all.
 pub type Progress<'a> = &'a (dyn Fn(&TableName, u64, u64) + Sync);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose<'a> {
+    Compare,
+    Repair,
+    Mend(&'a MendRequest),
+}
 
 /// One table's check.
 struct Check<'a> {
@@ -40,8 +49,10 @@ struct Check<'a> {
     link: &'a mut Link,
     record: &'a TableRecord,
     binding: &'a Binding,
-    repairs: bool,
+    purpose: Purpose<'a>,
     progress: Progress<'a>,
+    /// The tables whose changes can cascade into this one.
+    ancestors: HashSet<TableName>,
     suspects: Vec<Suspect>,
     /// The largest row so far, in bytes, which sets how many are read at once.
     widest: usize,
@@ -96,7 +107,8 @@ async fn check_table(
         None => connect(crew, repairs).await?,
     };
     let mut result = Verification::default();
-    let outcome = run(crew, &mut link, table, repairs, progress, &mut result).await;
+    let purpose = if repairs { Purpose::Repair } else { Purpose::Compare };
+    let outcome = run(crew, &mut link, table, purpose, progress, &mut result).await;
     result.verdict = result.differences.verdict();
     if let Err(problem) = outcome {
         if problem.severity() != Severity::Table {
@@ -117,6 +129,8 @@ async fn check_table(
 /// Two repairs at once could both add the same missing row to a table with no key.
 async fn connect(crew: &Crew, repairs: bool) -> Result<Link> {
     let mut link = Link::connect(crew).await?;
+    // It may be of an older format.
+    link.ledger.exists().await?;
     for attempt in 0.. {
         if !repairs || link.ledger.take_repairs().await? {
             break;
@@ -133,25 +147,29 @@ async fn run(
     crew: &Crew,
     link: &mut Link,
     table: &TableProgress,
-    repairs: bool,
+    purpose: Purpose<'_>,
     progress: Progress<'_>,
     result: &mut Verification,
 ) -> Result<()> {
     let record = link.ledger.table(link.ledger.table_id(&table.name)).await?.filter(TableRecord::is_copied);
     let record = record.ok_or_else(|| match &table.hold {
         Some(hold) => Reason::ResyncRequired.because(format!("it is held: {hold}")),
-        None => Reason::ResyncRequired.because("its copy is not finished"),
+        None => Reason::SchemaChanged.because("its copy is not finished"),
     })?;
     let binding = Binding::of(&record, link.ledger.sink()).await?;
     prepare(&binding.mapping, link.source.as_mut()).await?;
+    let ancestry =
+        if crew.source.hides_cascades() { link.ledger.ancestries(&[record.id]).await? } else { HashMap::new() };
+    let ancestors = ancestry.into_values().flatten().flat_map(|ancestry| ancestry.keys).map(|key| key.parent).collect();
     let (record, binding, suspects) = (&record, &binding, Vec::new());
     let mut check = Check {
         crew,
         link,
         record,
         binding,
-        repairs,
+        purpose,
         progress,
+        ancestors,
         suspects,
         widest: 1,
         has_given_up: false,
@@ -171,7 +189,11 @@ impl Check<'_> {
         }
         // A checksum covers only the columns that the ledger knows.
         self.confirm_definition().await?;
-        if self.owns_share() { Ok(()) } else { Err(Reason::ShareConflict.because(NOT_ALONE)) }
+        if self.binding.owns_share() || matches!(self.purpose, Purpose::Mend(_)) {
+            Ok(())
+        } else {
+            Err(Reason::ShareConflict.because(NOT_ALONE))
+        }
     }
 
     async fn confirm_definition(&mut self) -> Result<()> {
@@ -184,13 +206,17 @@ impl Check<'_> {
         self.link.source.close_view().await
     }
 
-    fn owns_share(&self) -> bool {
-        !self.binding.setup.shape.share.pooled && !self.binding.setup.keeps_rows
+    /// What is looked for.
+    fn sought(&self) -> Damage {
+        match self.purpose {
+            Purpose::Mend(request) => request.damage(),
+            Purpose::Compare | Purpose::Repair => Damage { wrong_rows: true, extra_rows: self.binding.owns_share() },
+        }
     }
 
     /// Whether the servers may compare checksums of splits on these columns.
     fn has_checksums(&mut self, split_columns: &[String]) -> bool {
-        self.owns_share()
+        self.binding.owns_share()
             && self.binding.setup.definition.dialect == self.binding.target.table.dialect
             && self.binding.setup.shape.query.is_none()
             && self.link.source.has_checksums()

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use super::Check;
 use super::prints::{Print, Suspect};
-use super::witness::{self, Stretch, Trail};
+use super::witness::{self, Stretch, Testimony, Trail};
+use super::{Check, Purpose};
 use crate::model::{Position, Reason, Result};
 
 /// How long the stream may take to pass a suspect.
@@ -14,6 +14,13 @@ const SAMPLE: usize = 10;
 
 /// A suspect that differs, with its state in the source and in the target: a print or, with no key, a count.
 pub type Finding = (Suspect, (Print, Print));
+
+/// The log does not say which rows a cascade changed. So while one is in flight, a suspect differs only if it was the
+/// same when it was observed before, and the stream has passed that position since.
+struct Observation {
+    position: Position,
+    states: HashMap<Print, (Print, Print)>,
+}
 
 #[derive(Debug, PartialEq, Eq)]
 enum Ruling {
@@ -37,7 +44,10 @@ impl Check<'_> {
         let mut suspects = std::mem::take(&mut self.suspects);
         suspects.dedup_by_key(|suspect| suspect.id);
         let (mut findings, open) = self.judge(suspects).await?;
-        let (is_keyless, owns_share) = (self.binding.is_keyless(), self.owns_share());
+        if let Purpose::Mend(request) = self.purpose {
+            self.screen_findings(request, &mut findings)?;
+        }
+        let (is_keyless, owns_share) = (self.binding.is_keyless(), self.binding.owns_share());
         findings.retain(|(_, (ours, theirs))| owns_share || if is_keyless { ours > theirs } else { *ours != 0 });
         self.result.differences.inconclusive += open;
         let size = |(_, (ours, theirs)): &Finding| {
@@ -55,7 +65,7 @@ impl Check<'_> {
                 self.result.sample.push(format!("{kind}: {}", suspect.spell()));
             }
         }
-        if self.repairs && !findings.is_empty() {
+        if self.purpose != Purpose::Compare && !findings.is_empty() {
             self.repair(&findings).await?;
             let (left, open) = self.judge(findings.iter().map(|finding| finding.0.clone()).collect()).await?;
             let total = |findings: &[Finding]| findings.iter().map(size).sum::<u64>();
@@ -69,6 +79,7 @@ impl Check<'_> {
         let mut findings = Vec::new();
         let suspected_at = if suspects.is_empty() { None } else { self.link.seen().await? };
         let (started, mut pause) = (Instant::now(), Duration::from_millis(50));
+        let mut earlier: Option<Observation> = None;
         while !suspects.is_empty() {
             let checkpoint = self.checkpoint().await?;
             let states = if self.binding.is_keyless() {
@@ -78,14 +89,30 @@ impl Check<'_> {
             };
             let (unequal, states): (Vec<_>, Vec<_>) =
                 suspects.drain(..).zip(states).filter(|(_, state)| state.0 != state.1).unzip();
-            let trails = match checkpoint.zip(suspected_at.as_ref()).filter(|_| !unequal.is_empty()) {
-                Some((from, suspected_at)) => self.trails(&unequal, &from, suspected_at).await?,
-                None => Some(HashMap::new()),
+            let to = if unequal.is_empty() { None } else { self.link.seen().await? };
+            let testimony = match (&checkpoint, &suspected_at, &to) {
+                (Some(from), Some(suspected_at), Some(to)) => {
+                    let observed_at = earlier.as_ref().map(|earlier| &earlier.position);
+                    let read = witness::testify(self, &unequal, Stretch { from, suspected_at, observed_at, to });
+                    tokio::time::timeout(PATIENCE, read).await.unwrap_or(Ok(None))?
+                }
+                _ => Some(Testimony::default()),
             };
             self.confirm_table().await?;
+            // An observation counts once the stream has passed it, and then gives way to the next.
+            let passed = earlier.take_if(|_| testimony.as_ref().is_some_and(|it| !it.has_earlier_cascades));
+            if earlier.is_none() {
+                let states = unequal.iter().map(|suspect| suspect.id).zip(states.iter().copied()).collect();
+                earlier = to.map(|position| Observation { position, states });
+            }
             for (suspect, state) in unequal.into_iter().zip(states) {
-                let ruling =
-                    trails.as_ref().map(|trails| rule(state.1, trails.get(&suspect.id), self.binding.is_keyless()));
+                let has_rested = passed.as_ref().is_some_and(|passed| passed.states.get(&suspect.id) == Some(&state));
+                let ruling = testimony.as_ref().map(|testimony| {
+                    match rule(state.1, testimony.trails.get(&suspect.id), self.binding.is_keyless()) {
+                        Ruling::Differs if testimony.has_cascades && !has_rested => Ruling::Open,
+                        ruling => ruling,
+                    }
+                });
                 match ruling {
                     Some(Ruling::Cleared) => {}
                     Some(Ruling::Differs) => findings.push((suspect, state)),
@@ -113,17 +140,6 @@ impl Check<'_> {
             Err(problem) if problem.reason != Reason::Contention => Err(problem),
             _ => Ok(Some(checkpoint)),
         }
-    }
-
-    async fn trails(
-        &mut self,
-        suspects: &[Suspect],
-        from: &Position,
-        suspected_at: &Position,
-    ) -> Result<Option<HashMap<Print, Trail>>> {
-        let Some(to) = self.link.seen().await? else { return Ok(None) };
-        let read = witness::trails(self.crew, self.binding, suspects, Stretch { from, suspected_at, to: &to });
-        tokio::time::timeout(PATIENCE, read).await.unwrap_or(Ok(None))
     }
 
     async fn confirm_table(&mut self) -> Result<()> {

@@ -12,6 +12,7 @@ mod schema;
 mod sources;
 mod splits;
 mod tables;
+mod unlogged;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -23,6 +24,7 @@ pub use self::records::{Migration, Setup, Stage, TableRecord, Trail};
 pub use self::sources::{Lease, SourceRecord};
 pub use self::splits::{Claim, ClaimRequest, Claimed, OpenClaim, Portion, Task};
 pub use self::tables::Claimant;
+pub use self::unlogged::{MendRequest, Standing};
 use super::{Sink, SinkSession};
 use crate::model::{Reason, Result, Row, RowBatch, TableName};
 
@@ -41,12 +43,14 @@ pub struct Ledger {
     id: i64,
     /// Set for the stream worker; every transaction that locks the source then checks it.
     lease: Option<Lease>,
+    /// As `exists` last found it. Only a stream worker upgrades a ledger, so others may meet an older one.
+    format: u32,
 }
 
 impl Ledger {
     pub async fn connect(sink: &dyn Sink, key: &SourceKey, lease: Option<Lease>) -> Result<Self> {
         let id = id_of(&[&key.namespace, &key.sync, &key.source]);
-        Ok(Self { session: sink.connect().await?, key: key.clone(), id, lease })
+        Ok(Self { session: sink.connect().await?, key: key.clone(), id, lease, format: schema::FORMAT })
     }
 
     /// For the rows, in the ledger's own transaction.

@@ -3,14 +3,23 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Ledger, from_json};
-use crate::model::{Result, RowBatch, TableName};
+use crate::model::{ForeignKey, Result, RowBatch, TableName};
 use crate::source::ChangeKind;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum PreparedEvent {
-    /// Comes first, so that a transaction with no rows is still known.
+    /// Comes first, so that a transaction with no rows is still known. It has a digest of the foreign keys whose
+    /// cascades were kept.
+    BeganWith { foreign_keys: u32 },
+    /// Rows of the layout, each to be put or removed. `layout` is a digest of what they were made with.
+    Steps { table: TableName, layout: u32, rows: RowBatch, puts: Vec<bool>, changes: u64 },
+    /// With no values, the tables that it reaches are mended.
+    Cascade { key: ForeignKey, is_update: bool, values: Option<RowBatch> },
+    /// A statement may have changed the tables of this database, or of any.
+    Unlogged(Option<String>),
+    /// Format 1's `BeganWith`.
     Began,
-    /// `columns` is a digest of the definition that the rows were decoded with.
+    /// Format 1's `Steps`, with the source's rows. `columns` is a digest of the definition that they were decoded with.
     Rows { table: TableName, columns: u32, kind: ChangeKind, rows: RowBatch },
     /// Rows of this table changed, but were not kept. `None` stands for any table.
     Unkept(Option<TableName>),

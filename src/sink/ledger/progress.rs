@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Ledger, Stage, from_json, number, of_ledger, tables};
+use super::{Ledger, MendRequest, Stage, from_json, number, of_ledger, tables, unlogged};
 use crate::api::{SplitCounts, Verification};
 use crate::model::{Problem, Result, Row, TableName};
 use crate::split::Choice;
@@ -21,11 +21,17 @@ pub struct TableProgress {
     /// Its target has all rows, of every source, and the indexes are still to be built.
     pub awaits_indexes: bool,
     pub verification: Option<Verification>,
+    pub mend: Option<MendRequest>,
 }
 
 impl TableProgress {
     pub fn is_copied(&self) -> bool {
         self.has_rows() && !self.awaits_indexes
+    }
+
+    /// A table that has gone stale comes back by a copy instead.
+    pub fn awaits_mend(&self) -> bool {
+        self.mend.is_some() && self.stage != Stage::Stale
     }
 
     fn has_rows(&self) -> bool {
@@ -49,10 +55,16 @@ impl Ledger {
 
     /// Of the tables that the spec selects.
     pub async fn progress(&mut self) -> Result<Vec<TableProgress>> {
+        if !self.has_unlogged() {
+            // A worker may have upgraded it meanwhile.
+            self.exists().await?;
+        }
+        let (mend, join) =
+            if self.has_unlogged() { (MendRequest::COLUMNS, unlogged::JOIN) } else { ("0, 0, NULL", "") };
         let query = format!(
             "SELECT t.name, t.target, t.generation, t.revision, t.stage, t.hold, t.choice, \
-             t.splits_planned + t.splits_expected, t.splits_done, c.running, t.rows_copied, t.verification \
-             FROM _tablesync_tables t \
+             t.splits_planned + t.splits_expected, t.splits_done, c.running, t.rows_copied, t.verification, {mend} \
+             FROM _tablesync_tables t {join} \
              LEFT JOIN (SELECT table_id, COUNT(*) AS running FROM _tablesync_splits \
              WHERE source_id = {id} AND claim IS NOT NULL GROUP BY table_id) c ON c.table_id = t.id \
              WHERE t.source_id = {id} AND t.active = 1",
@@ -96,5 +108,6 @@ fn table_progress(row: Row<'_>) -> Result<TableProgress> {
         rows_copied: number(row, 10),
         awaits_indexes: false,
         verification: from_json(row, 11)?,
+        mend: MendRequest::read(row, 12),
     })
 }

@@ -3,10 +3,10 @@
 use super::{Ledger, number};
 use crate::model::{Reason, Result};
 
-const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 /// `DOCUMENT` stands for the dialect's long text. The format table comes last: once it has its row, all exist.
-const TABLES: [(&str, &str); 5] = [
+const TABLES: [(&str, &str); 6] = [
     (
         "_tablesync_sources",
         "id BIGINT PRIMARY KEY, namespace VARCHAR(253) NOT NULL, sync VARCHAR(253) NOT NULL, \
@@ -34,6 +34,11 @@ const TABLES: [(&str, &str); 5] = [
         "source_id BIGINT NOT NULL, name VARCHAR(300) NOT NULL, number BIGINT NOT NULL, event DOCUMENT, \
          PRIMARY KEY (source_id, name, number)",
     ),
+    (
+        "_tablesync_unlogged",
+        "source_id BIGINT NOT NULL, id BIGINT NOT NULL, ancestry DOCUMENT, wrong_rows BIGINT NOT NULL DEFAULT 0, \
+         extra_rows BIGINT NOT NULL DEFAULT 0, cause DOCUMENT, PRIMARY KEY (source_id, id)",
+    ),
     ("_tablesync_format", "version INT PRIMARY KEY"),
 ];
 
@@ -47,27 +52,37 @@ impl Ledger {
         self.session.ensure_database().await?;
         match number(self.query("SELECT MAX(version) FROM _tablesync_format").await?.row(0), 0) {
             0 => Ok(false),
-            FORMAT => Ok(true),
+            known @ 1..=FORMAT => {
+                self.format = known;
+                Ok(true)
+            }
             newer => Err(Reason::LedgerUnreadable.because(format!(
                 "the ledger in the sink has format {newer}, and this release knows {FORMAT}. Run a newer TableSync"
             ))),
         }
     }
 
+    /// Creates the ledger, or brings it to this format. Each step is safe to repeat, and locks no table of an older one.
     pub async fn create_if_missing(&mut self) -> Result<()> {
-        if self.exists().await? {
+        if self.exists().await? && self.format == FORMAT {
             return Ok(());
         }
         self.session.lock("ledger").await?;
         self.session.ensure_database().await?;
-        if !self.exists().await? {
+        if !self.exists().await? || self.format < FORMAT {
             for (name, columns) in TABLES {
                 let syntax = self.session.syntax();
                 let columns = columns.replace("DOCUMENT", syntax.document);
                 self.execute(&format!("CREATE TABLE IF NOT EXISTS {name} ({columns}) {}", syntax.table_options))
                     .await?;
             }
-            self.execute(&format!("INSERT INTO _tablesync_format VALUES ({FORMAT})")).await?;
+            // An entry with no ancestry marks a table that was streamed while cascades were not followed.
+            self.execute(&format!(
+                "INSERT INTO _tablesync_unlogged (source_id, id) SELECT source_id, id FROM _tablesync_tables \
+                 WHERE id NOT IN (SELECT id FROM _tablesync_unlogged); INSERT INTO _tablesync_format VALUES ({FORMAT})"
+            ))
+            .await?;
+            self.format = FORMAT;
         }
         self.session.unlock("ledger").await
     }

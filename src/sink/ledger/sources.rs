@@ -140,8 +140,8 @@ impl Ledger {
     /// Removes all that the ledger has of the source, which frees its shares. Under the source's lock; commits.
     pub async fn erase(&mut self) -> Result<()> {
         let id = self.id;
-        let parts = ["splits", "prepared", "tables"]
-            .map(|part| format!("DELETE FROM _tablesync_{part} WHERE source_id = {id}"));
+        let parts = ["splits", "prepared", "tables"].into_iter().chain(self.has_unlogged().then_some("unlogged"));
+        let parts: Vec<_> = parts.map(|part| format!("DELETE FROM _tablesync_{part} WHERE source_id = {id}")).collect();
         self.commit_with(&format!("{}; DELETE FROM _tablesync_sources WHERE id = {id}", parts.join("; "))).await
     }
 }

@@ -84,7 +84,9 @@ impl Ledger {
 
     /// Frees the share of a table that has left the sync. Under the source's lock; commits.
     pub async fn erase_table(&mut self, id: i64) -> Result<()> {
-        self.commit_with(&format!("DELETE FROM _tablesync_tables WHERE {}", self.this_table(id))).await
+        let erase = format!("DELETE FROM _tablesync_tables WHERE {}", self.this_table(id));
+        self.commit_with(&if self.has_unlogged() { format!("{}; {erase}", self.drop_unlogged(id)) } else { erase })
+            .await
     }
 
     fn select_owners(&self, columns: &str, target: &str, condition: &str) -> String {
@@ -116,6 +118,19 @@ impl Ledger {
 
     /// Takes the share and starts the table afresh in `stage`. Under the source's lock.
     pub async fn start_table(
+        &mut self,
+        id: i64,
+        setup: &Setup,
+        since: Option<&Position>,
+        revision: i64,
+        stage: Stage,
+    ) -> Result<()> {
+        self.execute(&self.drop_unlogged(id)).await?;
+        self.restart_copy(id, setup, since, revision, stage).await
+    }
+
+    /// As `start_table`, for a table that stays in the stream. What is to be mended in it still is.
+    pub async fn restart_copy(
         &mut self,
         id: i64,
         setup: &Setup,

@@ -6,6 +6,7 @@ mod ddl;
 mod encode;
 mod foreign;
 mod limits;
+mod matching;
 mod patch;
 mod reads;
 mod rows;

@@ -6,6 +6,7 @@ mod compatibility;
 mod ddl;
 mod encode;
 mod indexes;
+mod matching;
 mod names;
 mod reads;
 mod rows;

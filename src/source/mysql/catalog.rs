@@ -1,7 +1,8 @@
 use async_trait::async_trait;
 
+use super::foreign_keys::Search;
 use super::{Session, preflight};
-use crate::model::{Problem, Result, TableDefinition, TableName};
+use crate::model::{Ancestry, Problem, Result, TableDefinition, TableName};
 use crate::mysql::catalog;
 use crate::source::Catalog;
 
@@ -21,5 +22,20 @@ impl Catalog for Session {
 
     async fn check_table(&mut self, table: &TableDefinition, follows_log: bool, freezes: bool) -> Result<Vec<Problem>> {
         preflight::check_table(&mut self.connection, table, follows_log, freezes).await
+    }
+
+    async fn ancestries(&mut self, names: &[TableName]) -> Result<Vec<Result<Ancestry>>> {
+        let (mut search, mut all) = (Search::new(&mut self.connection), Vec::new());
+        for name in names {
+            all.push(search.ancestry(name).await?);
+        }
+        let mut ancestries = Vec::new();
+        for found in all {
+            ancestries.push(match found.hidden.first() {
+                Some(hidden) => Err(preflight::hidden_ancestor(&mut self.connection, hidden).await?),
+                None => Ok(found.ancestry),
+            });
+        }
+        Ok(ancestries)
     }
 }

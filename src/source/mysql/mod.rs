@@ -4,6 +4,7 @@ mod binlog;
 mod bounds;
 mod catalog;
 mod continuity;
+mod foreign_keys;
 mod log_state;
 mod lookup;
 mod positions;
@@ -57,6 +58,10 @@ impl Source for MySqlSource {
         let mut connection = self.connector.connect(SESSION).await?;
         continuity::check(&mut connection, from, &[]).await?;
         binlog::follow(&mut connection, from, reader_id).await
+    }
+
+    fn hides_cascades(&self) -> bool {
+        true
     }
 }
 

@@ -4,9 +4,10 @@
 
 use std::collections::HashMap;
 
+use super::foreign_keys::{Search, cascading_keys};
 use super::{binlog, log_state};
 use crate::model::{Column, ColumnType, Problem, Reason, Result, RowBatch, TableDefinition, TableName};
-use crate::mysql::tokens::{Syntax, Token, Tokens};
+use crate::mysql::tokens::{Syntax, Tokens};
 use crate::mysql::{Connection, Flavor, sql};
 
 const DAY: f64 = 86_400.0;
@@ -33,8 +34,9 @@ pub async fn check_server(connection: &mut Connection, follows_log: bool) -> Res
             )));
         }
     }
-    if attempt(connection, log_state::status_query(connection.flavor())).await?.is_none() {
-        problems.push(missing(connection, Reason::AccessDenied, "REPLICATION CLIENT", "*.*").await?);
+    match attempt(connection, log_state::status_query(connection.flavor())).await? {
+        Some(status) => problems.extend(status.rows().find_map(|row| lost_statements(&row.text(2), &row.text(3)))),
+        None => problems.push(missing(connection, Reason::AccessDenied, "REPLICATION CLIENT", "*.*").await?),
     }
     if !binlog::is_permitted(connection).await? {
         problems.push(missing(connection, Reason::AccessDenied, "REPLICATION SLAVE", "*.*").await?);
@@ -73,13 +75,18 @@ pub async fn check_table(
     if let Some(created) = attempt(connection, &format!("SHOW CREATE TABLE {name}")).await? {
         let created = created.rows().next().map(|row| row.text(1)).unwrap_or_default();
         problems.extend(unlogged_storage(&created));
-        // From 9.6 on, MySQL logs cascades unless this is on.
-        let native = connection.query("SHOW VARIABLES LIKE 'innodb_native_foreign_keys'").await?;
-        if native.rows().all(|row| row.text(1) == "ON") {
-            problems.extend(cascades(&created));
+        if !cascading_keys(table, &created).is_empty() {
+            for hidden in Search::new(connection).ancestry(table).await?.hidden {
+                problems.push(hidden_ancestor(connection, &hidden).await?);
+            }
         }
     }
     Ok(problems)
+}
+
+pub async fn hidden_ancestor(connection: &mut Connection, ancestor: &TableName) -> Result<Problem> {
+    let problem = missing(connection, Reason::MissingPrivilege, "SELECT", &sql::table(ancestor)).await?;
+    Ok(problem.about(format_args!("foreign keys cascade from {ancestor}, and following them needs its definition")))
 }
 
 fn version(flavor: Flavor) -> Option<Problem> {
@@ -179,6 +186,19 @@ fn uncertain_labels(column: &Column) -> Option<Problem> {
     })
 }
 
+/// The server filters a statement by its session's database, and not by the tables that it changes.
+fn lost_statements(only: &str, ignored: &str) -> Option<Problem> {
+    let (setting, session) = match (only, ignored) {
+        ("", "") => return None,
+        ("", _) => ("binlog_ignore_db", format!("one of {ignored}")),
+        _ => ("binlog_do_db", format!("none of {only}")),
+    };
+    Some(Reason::LogFiltered.because(format!(
+        "{setting} keeps a TRUNCATE or ALTER of any table out of the binlog if its session uses {session}. Remove \
+         {setting} and restart the server, or have such changes found by setting verify.interval and verify.repair"
+    )))
+}
+
 fn log_filter(database: &str, only: &str, ignored: &str) -> Option<Problem> {
     let lists = |names: &str| format!(",{names},").contains(&format!(",{database},"));
     let remedy = match only {
@@ -204,25 +224,4 @@ fn unlogged_storage(create_table: &str) -> Option<Problem> {
     Some(Reason::UnsupportedType.because(format!(
         "the binlog does not show the rows of a {kind} table as queries do. Leave it out, or use mode: SnapshotOnly"
     )))
-}
-
-/// From `SHOW CREATE TABLE`: some servers hide foreign keys in `information_schema` from a user who may only read.
-fn cascades(create_table: &str) -> Vec<Problem> {
-    let mut tokens = Tokens::new(create_table, Syntax::default());
-    let (mut problems, mut key) = (Vec::new(), None);
-    while let Some(token) = tokens.next() {
-        if token.is(&["CONSTRAINT"]) {
-            key = tokens.name();
-        } else if token == Token::Word("ON")
-            && tokens.take_any(&["DELETE", "UPDATE"])
-            && tokens.take_any(&["CASCADE", "SET"])
-            && let Some(key) = key.take()
-        {
-            problems.push(Reason::UnloggedCascade.because(format!(
-                "foreign key {key} cascades, and the binlog does not show the rows that this changes. Change those \
-                 rows from the application, or copy the table again from time to time"
-            )));
-        }
-    }
-    problems
 }

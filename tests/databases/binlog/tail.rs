@@ -161,7 +161,7 @@ impl Tail {
                 let rows: Vec<_> = rows.map(|values: Vec<_>| values.join(",")).collect();
                 if rows.is_empty() { String::new() } else { format!("{:?} {table} {}", event.kind(), rows.join(" ")) }
             }
-            Item::ColumnsChanged(..) => String::new(),
+            Item::ColumnsChanged(..) | Item::ForeignKeysChanged(_) | Item::Unlogged(_) => String::new(),
             Item::Truncated(_) => format!("Truncated {table}"),
             Item::Created(_) => format!("Created {table}"),
             Item::IndexDropped(_, index) => format!("IndexDropped {table} {index}"),
@@ -177,10 +177,11 @@ fn table_of(item: &Item) -> Option<(&str, &str)> {
         Item::Described(description) => &description.name,
         Item::Truncated(table)
         | Item::ColumnsChanged(table, _)
+        | Item::ForeignKeysChanged(table)
         | Item::Created(table)
         | Item::IndexDropped(table, _)
         | Item::Altered(table, _) => table,
-        Item::Redefined(scope) | Item::Unreadable(scope, _) => match scope {
+        Item::Redefined(scope) | Item::Unreadable(scope, _) | Item::Unlogged(scope) => match scope {
             Scope::Table(table) => table,
             Scope::Database(database) => return Some((database, "*")),
             Scope::Everything => return None,

@@ -154,8 +154,7 @@ async fn check_gives_all_problems_at_once_and_writes_nothing() {
         "no such table",
         "the pattern typo matches no table",
         "no key identifies its rows",
-        ".child: ",
-        "5 errors, 3 warnings",
+        "5 errors, 2 warnings",
     ] {
         ended = ended.says(finding);
     }

@@ -1,6 +1,7 @@
 //! Whole syncs, through the command line.
 
 mod bulk;
+mod cascades;
 mod cases;
 mod courses;
 mod edits;
@@ -11,3 +12,4 @@ mod schema;
 mod shards;
 mod story;
 mod two_phase_alter;
+mod unlogged;

@@ -4,9 +4,11 @@
 //! the batch gets a sink transaction of its own, which stays open from piece to piece. What the applier remembers
 //! changes only after a commit, so any failure may simply start the stream again from the ledger.
 
+use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
 
 use super::batch::Batch;
+use super::cascade::{self, Graph, Mends};
 use super::changes::{Pass, Run};
 use super::effects::{self, Effect};
 use crate::api::Mode;
@@ -15,10 +17,12 @@ use crate::engine::binding::prepare_by;
 use crate::engine::crew::{Crew, Place};
 use crate::engine::evolution;
 use crate::model::{Mark, Position, Problem, Reason, Result, Severity, TableName};
-use crate::sink::ledger::{Ledger, PreparedEvent};
-use crate::source::{Item, Outcome, Piece, Scope};
+use crate::sink::ledger::Ledger;
+use crate::source::{ChangeKind, Item, Outcome, Piece, Scope};
 
 mod catalog;
+mod foreign_keys;
+mod two_phase;
 
 const DEADLOCK_RETRIES: u32 = 8;
 
@@ -26,7 +30,12 @@ pub struct Applier<'a> {
     crew: &'a Crew,
     pub ledger: Ledger,
     pub admission: &'a mut Admission,
+    graph: Graph,
     batch: Batch,
+    /// The position before the batch's first cascade.
+    before_cascades: Position,
+    /// The tables that had an open claim when the sink transaction began.
+    claimed: Vec<i64>,
     checkpoint: Position,
     /// After the last whole transaction that was taken.
     position: Position,
@@ -41,7 +50,7 @@ pub struct Applier<'a> {
 }
 
 /// A failure, with the table whose rows were being written.
-struct Fault(Option<(i64, TableName)>, Problem);
+pub struct Fault(pub Option<(i64, TableName)>, pub Problem);
 
 impl From<Problem> for Fault {
     fn from(problem: Problem) -> Self {
@@ -55,7 +64,10 @@ impl<'a> Applier<'a> {
             crew,
             ledger,
             admission,
+            graph: Graph::default(),
             batch: Batch::default(),
+            before_cascades: checkpoint.clone(),
+            claimed: Vec::new(),
             position: checkpoint.clone(),
             checkpoint,
             time: None,
@@ -99,7 +111,7 @@ impl<'a> Applier<'a> {
         self.meet_descriptions(&piece.items).await?;
         match &piece.outcome {
             Outcome::Commit => self.apply(&piece.mark, &piece.items).await?,
-            Outcome::Prepare(name) => self.prepare(name, &piece.items, is_first),
+            Outcome::Prepare(name) => self.prepare(name, &piece.mark, &piece.items).await?,
             Outcome::CommitPrepared(name) => self.commit_prepared(name, &piece.mark).await?,
             Outcome::RollbackPrepared(name) => self.batch.keep(name, None),
         }
@@ -113,14 +125,29 @@ impl<'a> Applier<'a> {
         Ok(self.written.is_some() || self.batch.is_full() || self.batch.upsets_tables())
     }
 
-    async fn apply(&mut self, mark: &Mark, items: &[Item]) -> Result<()> {
+    async fn apply(&mut self, mark: &Mark, mut items: &[Item]) -> Result<()> {
         self.admission.note_column_changes(&mut self.ledger, mark, items).await?;
         let record = match items.last() {
             Some(Item::Altered(name, _)) => self.ledger.table(self.ledger.table_id(name)).await?,
             _ => None,
         };
-        let effects = effects::of_items(&self.admission.roster, mark, items, record.as_ref(), &self.crew.job.spec);
-        self.add(mark, effects).await
+        let mut refusals = self.follow_foreign_keys(mark, items).await?;
+        let changes = |item: &Item| matches!(item, Item::Rows(rows) if rows.kind() != ChangeKind::Insert && !rows.table().is_ledger());
+        self.graph.changes += u64::from(items.iter().any(changes));
+        loop {
+            let known = (&self.admission.roster, &self.graph);
+            let (mut effects, rest) = effects::of_items(known, mark, items, record.as_ref(), &self.crew.job.spec);
+            effects.append(&mut refusals);
+            if rest.is_empty() {
+                return self.add(mark, effects).await;
+            }
+            if self.unfinished.is_none() {
+                self.flush(false).await?;
+            }
+            self.add(mark, effects).await?;
+            self.go_on(mark.clone()).await?;
+            items = rest;
+        }
     }
 
     /// With no copy to bring them, the rows of a `CREATE TABLE ... SELECT` must find their table in the stream.
@@ -136,6 +163,7 @@ impl<'a> Applier<'a> {
             {
                 self.flush(false).await?;
                 self.admission.admit_some(&mut self.ledger, vec![name.clone()], Some(&self.position)).await?;
+                self.enrol_tables().await?;
             }
         }
         Ok(())
@@ -197,36 +225,11 @@ impl<'a> Applier<'a> {
                 };
                 return Err(reason.because(message).about(format_args!("table {}", table.name())));
             }
+            if matches!(effect, Effect::Cascade(_)) && !self.batch.has_cascades() {
+                self.before_cascades.clone_from(&self.position);
+            }
             self.batch.add(mark, effect);
         }
-        Ok(())
-    }
-
-    fn prepare(&mut self, name: &str, items: &[Item], is_first: bool) {
-        if is_first {
-            self.prepared_events = 0;
-            self.batch.keep(name, None);
-        }
-        let began = is_first.then_some(PreparedEvent::Began);
-        for event in began.into_iter().chain(effects::to_prepared(&self.admission.roster, items)) {
-            self.batch.keep(name, Some((self.prepared_events, event)));
-            self.prepared_events += 1;
-        }
-    }
-
-    async fn commit_prepared(&mut self, name: &str, mark: &Mark) -> Result<()> {
-        self.flush(false).await?;
-        for number in 0.. {
-            let event = match self.ledger.prepared(name, number).await? {
-                Some(event) => event,
-                // It was prepared before the stream began, so it may have changed any table.
-                None if number == 0 => PreparedEvent::Unkept(None),
-                None => break,
-            };
-            self.add(mark, effects::of_prepared(&self.admission.roster, mark, event)).await?;
-            self.go_on(mark.clone()).await?;
-        }
-        self.batch.keep(name, None);
         Ok(())
     }
 
@@ -237,6 +240,7 @@ impl<'a> Applier<'a> {
         }
         if self.batch.upsets_tables() {
             self.readmit().await?;
+            self.enrol_tables().await?;
         }
         Ok(())
     }
@@ -285,7 +289,7 @@ impl<'a> Applier<'a> {
                 deadlocks += 1;
                 tokio::time::sleep(Duration::from_millis(fastrand::u64(..4 << deadlocks))).await;
             } else if can_repeat {
-                self.batch.changes.remove(&id);
+                self.batch.drop_changes(id);
                 self.batch.stale.insert(id, (name, Some(problem)));
             } else {
                 self.ledger.begin_locked().await?;
@@ -303,15 +307,8 @@ impl<'a> Applier<'a> {
         if self.written.is_none() {
             self.begin().await?;
         }
-        let mut count = self.written.unwrap_or(0);
-        for pass in [Pass::PooledDeletes, Pass::Rest] {
-            for (id, changes) in &self.batch.changes {
-                let fault = |problem| Fault(Some((*id, changes.table.name().clone())), problem);
-                prepare_by(&changes.table.binding.mapping, self.crew).await.map_err(fault)?;
-                let run = Run { crew: self.crew, checkpoint: &self.checkpoint, pass, is_partial };
-                count += changes.write(&mut self.ledger, run).await.map_err(fault)?;
-            }
-        }
+        let count = self.written.unwrap_or(0) + self.write_rounds(is_partial).await?;
+        self.ledger.keep_ancestries(&self.batch.ancestries).await?;
         for (name, event) in &self.batch.prepared {
             match event {
                 Some((number, event)) => self.ledger.keep_prepared(name, *number, event).await?,
@@ -335,6 +332,37 @@ impl<'a> Applier<'a> {
         Ok(())
     }
 
+    /// Gives the number of changes.
+    async fn write_rounds(&mut self, is_partial: bool) -> Result<u64, Fault> {
+        let mut cascades = cascade::Writer {
+            graph: &self.graph,
+            batch: &self.batch,
+            sink: self.crew.sink.as_ref(),
+            claimed: &self.claimed,
+            before: &self.before_cascades,
+            standings: HashMap::new(),
+            mends: Mends::default(),
+        };
+        let mut count = 0;
+        for round in &self.batch.rounds {
+            for pass in [Pass::PooledDeletes, Pass::Rest] {
+                for (id, changes) in &round.changes {
+                    let fault = |problem| Fault(Some((*id, changes.table.name().clone())), problem);
+                    prepare_by(&changes.table.binding.mapping, self.crew).await.map_err(fault)?;
+                    let run = Run { crew: self.crew, checkpoint: &self.checkpoint, pass, is_partial };
+                    count += changes.write(&mut self.ledger, run).await.map_err(fault)?;
+                }
+            }
+            for cascade in &round.cascades {
+                cascades.write(&mut self.ledger, cascade).await?;
+            }
+        }
+        for (id, (damage, cause)) in cascades.mends.0.iter().chain(&self.batch.mends.0) {
+            self.ledger.request_mend(*id, *damage, cause).await?;
+        }
+        Ok(count)
+    }
+
     /// Begins the sink transaction once no claim stands in the way. It waits outside of it, because a reader may need
     /// the locks that it would hold.
     async fn begin(&mut self) -> Result<()> {
@@ -342,6 +370,7 @@ impl<'a> Applier<'a> {
         loop {
             let mut claims = self.ledger.begin_stream(&self.checkpoint).await?;
             if !must_wait(&claims) {
+                self.claimed = claims.iter().map(|claim| claim.table_id).collect();
                 return Ok(());
             }
             self.ledger.rollback().await?;

@@ -33,8 +33,10 @@ const OPTIONS: &[&str] = &[
 /// With `IGNORE`, MariaDB deletes the rows that a new key or partitioning has no room for.
 pub fn effects(parser: &mut Parser<'_>, ignores_errors: bool) -> Option<Vec<Item>> {
     let table = parser.table()?;
+    let changes_keys = parser.tokens.clone().any(|token| token.is(&["FOREIGN", "REFERENCES", "CONSTRAINT"]));
     _ = parser.tokens.take_any(&["NOWAIT"]) || parser.tokens.take_any(&["WAIT"]) && parser.tokens.next().is_some();
-    let (mut items, mut matters) = (Vec::new(), ignores_errors);
+    let mut items = Vec::from_iter(changes_keys.then(|| Item::ForeignKeysChanged(table.clone())));
+    let mut matters = ignores_errors;
     let (mut clauses, mut changes) = ((!ignores_errors).then(Vec::new), Vec::new());
     loop {
         skip_options(&mut parser.tokens);

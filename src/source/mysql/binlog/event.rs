@@ -82,6 +82,8 @@ pub struct Statement {
     pub collation: Option<u16>,
     pub uses_temporary_table: bool,
     pub has_failed: bool,
+    /// Those of all tables that it opened, by whatever way. Empty if the server does not say.
+    pub databases: Vec<String>,
 }
 
 /// Verifies and removes checksums. Each file's first event says whether the file has them.
@@ -184,7 +186,16 @@ fn read_settings(mut input: Cursor<'_>, statement: &mut Statement) -> Parsed<()>
             0 | 3 => _ = input.take(4)?,
             1 => statement.sql_mode = input.little(8)?,
             4 => statement.collation = Some(Cursor(input.take(6)?).u16()?),
-            6 => _ = input.counted(1)?,
+            5 | 6 => _ = input.counted(1)?,
+            7 | 8 => _ = input.take(2)?,
+            9 => _ = input.take(8)?,
+            11 => _ = (input.counted(1)?, input.counted(1)?),
+            12 => {
+                // A larger count stands for too many to list, and comes with no names.
+                let count = Some(input.length(1)?).filter(|count| *count <= 16).unwrap_or(0);
+                statement.databases = input.0.split(|byte| *byte == 0).take(count).map(text).collect();
+                break;
+            }
             // Settings carry no length, so servers write newer ones last. None of those matters here.
             _ => break,
         }

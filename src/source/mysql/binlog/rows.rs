@@ -11,6 +11,11 @@ use crate::model::{ColumnType, IndexKind, Problem, Reason, Result, RowBatch, Tab
 use crate::mysql::Wire;
 use crate::source::{ChangeKind, RowEvent};
 
+const FLAG_NO_FOREIGN_KEY_CHECKS: u16 = 0x2;
+/// From MySQL 9.6 on: the server and not the engine has run the foreign keys, and has logged what they did.
+const FLAG_LOGS_CASCADES: u16 = 0x10;
+
+#[allow(clippy::struct_excessive_bools, reason = "they are the event's flags")]
 pub struct RowImages {
     pub table_id: u64,
     /// The table ids of this statement may mean other tables in the next.
@@ -20,6 +25,7 @@ pub struct RowImages {
     has_every_column: bool,
     /// Each after image starts with options, and may hold differences in place of JSON values.
     partial_json: bool,
+    hides_cascades: bool,
     images: Bytes,
 }
 
@@ -43,7 +49,8 @@ impl RowImages {
             long => body.slice_ref(long),
         };
         let (ends_statement, partial_json) = (flags & 1 != 0, code == 39);
-        Ok(Self { table_id, ends_statement, kind, width, has_every_column, partial_json, images })
+        let hides_cascades = flags & (FLAG_NO_FOREIGN_KEY_CHECKS | FLAG_LOGS_CASCADES) == 0;
+        Ok(Self { table_id, ends_statement, kind, width, has_every_column, partial_json, hides_cascades, images })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -74,6 +81,10 @@ impl RowEvent for Rows {
 
     fn kind(&self) -> ChangeKind {
         self.images.kind
+    }
+
+    fn hides_cascades(&self) -> bool {
+        self.images.hides_cascades && !self.rolled_back
     }
 
     fn decode(&self, definition: &TableDefinition, out: &mut RowBatch) -> Result<()> {

@@ -13,19 +13,24 @@ fn effects(statement: &Statement, classifier: &Classifier) -> String {
         Scope::Database(database) => format!("{database}.*"),
         Scope::Everything => "*".into(),
     };
-    let words = items.iter().filter(|item| !matches!(item, Item::ColumnsChanged(..))).map(|item| match item {
-        Item::Rows(_) => "rows".into(),
-        Item::Truncated(table) => format!("truncated {table}"),
-        Item::Created(table) => format!("created {table}"),
-        Item::IndexDropped(table, index) => format!("unindexed {table} {index}"),
-        Item::Redefined(within) => format!("redefined {}", scope(within)),
-        Item::Altered(table, _) => format!("redefined {table}"),
-        Item::Unreadable(within, problem) => {
-            assert!(!problem.message.contains("secret"));
-            format!("unreadable {}", scope(within))
-        }
-        Item::Described(_) | Item::ColumnsChanged(..) => unreachable!("it says nothing of rows"),
-    });
+    let words = items
+        .iter()
+        .filter(|item| !matches!(item, Item::ColumnsChanged(..) | Item::ForeignKeysChanged(_)))
+        .map(|item| match item {
+            Item::Rows(_) => "rows".into(),
+            Item::Truncated(table) => format!("truncated {table}"),
+            Item::Created(table) => format!("created {table}"),
+            Item::IndexDropped(table, index) => format!("unindexed {table} {index}"),
+            Item::Redefined(within) => format!("redefined {}", scope(within)),
+            Item::Altered(table, _) => format!("redefined {table}"),
+            Item::Unreadable(within, problem) => {
+                assert!(!problem.message.contains("secret"));
+                format!("unreadable {}", scope(within))
+            }
+            Item::Described(_) | Item::ColumnsChanged(..) | Item::ForeignKeysChanged(_) | Item::Unlogged(_) => {
+                unreachable!("it says nothing of rows")
+            }
+        });
     words.collect::<Vec<_>>().join(", ")
 }
 

@@ -10,6 +10,7 @@ use super::rows::{Dialect, RowImages, Rows};
 use super::statement::{Classifier, Meaning};
 use super::table_map::TableMap;
 use crate::model::{FilePosition, Mark, Reason, TableName, same_name};
+use crate::mysql::tokens::{Syntax, Tokens};
 use crate::source::{Item, Outcome, Piece, Scope};
 
 const PIECE_SIZE: usize = 1 << 20;
@@ -120,7 +121,10 @@ impl Transaction {
             }
             Meaning::Savepoint(name) => self.push(Pending::Savepoint(name)),
             Meaning::RollbackTo(name) => self.roll_back(Some(&name)),
-            Meaning::Effects(items) => items.into_iter().for_each(|item| self.push(Pending::Other(item))),
+            Meaning::Effects(items) => {
+                let unlogged = side_effects(statement, &items, classifier).into_iter().map(Item::Unlogged);
+                unlogged.chain(items).for_each(|item| self.push(Pending::Other(item)));
+            }
         }
         !self.has_begun
     }
@@ -189,5 +193,27 @@ impl Transaction {
         });
         let (items, size) = (items.collect(), std::mem::take(&mut self.size));
         Piece { mark: self.mark.clone(), time: self.time, items, size, finished, outcome: self.outcome.clone() }
+    }
+}
+
+/// Where a statement that was logged without its rows may have changed tables that it does not name. A user who may
+/// only read cannot see triggers, so any table of a database that it opened is at risk.
+fn side_effects(statement: &Statement, items: &[Item], classifier: &Classifier) -> Vec<Scope> {
+    let selects = || {
+        let syntax = Syntax { sql_mode: statement.sql_mode, mariadb: classifier.mariadb };
+        Tokens::new(&String::from_utf8_lossy(&statement.text), syntax).any(|token| token.is(&["SELECT"]))
+    };
+    let writes = |item: &Item| match item {
+        // The server's own tables can have no triggers, and clouds write their heartbeats there as statements.
+        Item::Unreadable(Scope::Table(table), _) => table.database != "mysql",
+        Item::Redefined(Scope::Table(_)) => selects(),
+        _ => false,
+    };
+    if !items.iter().any(writes) {
+        Vec::new()
+    } else if statement.databases.is_empty() || statement.databases.iter().any(String::is_empty) {
+        vec![Scope::Everything]
+    } else {
+        statement.databases.iter().cloned().map(Scope::Database).collect()
     }
 }

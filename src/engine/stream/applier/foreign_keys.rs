@@ -1,0 +1,131 @@
+//! Keeps the foreign keys that the stream goes by in step with its tables and with the log.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::Applier;
+use crate::engine::stream::cascade::Member;
+use crate::engine::stream::effects::Effect;
+use crate::model::{Ancestry, Damage, Mark, Reason, Result, TableName, same_name};
+use crate::source::{Item, Origin, Scope};
+
+impl Applier<'_> {
+    /// Call it whenever tables may have come or gone, with nothing left to flush.
+    pub async fn enrol_tables(&mut self) -> Result<()> {
+        if !self.crew.source.hides_cascades() {
+            return Ok(());
+        }
+        let (roster, members) = (&self.admission.roster, &mut self.graph.members);
+        let count = members.len();
+        members.retain(|name, member| match &member.live {
+            Some(own) => roster.live.get(name).is_some_and(|live| Arc::ptr_eq(live, own)),
+            None => roster.parked.contains_key(name),
+        });
+        let live = roster.live.iter().map(|(name, live)| (name, live.binding.id, Some(live)));
+        let all = live.chain(roster.parked.iter().map(|(name, id)| (name, *id, None)));
+        let new: Vec<_> = (all.filter(|(name, ..)| !members.contains_key(name)))
+            .map(|(name, id, live)| (name.clone(), id, live.cloned()))
+            .collect();
+        if new.is_empty() && members.len() == count {
+            return Ok(());
+        }
+        let mut stored = self.ledger.ancestries(&new.iter().map(|(_, id, _)| *id).collect::<Vec<_>>()).await?;
+        let unread = new.iter().filter(|(_, id, _)| !matches!(stored.get(id), Some(Some(_))));
+        let mut read = self.read_ancestries(unread.map(|(name, ..)| name.clone()).collect()).await?;
+        for (name, id, live) in new {
+            let (ancestry, read_after) = match (stored.remove(&id), read.remove(&name)) {
+                (Some(Some(ancestry)), _) => (ancestry, None),
+                (entry, Some(Ok(ancestry))) => {
+                    if let Some(key) = ancestry.keys.first().filter(|_| entry.is_some()) {
+                        // Rows that are not known to be its own were never the sync's to remove.
+                        let extra_rows = live.as_ref().is_none_or(|live| live.binding.owns_share());
+                        let cause = || format!("an earlier release did not follow foreign key {}", key.name);
+                        self.batch.mends.request(id, Damage { wrong_rows: true, extra_rows }, cause);
+                    }
+                    self.batch.ancestries.push((id, ancestry.clone()));
+                    (ancestry, Some(self.graph.changes))
+                }
+                // A parked table is looked at again when it comes back.
+                _ if live.is_none() => (Ancestry::default(), None),
+                _ => return Err(Reason::Contention.because(format!("the grants changed while {name} was starting"))),
+            };
+            self.graph.members.insert(name, Member { id, live, ancestry, read_after });
+        }
+        self.graph.connect();
+        if self.batch.has_writes() { self.write().await } else { Ok(()) }
+    }
+
+    /// Reads the keys again that these statements may have changed. What it finds commits with them.
+    pub(super) async fn follow_foreign_keys(&mut self, mark: &Mark, items: &[Item]) -> Result<Vec<Effect>> {
+        let mut affected = HashMap::<TableName, bool>::new();
+        for item in items {
+            let (scope, may_mislead) = match item {
+                Item::Created(name) | Item::ForeignKeysChanged(name) => (Scope::Table(name.clone()), true),
+                Item::Altered(name, _) => (Scope::Table(name.clone()), !self.keeps_names(mark, item)),
+                Item::Redefined(scope) => (scope.clone(), true),
+                _ => continue,
+            };
+            for (name, member) in &self.graph.members {
+                if member.has_key_in(&scope) || matches!(item, Item::ForeignKeysChanged(own) if own == name) {
+                    *affected.entry(name.clone()).or_default() |= may_mislead;
+                }
+            }
+        }
+        if affected.is_empty() {
+            return Ok(Vec::new());
+        }
+        if self.unfinished.is_none() {
+            self.flush(false).await?;
+        }
+        let was_ahead = affected.keys().filter_map(|name| self.graph.members.get(name)).any(|member| {
+            member.ancestry.read_at.as_ref().is_some_and(|at| at.contains(mark))
+                && member.read_after != Some(self.graph.changes)
+        });
+        let mut effects = Vec::new();
+        for (name, found) in self.read_ancestries(affected.keys().cloned().collect()).await? {
+            let Some(member) = self.graph.members.get_mut(&name) else { continue };
+            if was_ahead && affected[&name] && member.needs(mark) || found.is_err() {
+                self.batch
+                    .mends
+                    .request(member.id, Damage::ANY, || "its foreign keys changed twice in a backlog".into());
+            }
+            match found {
+                Ok(ancestry) => {
+                    self.batch.ancestries.push((member.id, ancestry.clone()));
+                    (member.ancestry, member.read_after) = (ancestry, Some(self.graph.changes));
+                }
+                Err(problem) => effects.push(match &member.live {
+                    Some(live) => Effect::Stale(live.clone(), Some(problem)),
+                    None => Effect::Passed(name, member.id),
+                }),
+            }
+        }
+        self.graph.connect();
+        Ok(effects)
+    }
+
+    /// Whether the stream follows this change to a table, and finds each column under its old name afterwards.
+    fn keeps_names(&self, mark: &Mark, item: &Item) -> bool {
+        let Item::Altered(name, event) = item else { return false };
+        let Some(table) = self.admission.roster.live.get(name).filter(|table| table.needs(mark)) else { return false };
+        let before = &table.binding.setup.definition;
+        event.apply(before).is_some_and(|after| {
+            after.definition.columns.iter().zip(&after.origins).all(|(column, origin)| match origin {
+                Origin::Kept(at) | Origin::Converted(at) => same_name(&column.name, &before.columns[*at].name),
+                Origin::Constant(_) | Origin::Unknown => true,
+            })
+        })
+    }
+
+    async fn read_ancestries(&mut self, names: Vec<TableName>) -> Result<HashMap<TableName, Result<Ancestry>>> {
+        if names.is_empty() {
+            return Ok(HashMap::new());
+        }
+        let mut control = self.crew.control().await?;
+        let found = control.session.ancestries(&names).await?;
+        let read_at = control.session.covering_position(&self.position).await?;
+        control.give_back();
+        let dated = |ancestry| Ancestry { read_at: Some(read_at.clone()), ..ancestry };
+        Ok(names.into_iter().zip(found).map(|(name, found)| (name, found.map(dated))).collect())
+    }
+}

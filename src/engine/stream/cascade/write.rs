@@ -1,0 +1,334 @@
+//! Writes cascades into the stream's open transaction, and notes the tables that it may have left wrong.
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+
+use super::join::{Join, in_layout};
+use super::{Cascade, Edge, Fate, Graph, Mends, referenced};
+use crate::engine::admission::Live;
+use crate::engine::binding::{Binding, rows_at_once};
+use crate::engine::stream::applier::Fault;
+use crate::engine::stream::batch::Batch;
+use crate::model::{Action, IndexKind, Mark, Position, Result, Row, RowBatch, TableName};
+use crate::sink::ledger::{Ledger, Stage, Standing};
+use crate::sink::{Sink, SinkSession};
+
+const VALUES_AT_ONCE: usize = 500;
+const ROWS_AT_ONCE: usize = 2000;
+/// Servers refuse a deeper cascade, so only a share that is not exact can lead further.
+const DEEPEST: usize = 32;
+
+pub struct Writer<'a> {
+    pub graph: &'a Graph,
+    pub batch: &'a Batch,
+    pub sink: &'a dyn Sink,
+    /// The tables with an open claim, whose rows may turn newer at any moment.
+    pub claimed: &'a [i64],
+    /// The stream's position before the first of the batch's cascades.
+    pub before: &'a Position,
+    pub standings: HashMap<i64, Option<Standing>>,
+    pub mends: Mends,
+}
+
+/// One foreign key at work.
+#[derive(Clone, Copy)]
+struct Step<'a> {
+    edge: &'a Edge,
+    fate: Fate,
+    mark: &'a Mark,
+    depth: usize,
+    /// The tables that were updated on the way here.
+    updated: &'a [&'a TableName],
+    /// The child's rows are known to be right, so they can tell what happened to their own children.
+    goes_on: bool,
+}
+
+/// What a share is to a cascade.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    /// Its copy has the cascade.
+    Later,
+    /// It may have newer rows, or lack older ones.
+    Unsettled,
+    /// Settled, but a mend has yet to put right some rows that could mislead.
+    Damaged,
+    Exact,
+}
+
+impl Writer<'_> {
+    pub async fn write(&mut self, ledger: &mut Ledger, cascade: &Cascade) -> Result<(), Fault> {
+        let Cascade { edge, fate, values, mark, .. } = cascade;
+        let root = [&edge.key.parent];
+        let updated = if *fate == Fate::Updated { &root[..] } else { &[] };
+        self.follow(ledger, Step { edge, fate: *fate, mark, depth: 0, updated, goes_on: true }, values.as_ref()).await
+    }
+
+    fn follow<'s>(
+        &'s mut self,
+        ledger: &'s mut Ledger,
+        step: Step<'s>,
+        values: Option<&'s RowBatch>,
+    ) -> BoxFuture<'s, Result<(), Fault>> {
+        Box::pin(async move {
+            let Step { edge, fate, .. } = step;
+            let Some(outcome) = edge.outcome(fate) else { return Ok(()) };
+            // The server refuses to update a table twice on one way, so no row can have matched.
+            if values.is_some_and(RowBatch::is_empty)
+                || outcome == Fate::Updated && step.updated.contains(&&edge.key.child)
+            {
+                return Ok(());
+            }
+            let child = self.graph.members.get(&edge.key.child).and_then(|member| member.live.as_ref());
+            let Some(child) = child.filter(|child| !self.batch.stale.contains_key(&child.binding.id)) else {
+                self.give_up(step);
+                return Ok(());
+            };
+            let state = self.state(ledger, child, step.mark).await?;
+            match (values, Join::new(child, edge)) {
+                _ if state == State::Later => self.give_up_below(step),
+                (Some(values), Some(join)) if step.depth < DEEPEST => {
+                    self.act(ledger, step, (child, &join), state, values).await?;
+                }
+                _ => self.give_up(step),
+            }
+            Ok(())
+        })
+    }
+
+    async fn state(&mut self, ledger: &mut Ledger, child: &Live, mark: &Mark) -> Result<State> {
+        let id = child.binding.id;
+        if !child.needs(mark) {
+            return Ok(State::Later);
+        }
+        if let Entry::Vacant(entry) = self.standings.entry(id) {
+            entry.insert(ledger.standing(id).await?);
+        }
+        let standing = self.standings[&id].as_ref().filter(|standing| standing.is_copied);
+        // A table with no row identity is copied as of one position, which is known only once the copy has ended.
+        if child.stage == Stage::Keyless
+            && standing.is_none_or(|it| it.since.as_ref().is_some_and(|it| it.contains(mark)))
+        {
+            return Ok(State::Later);
+        }
+        let is_passed =
+            |it: &&Standing| child.binding.is_keyless() || it.seen.iter().all(|seen| self.before.covers(seen));
+        let Some(standing) = standing.filter(is_passed).filter(|_| !self.claimed.contains(&id)) else {
+            return Ok(State::Unsettled);
+        };
+        let mut damage = standing.damage;
+        for (more, _) in [&self.mends, &self.batch.mends].into_iter().filter_map(|mends| mends.0.get(&id)) {
+            damage |= *more;
+        }
+        // An extra row gives way to a new one with its key. Any other value of its can be in use again.
+        let key = child.binding.mapping.layout.key_columns();
+        let is_by_key = |edge: &Arc<Edge>| {
+            in_layout(&child.binding, &edge.key.parent_columns)
+                .is_some_and(|columns| !key.is_empty() && key.iter().all(|part| columns.contains(part)))
+        };
+        let misleads = damage.extra_rows && !self.graph.edges(child.name()).iter().all(is_by_key);
+        Ok(if damage.wrong_rows || misleads { State::Damaged } else { State::Exact })
+    }
+
+    async fn act(
+        &mut self,
+        ledger: &mut Ledger,
+        step: Step<'_>,
+        (child, join): (&Arc<Live>, &Join<'_>),
+        state: State,
+        values: &RowBatch,
+    ) -> Result<(), Fault> {
+        let Binding { id, setup, mapping, target } = &child.binding;
+        let updates = step.edge.outcome(step.fate) == Some(Fate::Updated);
+        let width = if step.fate == Fate::Updated { 2 } else { 1 };
+        let olds: Vec<_> = values.rows().step_by(width).collect();
+        let is_storable = |old: &Row<'_>| {
+            let mut parts = join.columns.iter().zip(old.values().flatten());
+            parts.all(|(column, value)| self.sink.read_back(&mapping.layout.columns[*column].kind, value).is_some())
+        };
+        let is_generated =
+            setup.definition.columns.iter().zip(&mapping.wanted).any(|(it, wanted)| it.generated && *wanted);
+        let is_certain = state != State::Unsettled
+            && join.is_complete
+            && olds.iter().all(is_storable)
+            && !(updates && (step.edge.overlaps || is_generated));
+        let step = Step { goes_on: state == State::Exact, ..step };
+        if !is_certain {
+            self.give_up(step);
+        } else if state == State::Damaged
+            || mapping.has_filter()
+            || child.stage == Stage::Uncopied
+            || self.batch.overtaken.contains(id)
+        {
+            // The share may lack rows through which the cascade went on.
+            self.give_up_below(step);
+        }
+
+        let fault = |problem| Fault(Some((*id, child.name().clone())), problem);
+        // Under StreamOnly the stream's changes apply to the rows that the target had, too.
+        if setup.shape.share.pooled || setup.keeps_rows && child.stage != Stage::Uncopied {
+            if is_certain
+                && (state == State::Damaged
+                    || updates && mapping.has_filter()
+                    || has_match(ledger.sink(), child, join, &olds).await.map_err(fault)?)
+            {
+                self.give_up(step);
+            }
+            return Ok(());
+        }
+        // Where rows may be out of date, a new value could meet another row's on a unique key.
+        let unique_keys = target.table.indexes.iter().filter(|index| index.kind != IndexKind::Plain).count();
+        let may_collide =
+            state != State::Exact && (unique_keys > 1 || join.moves_rows() && !child.binding.is_keyless());
+        if updates && (may_collide || join.feeds_formulas()) {
+            self.give_up(step);
+        } else if step.fate == Fate::Updated && step.edge.action(step.fate) == Some(Action::Cascade) {
+            // One after the other, since a row may take the values that another has just left.
+            for at in (0..values.len()).step_by(2) {
+                let (old, new) = (values.row(at), values.row(at + 1));
+                self.change(ledger, step, (child, join), &[old], Some((old, new))).await?;
+            }
+        } else {
+            for olds in olds.chunks(VALUES_AT_ONCE) {
+                self.change(ledger, step, (child, join), olds, None).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Changes the rows that match `olds`, a page at a time, and follows each page to its own children.
+    async fn change(
+        &mut self,
+        ledger: &mut Ledger,
+        step: Step<'_>,
+        (child, join): (&Arc<Live>, &Join<'_>),
+        olds: &[Row<'_>],
+        parent: Option<(Row<'_>, Row<'_>)>,
+    ) -> Result<(), Fault> {
+        let (binding, graph) = (&child.binding, self.graph);
+        let fault = |problem| Fault(Some((binding.id, child.name().clone())), problem);
+        let outcome = step.edge.outcome(step.fate).unwrap_or(step.fate);
+        let next = graph.edges_after(step.edge, outcome).filter(|_| step.goes_on);
+        let next: Vec<_> = next.map(|it| (it, in_layout(binding, &it.key.parent_columns))).collect();
+        let sought = join.widen(olds);
+        let sought: Vec<_> = sought.rows().collect();
+        if outcome == Fate::Deleted && next.is_empty() && !join.is_bytewise {
+            return ledger.sink().delete_matching(&binding.target, &join.columns, &sought).await.map_err(fault);
+        }
+
+        let layout = &binding.mapping.layout;
+        let mut wanted =
+            vec![binding.is_keyless() || outcome == Fate::Updated && join.moves_rows(); layout.columns.len()];
+        let referenced_columns = next.iter().flat_map(|(_, columns)| columns.iter().flatten().copied());
+        for column in join.copies().map(|(column, _)| column).chain(layout.key_columns()).chain(referenced_columns) {
+            wanted[column] = true;
+        }
+        let limit = rows_at_once(&layout.columns, &wanted).min(ROWS_AT_ONCE);
+        let exact: HashSet<Vec<_>> = olds.iter().map(|old| old.values().collect()).collect();
+        let is_meant = |row: &Row<'_>| {
+            !join.is_bytewise || exact.contains(&join.columns.iter().map(|at| row.get(*at)).collect::<Vec<_>>())
+        };
+        let mut updated = step.updated.to_vec();
+        updated.extend((outcome == Fate::Updated).then_some(child.name()));
+        let mut last = None;
+        loop {
+            let page = ledger
+                .sink()
+                .read_matching(&binding.target, &join.columns, &sought, &wanted, limit)
+                .await
+                .map_err(fault)?;
+            // These rows still match, and may hide others that do.
+            if last.as_ref() == Some(&page) {
+                self.give_up(step);
+                return Ok(());
+            }
+            let rows: Vec<_> = page.rows().filter(is_meant).collect();
+            let changed = write_page(ledger.sink(), binding, join, &rows, (outcome, parent)).await.map_err(fault)?;
+            for (edge, columns) in next.iter().filter(|_| !changed.is_empty()) {
+                let below = Step { edge, fate: outcome, depth: step.depth + 1, updated: &updated, ..step };
+                let values = columns.as_ref().map(|columns| referenced(&changed, columns, outcome));
+                // Another way may have deleted the same rows first, which has other consequences.
+                if outcome != step.fate {
+                    self.give_up(below);
+                }
+                self.follow(ledger, below, values.as_ref()).await?;
+            }
+            if page.len() < limit {
+                return Ok(());
+            }
+            last = Some(page);
+        }
+    }
+
+    /// Asks for all that this step can reach to be mended.
+    fn give_up(&mut self, step: Step<'_>) {
+        for (member, damage) in self.graph.damage(step.edge, step.fate) {
+            if member.needs(step.mark) {
+                self.mends.request(member.id, damage, || format!("foreign key {} cascaded", step.edge.key.name));
+            }
+        }
+    }
+
+    fn give_up_below(&mut self, step: Step<'_>) {
+        let Some(fate) = step.edge.outcome(step.fate) else { return };
+        for edge in self.graph.edges_after(step.edge, fate) {
+            self.give_up(Step { edge, fate, ..step });
+        }
+    }
+}
+
+async fn has_match(sink: &mut dyn SinkSession, child: &Live, join: &Join<'_>, olds: &[Row<'_>]) -> Result<bool> {
+    let target = &child.binding.target;
+    let nothing = vec![false; target.layout.columns.len()];
+    for olds in olds.chunks(VALUES_AT_ONCE) {
+        let sought = join.widen(olds);
+        if !sink.read_matching(target, &join.columns, &sought.rows().collect::<Vec<_>>(), &nothing, 1).await?.is_empty()
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Gives the rows as the log would have had them: those deleted, or each updated one before and after.
+async fn write_page(
+    sink: &mut dyn SinkSession,
+    binding: &Binding,
+    join: &Join<'_>,
+    rows: &[Row<'_>],
+    (outcome, parent): (Fate, Option<(Row<'_>, Row<'_>)>),
+) -> Result<RowBatch> {
+    if outcome == Fate::Deleted {
+        let mut deleted = RowBatch::new(binding.mapping.layout.columns.len());
+        for row in rows {
+            deleted.push_row(*row);
+        }
+        return remove(sink, binding, rows).await.map(|()| deleted);
+    }
+    let pairs = join.update(rows, parent);
+    let [olds, news] = [0, 1].map(|first| pairs.rows().skip(first).step_by(2).collect::<Vec<_>>());
+    if news.is_empty() {
+        return Ok(pairs);
+    }
+    if join.moves_rows() {
+        remove(sink, binding, &olds).await?;
+        sink.upsert(&binding.target, &news).await?;
+    } else {
+        sink.patch(&binding.target, &join.copies().map(|(column, _)| column).collect::<Vec<_>>(), &news).await?;
+    }
+    Ok(pairs)
+}
+
+async fn remove(sink: &mut dyn SinkSession, binding: &Binding, rows: &[Row<'_>]) -> Result<()> {
+    if !binding.is_keyless() {
+        return sink.delete(&binding.target, rows).await;
+    }
+    for row in rows {
+        if !sink.delete_one(&binding.target, *row).await? {
+            return Err(super::super::changes::lacks_row());
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,181 @@
+//! Compares and repairs the shares that the stream could not keep exact, without being asked by the user.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::settle::Finding;
+use super::{Check, Purpose, connect, run};
+use crate::api::{Verdict, Verification};
+use crate::engine::admission::resync_required;
+use crate::engine::copy::{Link, give_up};
+use crate::engine::crew::Crew;
+use crate::engine::reporter::{Duty, Health};
+use crate::model::{Reason, Result, Severity, TableName};
+use crate::sink::ledger::{MendRequest, Stage, TableProgress};
+
+/// A table that needs mending all the time is compared for at most a fifth of it.
+const REST_PER_EFFORT: u32 = 4;
+const SHORTEST_REST: Duration = Duration::from_secs(1);
+/// Rows can differ after a repair because a cascade came in between, but hardly this often.
+const MOST_FAILURES: u32 = 3;
+
+/// What this worker has done about each table's requests. The monitor reads it.
+#[derive(Default)]
+pub struct MendHistory(Mutex<HashMap<TableName, Attempts>>);
+
+struct Attempts {
+    /// All that was asked before this has been mended.
+    mended_as_of: Option<Instant>,
+    /// Since when the oldest request that is still open has been known.
+    open_since: Instant,
+    not_before: Instant,
+    failures: u32,
+}
+
+impl MendHistory {
+    fn attempts(&self) -> MutexGuard<'_, HashMap<TableName, Attempts>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Gives how long the oldest request has waited.
+    pub fn note_requests(&self, tables: &[TableProgress], now: Instant) -> Option<Duration> {
+        let (mut all, mut oldest) = (self.attempts(), None);
+        for table in tables {
+            if table.awaits_mend() {
+                let new = || Attempts { mended_as_of: None, open_since: now, not_before: now, failures: 0 };
+                oldest = oldest.max(Some(now - all.entry(table.name.clone()).or_insert_with(new).open_since.min(now)));
+            } else if let Some(attempts) = all.get_mut(&table.name) {
+                attempts.open_since = now;
+            }
+        }
+        oldest
+    }
+
+    /// Whether all that was asked for the table before `moment` has been done.
+    pub fn has_mended(&self, table: &TableProgress, moment: Instant) -> bool {
+        !table.awaits_mend() || self.attempts().get(&table.name).is_some_and(|it| it.mended_as_of >= Some(moment))
+    }
+
+    pub fn is_due(&self, table: &TableProgress, now: Instant) -> bool {
+        table.awaits_mend()
+            && table.is_copied()
+            && self.attempts().get(&table.name).is_some_and(|it| it.not_before <= now)
+    }
+
+    /// Gives the failures in a row. `asked` is when the request was read, and `started` when its mend began.
+    fn note_attempt(&self, name: &TableName, (asked, started): (Instant, Instant), verdict: Verdict) -> u32 {
+        let mut all = self.attempts();
+        let Some(attempts) = all.get_mut(name) else { return 0 };
+        attempts.not_before = Instant::now() + SHORTEST_REST.max(started.elapsed() * REST_PER_EFFORT);
+        match verdict {
+            Verdict::Equal | Verdict::Repaired => {
+                (attempts.mended_as_of, attempts.open_since, attempts.failures) = (Some(asked), asked, 0);
+            }
+            Verdict::Different => attempts.failures += 1,
+            Verdict::Inconclusive => {}
+        }
+        attempts.failures
+    }
+}
+
+pub struct Mender {
+    crew: Arc<Crew>,
+    health: Health,
+}
+
+impl Mender {
+    pub fn new(crew: Arc<Crew>) -> Self {
+        Self { health: Health::new(crew.clone(), Duty::Mender), crew }
+    }
+
+    pub async fn run(mut self) -> Result<()> {
+        loop {
+            let Err(problem) = self.work().await;
+            self.health.failed(problem).await?;
+        }
+    }
+
+    async fn work(&mut self) -> Result<Infallible> {
+        let crew = self.crew.as_ref();
+        loop {
+            self.health.works();
+            crew.signals.mends_wait.notified().await;
+            // In a reader's place, so that it stays within maxConnections.
+            let _seat = crew.seats.acquire().await;
+            let mut link = connect(crew, true).await?;
+            let asked = Instant::now();
+            for table in link.ledger.progress().await?.iter().filter(|table| crew.signals.mends.is_due(table, asked)) {
+                let Some(request) = &table.mend else { continue };
+                if let Err(problem) = mend(crew, &mut link, table, request, asked).await {
+                    let id = link.ledger.table_id(&table.name);
+                    drop(link);
+                    give_up(crew, id, table.generation, problem).await?;
+                    break;
+                }
+                crew.signals.copy_ended.notify_one();
+            }
+        }
+    }
+}
+
+async fn mend(
+    crew: &Crew,
+    link: &mut Link,
+    table: &TableProgress,
+    request: &MendRequest,
+    asked: Instant,
+) -> Result<()> {
+    tracing::info!(table = %table.name, "comparing a table with its source, since {}", request.cause);
+    let (started, mut result) = (Instant::now(), Verification::default());
+    let outcome = run(crew, link, table, Purpose::Mend(request), &|_, _, _| (), &mut result).await;
+    let verdict = if outcome.is_ok() { result.differences.verdict() } else { Verdict::Inconclusive };
+    let failures = crew.signals.mends.note_attempt(&table.name, (asked, started), verdict);
+    outcome.map_err(|problem| match problem.reason {
+        // The stream deals with that, and the request stays.
+        Reason::SchemaChanged => {
+            Reason::Contention.because(problem.about(format_args!("mending {}", table.name)).message)
+        }
+        _ if problem.severity() == Severity::Table => problem.about(&request.cause),
+        _ => problem,
+    })?;
+    let has_ended = crew.signals.stream.borrow().as_ref().is_some_and(|stream| stream.ended);
+    if verdict <= Verdict::Repaired {
+        tracing::info!(table = %table.name, rows = result.differences.repaired, "mended a table");
+        link.ledger.finish_mend(link.ledger.table_id(&table.name), request).await
+    } else if failures >= MOST_FAILURES || has_ended {
+        Err(Reason::ResyncRequired.because(format!(
+            "{}, and comparing the table did not put its rows right. It will be copied again",
+            request.cause
+        )))
+    } else {
+        Ok(())
+    }
+}
+
+impl Check<'_> {
+    /// Fails where a difference may or may not be the damage, so that mending it could be wrong.
+    pub(super) fn screen_findings(&self, request: &MendRequest, findings: &mut Vec<Finding>) -> Result<()> {
+        let (damage, is_keyless) = (request.damage(), self.binding.is_keyless());
+        let is_extra = |(_, (ours, theirs)): &Finding| if is_keyless { ours < theirs } else { *ours == 0 };
+        let is_missing = |(_, (ours, theirs)): &Finding| if is_keyless { ours > theirs } else { *theirs == 0 };
+        if damage.extra_rows && !self.binding.owns_share() && findings.iter().any(is_extra) {
+            let cause = if self.binding.setup.shape.share.pooled {
+                "under keysAreDisjoint the rows that this removed cannot be told from other tables' rows. Delete from \
+                 the target what the source no longer has"
+            } else {
+                "the rows that this removed cannot be told from those that the target had before. A resync removes both"
+            };
+            return Err(resync_required(cause, self.record.revision));
+        }
+        if self.record.stage == Stage::Uncopied {
+            if damage.extra_rows && damage.wrong_rows && findings.iter().any(is_missing) {
+                let cause = "the target may lack rows that this wrote, and StreamOnly copies nothing unasked";
+                return Err(resync_required(cause, self.record.revision));
+            }
+            findings.retain(|finding| !is_missing(finding));
+        }
+        Ok(())
+    }
+}
