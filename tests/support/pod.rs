@@ -1,11 +1,14 @@
 //! `tablesync worker`, started with the files that its pod would have.
 
 use tablesync::api::{Assignment, short_hash};
+use tablesync::engine::endpoint::{TOKEN_HASHES_VARIABLE, token_hash};
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::{PASSWORD, Process, Rig, SINK_USER, free_port};
+
+const TOKEN: &str = "token-for-tests";
 
 pub struct Pod {
     pub process: Process,
@@ -26,13 +29,18 @@ impl Pod {
         let packed = Assignment { namespace: "default".into(), name: rig.name.clone(), spec }.pack().unwrap();
         std::fs::write(files.path().join("assignment"), &packed).unwrap();
         let folder = files.path().display();
-        let process = rig.launch(&[
-            "worker",
-            &format!("--assignment={folder}/assignment"),
-            &format!("--spec-hash={}", short_hash(&packed)),
-            &format!("--secrets={folder}"),
-            &format!("--port={port}"),
-        ]);
+        let hashes = format!("{folder}/token-hashes");
+        std::fs::write(&hashes, token_hash(TOKEN)).unwrap();
+        let process = rig.launch_with(
+            &[(TOKEN_HASHES_VARIABLE, &hashes)],
+            &[
+                "worker",
+                &format!("--assignment={folder}/assignment"),
+                &format!("--spec-hash={}", short_hash(&packed)),
+                &format!("--secrets={folder}"),
+                &format!("--port={port}"),
+            ],
+        );
         Self { process, port, _files: files }
     }
 
@@ -40,7 +48,9 @@ impl Pod {
     pub async fn get(&self, path: &str) -> Result<String, String> {
         let ask = async {
             let (mut stream, mut answer) = (TcpStream::connect(("127.0.0.1", self.port)).await?, String::new());
-            stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await?;
+            stream
+                .write_all(format!("GET {path} HTTP/1.0\r\nAuthorization: Bearer {TOKEN}\r\n\r\n").as_bytes())
+                .await?;
             stream.read_to_string(&mut answer).await.map(|_| answer)
         };
         let answer = ask.await.map_err(|error| format!("{error}\n{}", self.process.log()))?;

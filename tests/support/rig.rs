@@ -146,9 +146,13 @@ impl Rig {
 
     /// With no manifest.
     pub fn launch(&self, arguments: &[&str]) -> Process {
+        self.launch_with(&[], arguments)
+    }
+
+    pub fn launch_with(&self, variables: &[(&str, &str)], arguments: &[&str]) -> Process {
         let [out, err] = [(); 2].map(|()| tempfile::NamedTempFile::new_in(&self.folder).unwrap().keep().unwrap());
         let mut command = Command::new(&self.program);
-        command.args(arguments).stdin(Stdio::null()).stdout(out.0).stderr(err.0);
+        command.envs(variables.iter().copied()).args(arguments).stdin(Stdio::null()).stdout(out.0).stderr(err.0);
         Process { child: command.kill_on_drop(true).spawn().unwrap(), output: [out.1, err.1] }
     }
 
