@@ -5,6 +5,7 @@
 
 pub mod api;
 pub mod cli;
+mod der;
 pub mod engine;
 pub mod import;
 pub mod model;

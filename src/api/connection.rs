@@ -105,10 +105,12 @@ pub struct SecretRef {
 #[serde(rename_all = "camelCase")]
 #[schemars(transform = add_rules::<Self>)]
 pub struct TlsSpec {
-    /// `Preferred` and `Required` encrypt without checking the server; `Preferred` only if the server offers it.
+    /// `Preferred` and `Required` encrypt without checking the server; `Preferred` only if the server offers it. With
+    /// `caSecretRef`, both act as `VerifyCA`.
     #[serde(default)]
     pub mode: TlsMode,
-    /// A Secret with `ca.crt`; by default the public authorities are trusted.
+    /// A Secret with `ca.crt`. The server must then use TLS, with a certificate from that authority. By default the
+    /// public authorities are trusted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ca_secret_ref: Option<SecretRef>,
     /// A Secret with `tls.crt` and `tls.key`.
@@ -127,6 +129,23 @@ pub enum TlsMode {
     VerifyIdentity,
 }
 
+impl TlsSpec {
+    /// An authority that is named is checked. The API server stores the default mode, so a `Preferred` that the user
+    /// wrote cannot be told from none.
+    pub fn mode_in_force(&self) -> TlsMode {
+        match self.mode {
+            TlsMode::Preferred | TlsMode::Required if self.ca_secret_ref.is_some() => TlsMode::VerifyCa,
+            mode => mode,
+        }
+    }
+}
+
+impl TlsMode {
+    pub fn checks_server(self) -> bool {
+        matches!(self, Self::VerifyCa | Self::VerifyIdentity)
+    }
+}
+
 /// Where Secrets come from. Each call sees their current content.
 pub trait SecretStore: Send + Sync {
     /// `None` if the Secret lacks the key. Fails with `SecretMissing` if there is no such Secret.
@@ -142,6 +161,14 @@ pub struct Login {
     pub ca: Option<Vec<u8>>,
     /// The certificate and its key.
     pub identity: Option<(Vec<u8>, Vec<u8>)>,
+}
+
+#[cfg(test)]
+impl Login {
+    pub fn of(username: &str, password: &str) -> Self {
+        let (username, password) = (username.into(), password.into());
+        Self { host: String::new(), port: 0, username, password, ca: None, identity: None }
+    }
 }
 
 impl ConnectionSpec {

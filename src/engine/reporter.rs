@@ -183,7 +183,7 @@ impl Health {
         let patience: Duration = self.crew.job.source_spec().connection().connect_timeout.into();
         let has_lease = self.crew.signals.lease.borrow().is_some();
         match problem.reason {
-            Reason::Contention => self.failures >= 10,
+            Reason::Contention | Reason::ServerBusy => self.failures >= 10,
             Reason::SourceBehind => self.failing_since.elapsed() >= patience,
             // Until the stream has started, its checks say more than the monitor's first failure.
             _ if self.duty != Duty::Stream && !has_lease => self.failures >= 5,

@@ -4,6 +4,7 @@ mod cascade;
 #[cfg(test)]
 pub mod fuzz;
 mod gtid;
+mod instance;
 mod layout;
 pub mod limits;
 mod lineage;
@@ -16,6 +17,7 @@ mod table;
 
 pub use cascade::*;
 pub use gtid::*;
+pub use instance::*;
 pub use layout::*;
 pub use lineage::*;
 pub use pattern::*;

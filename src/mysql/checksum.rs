@@ -2,6 +2,7 @@
 
 use super::{Connection, sql};
 use crate::model::{Checksum, Column, ColumnType, Result};
+use crate::network::required_value;
 
 /// `from` is the table and its conditions. Two tables compare only if each pair of columns prints the same bytes.
 pub async fn checksum(connection: &mut Connection, columns: &[&Column], from: &str) -> Result<Option<Checksum>> {
@@ -18,10 +19,12 @@ pub async fn checksum(connection: &mut Connection, columns: &[&Column], from: &s
     };
     let parts = columns.iter().map(part).collect::<Vec<_>>().join(", ");
     // A CRC is linear, so one change in two rows could cancel in the sum. That of its decimal digits is not.
-    let found =
-        connection.query(format!("SELECT COUNT(*), SUM(CRC32(CRC32(CONCAT_WS(',', {parts})))) FROM {from}")).await?;
-    // A warning means that a value was too long, and was left out.
-    let is_whole = connection.warnings() == 0;
-    Ok(is_whole
-        .then(|| Checksum { rows: found.row(0).parse(0).unwrap_or(0), sum: format!("mysql {}", found.row(0).text(1)) }))
+    let query = format!("SELECT COUNT(*), SUM(CRC32(CRC32(CONCAT_WS(',', {parts})))) FROM {from}");
+    let found = connection.query(query).await?;
+    // A value that is too long is left out, with a warning. The rows are then compared one by one.
+    if connection.warnings() > 0 {
+        return Ok(None);
+    }
+    let rows = required_value(connection.server(), &found, 0)?;
+    Ok(Some(Checksum { rows, sum: format!("mysql {}", found.row(0).text(1)) }))
 }

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::answers::{Answers, Outcome};
-use super::login::Greeting;
-use super::{Connector, Wire, errors};
+use super::{Connector, Wire, errors, settings};
 use crate::model::{Result, RowBatch};
+use crate::network::{first_value, required_value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Flavor {
@@ -19,25 +19,39 @@ impl Flavor {
     }
 }
 
-/// A server's limit on statement time would end a long copy, and a key that it hides is still in its log. MariaDB
-/// passes over the comments that name MySQL 5.7 or later.
-const SETTINGS: &str = "SET NAMES utf8mb4 /*M! , max_statement_time = 0 */ /*!50708 , max_execution_time = 0 */ \
-    /*!80030 , show_gipk_in_create_table_and_information_schema = ON */";
+/// A proxy greets with a version and an id of its own, so the server is asked. Only MariaDB reads the comment.
+const FACTS: &str = "SELECT @@version, CONNECTION_ID(), 0 /*M! + 1 */";
+
+/// From text like `8.0.33-25`.
+fn parse_version(text: &str) -> Option<(u16, u16, u16)> {
+    let mut numbers = text.split(|it: char| !it.is_ascii_digit()).map(|number| number.parse().ok());
+    Some((numbers.next()??, numbers.next()??, numbers.next()??))
+}
 
 pub struct Connection {
     answers: Answers,
     flavor: Flavor,
     watchdog: Watchdog,
+    /// No other connection has it.
+    pub(super) token: u128,
 }
 
 impl Connection {
-    pub(super) async fn start(mut wire: Wire, greeting: Greeting, connector: Connector, session: &str) -> Result<Self> {
-        let flavor = Flavor { mariadb: false, version: greeting.version };
-        let watchdog = Watchdog { id: greeting.id, server: wire.server().into(), connector };
+    pub(super) async fn start(mut wire: Wire, connector: Connector, session: &str) -> Result<Self> {
+        let (server, patience) = (wire.server().to_owned(), connector.timeout());
         wire.patience = Duration::MAX;
-        let mut connection = Self { answers: Answers::new(wire), flavor, watchdog };
-        let version = connection.query(format!("{SETTINGS}; {session}; SELECT @@version")).await?;
-        connection.flavor.mariadb = version.rows().any(|row| row.text(0).contains("MariaDB"));
+        let mut answers = Answers::new(wire);
+        let facts = format!("{}; {FACTS}", settings::bare_overrides());
+        let facts = crate::network::in_time(&server, patience, answers.run(facts.as_bytes(), &[])).await?;
+        let version = required_value::<String>(&server, &facts, 0)?;
+        let flavor = Flavor {
+            mariadb: required_value::<u8>(&server, &facts, 2)? == 1,
+            version: parse_version(&version).ok_or_else(|| errors::unknown_version(&server, &version))?,
+        };
+        let overrides = settings::overrides(connector.side(), flavor);
+        let watchdog = Watchdog { id: required_value(&server, &facts, 1)?, server, connector };
+        let mut connection = Self { answers, flavor, watchdog, token: fastrand::u128(..) };
+        connection.execute(if session.is_empty() { overrides } else { format!("{overrides}; {session}") }).await?;
         Ok(connection)
     }
 
@@ -68,22 +82,40 @@ impl Connection {
         self.run(sql.as_ref(), &[]).await
     }
 
+    /// `query`, for the rows of a table. A server that cannot give a value sends another, and only warns.
+    pub async fn read(&mut self, sql: impl AsRef<[u8]> + Send) -> Result<RowBatch> {
+        let rows = self.query(sql).await?;
+        self.distrust_warnings().await.map(|()| rows)
+    }
+
+    async fn distrust_warnings(&mut self) -> Result<()> {
+        let count = self.warnings();
+        if count == 0 {
+            return Ok(());
+        }
+        let listed = self.query("SHOW WARNINGS").await?;
+        self.answers.outcome = Outcome::default();
+        errors::of_read(self.server(), count, &listed).map_or(Ok(()), Err)
+    }
+
     async fn run(&mut self, sql: &[u8], file: &[u8]) -> Result<RowBatch> {
-        let read = async {
-            self.answers.ask(sql).await?;
-            let mut batch = RowBatch::new(0);
-            while let Some(width) = self.answers.next_result(file).await? {
-                batch = RowBatch::new(width);
-                self.answers.read_rows(&mut batch, usize::MAX, usize::MAX).await?;
-            }
-            Ok(batch)
-        };
-        self.watchdog.guard(read).await
+        self.watchdog.guard(self.answers.run(sql, file)).await
+    }
+
+    /// Gives each result, with the outcome of the statement before it. `file` is for a `LOAD DATA LOCAL`.
+    pub async fn results(&mut self, sql: &[u8], file: &[u8]) -> Result<Vec<(Outcome, RowBatch)>> {
+        self.watchdog.guard(self.answers.results(sql, file)).await
+    }
+
+    /// The server's code, if it refused the last query.
+    pub fn last_error(&self) -> Option<u16> {
+        self.answers.last_error
     }
 
     /// The first value of the first row.
     pub async fn value<T: std::str::FromStr>(&mut self, sql: impl AsRef<[u8]> + Send) -> Result<Option<T>> {
-        Ok(self.query(sql).await?.rows().next().and_then(|row| row.parse(0)))
+        let rows = self.query(sql).await?;
+        first_value(self.server(), &rows, 0)
     }
 
     pub async fn execute(&mut self, sql: impl AsRef<[u8]> + Send) -> Result<Outcome> {
@@ -97,7 +129,8 @@ impl Connection {
         Ok(self.answers.outcome)
     }
 
-    /// Starts one query whose result may be of any size. Read it to its end, or drop the connection.
+    /// Starts one query whose result may be of any size. Read it to its end, or drop the connection. As with
+    /// `read`, it fails if the server warns, which it does only at the end: keep nothing before that.
     pub async fn stream(&mut self, sql: &[u8]) -> Result<RowStream<'_>> {
         let start = async {
             self.answers.ask(sql).await?;
@@ -124,6 +157,9 @@ impl RowStream<'_> {
             batch.reserve(rows, max_bytes.min(bytes + bytes / 8));
         }
         watchdog.guard(answers.read_rows(&mut batch, max_rows, max_bytes)).await?;
+        if answers.is_done() {
+            self.connection.distrust_warnings().await?;
+        }
         self.last = (batch.len(), batch.value_bytes());
         Ok(batch)
     }
@@ -132,7 +168,7 @@ impl RowStream<'_> {
 /// Tells a slow statement from a dead connection. A fixed timeout cannot: a scan or an ALTER may rightly take hours.
 /// So after each period of silence, a second connection asks the server whether it is still at work on ours.
 struct Watchdog {
-    id: u32,
+    id: u64,
     server: String,
     connector: Connector,
 }
@@ -150,16 +186,16 @@ impl Watchdog {
         crate::network::found_dead(self.connector.timeout(), || self.is_working()).await;
     }
 
-    async fn is_working(&self) -> Option<bool> {
-        let (mut wire, _) = self.connector.dial().await.ok()?;
+    async fn is_working(&self) -> Result<bool> {
+        let mut wire = self.connector.connect_wire().await?;
         let sql = format!(
             "SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE ID = {} AND COMMAND <> 'Sleep' \
              AND NOT (COALESCE(STATE, '') IN ('Sending to client', 'Writing to net') AND TIME > {})",
             self.id,
             self.connector.timeout().as_secs() * 4
         );
-        let working = wire.value(&sql).await.ok()?;
+        let working = wire.value(&sql).await?;
         wire.say_goodbye();
-        Some(working != "0")
+        Ok(working != "0")
     }
 }

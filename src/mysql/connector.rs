@@ -3,20 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::login::{self, Greeting};
-use super::{Connection, Wire};
+use super::{Connection, Wire, login, settings};
 use crate::api::{ConnectionSpec, SecretStore};
 use crate::model::Result;
+use crate::network::{self, Side};
 
 #[derive(Clone)]
 pub struct Connector {
-    side: &'static str,
+    side: Side,
     spec: Arc<ConnectionSpec>,
     secrets: Arc<dyn SecretStore>,
 }
 
 impl Connector {
-    pub fn new(side: &'static str, spec: ConnectionSpec, secrets: Arc<dyn SecretStore>) -> Self {
+    pub fn new(side: Side, spec: ConnectionSpec, secrets: Arc<dyn SecretStore>) -> Self {
         Self { side, spec: Arc::new(spec), secrets }
     }
 
@@ -24,20 +24,32 @@ impl Connector {
         self.spec.connect_timeout.into()
     }
 
-    /// Connects, with the configured retries, and runs the `session` statements.
+    pub fn side(&self) -> Side {
+        self.side
+    }
+
+    /// Connects, with the configured retries, overrides the server's settings, and runs the `session` statements.
     pub async fn connect(&self, session: &str) -> Result<Connection> {
-        let (wire, greeting) = crate::network::with_retries(self.spec.connect_retries, || self.dial()).await?;
-        Connection::start(wire, greeting, self.clone(), session).await
+        let wire = network::with_retries(self.spec.connect_retries, || self.dial()).await?;
+        Connection::start(wire, self.clone(), session).await.map_err(network::of_login)
     }
 
-    /// One attempt at a connection for the replication protocol.
+    /// One attempt at a bare connection, as for the replication protocol.
     pub async fn connect_wire(&self) -> Result<Wire> {
-        Ok(self.dial().await?.0)
+        let mut wire = self.dial().await?;
+        wire.execute(&settings::bare_overrides()).await.map_err(network::of_login)?;
+        Ok(wire)
     }
 
-    pub(super) async fn dial(&self) -> Result<(Wire, Greeting)> {
+    async fn dial(&self) -> Result<Wire> {
         let login = self.spec.login(self.secrets.as_ref(), 3306)?;
         let server = format!("the {} at {}:{}", self.side, login.host, login.port);
-        login::open(&login, self.spec.tls.mode, server, self.timeout()).await
+        let attempt = async {
+            let socket = Box::new(network::connect(&login, &server).await?);
+            login::log_in(Wire::new(socket, server.clone(), Duration::MAX), &login, self.spec.tls.mode_in_force()).await
+        };
+        let mut wire = network::in_time(&server, self.timeout(), attempt).await.map_err(network::of_login)?;
+        wire.patience = self.timeout();
+        Ok(wire)
     }
 }

@@ -1,7 +1,11 @@
 //! The one place where a server's error gets its reason and its remedy.
+//!
+//! An error that passes gets a transient reason, and one that belongs to a table's rows a reason that holds the table.
+//! Any other is `QueryFailed`, which the engine tries again before it holds a table.
 
-use crate::model::{Problem, Reason};
+use crate::model::{Problem, Reason, RowBatch};
 pub use crate::network::{broken, tls_failed, unreachable};
+use crate::network::{no_spare_connection, short_of_resources};
 
 /// The remedy when the log no longer leads on from the checkpoint.
 pub const START_OVER: &str = "Point the source at a server that has the whole log, or raise the spec.resync revision \
@@ -25,6 +29,32 @@ pub fn refusal(server: &str, packet: &[u8]) -> Option<Problem> {
     Some(explain(server, u16::from_le_bytes([*low, *high]), state, &String::from_utf8_lossy(message)))
 }
 
+pub fn unknown_version(server: &str, version: &str) -> Problem {
+    Reason::UnsupportedServer.because(format!("{server} gives its version as {version:?}. Use MySQL or MariaDB"))
+}
+
+/// The server sends an empty text or NULL for a value that it would have to build.
+pub fn value_too_large(server: &str) -> Problem {
+    Reason::ValueRejected.because(format!("a value is too large for {server} to send. Raise its max_allowed_packet"))
+}
+
+/// Why the rows of a read that gave `count` warnings are not to be trusted. The warnings' texts may quote values.
+pub fn of_read(server: &str, count: u16, listed: &RowBatch) -> Option<Problem> {
+    /// Deprecations, and the optimizer's remarks on an index that it does not use.
+    const HARMLESS: [&str; 4] = ["1287", "1681", "1739", "3170"];
+    let warnings = listed.rows().filter(|warning| listed.width() > 1 && warning.text(0) != "Note");
+    let codes: Vec<_> = warnings.map(|it| it.text(1)).filter(|code| !HARMLESS.contains(&code.as_str())).collect();
+    if codes.iter().any(|code| code == "1301") {
+        return Some(value_too_large(server));
+    }
+    let cause = match codes.first() {
+        Some(code) => format!("warning {code}. Select the table's rows there, and mend what SHOW WARNINGS names"),
+        None if listed.len() < count.into() => "more warnings than it lists. Raise its max_error_count".into(),
+        None => return None,
+    };
+    Some(Reason::ValueRejected.because(format!("{server} may have sent other values than it has: a read gave {cause}")))
+}
+
 fn packet_too_large(server: &str) -> Problem {
     Reason::ValueRejected.because(format!("a row is too large for {server}. Raise its max_allowed_packet"))
 }
@@ -37,11 +67,23 @@ fn explain(server: &str, code: u16, state: &[u8], message: &str) -> Problem {
         3159 => tls_failed(server, "the server accepts TLS only"),
         1044 | 1142 | 1143 | 1227 => Reason::MissingPrivilege
             .because(format!("{server} denied access (error {code}: {message}). Grant that privilege to the user")),
-        1040 | 1053 | 1158..=1161 | 1203 | 1226 | 1317 | 1927 | 3169 | 4031 => unreachable(server, message),
-        // 1412: the table was rebuilt after the view opened.
+        1129 => Reason::AccessDenied.because(format!("{server} refused the login ({message}). Flush its host cache")),
+        1040 | 1203 | 1226 => no_spare_connection(server, message),
+        // Memory, threads, open files, and room for locks and transactions.
+        5 | 23 | 1037 | 1041 | 1135 | 1206 | 1637 => short_of_resources(server, format_args!("error {code}")),
+        1038 => Reason::QueryFailed
+            .because(format!("{server} has too little memory to sort the table's rows. Raise its sort_buffer_size")),
+        // A proxy passes on the errors of its own client, which start at 2000.
+        1053 | 1158..=1161 | 1317 | 1927 | 2002 | 2003 | 2006 | 2013 | 3032 | 3169 | 4031 => {
+            unreachable(server, message)
+        }
         // A new connection sees that it is off.
         1148 | 3948 => Reason::Contention.because(format!("{server} has turned local_infile off; going on without it")),
-        1205 | 1213 | 1412 => Reason::Contention.because(format!("{server} is busy ({message}); trying again")),
+        // Locks, conflicts in a cluster, and tables that were rebuilt meanwhile.
+        1020 | 1205 | 1213 | 1412 | 1615 | 1684 | 1689 | 3058 | 3101 => {
+            Reason::Contention.because(format!("{server} is busy ({message}); trying again"))
+        }
+        1969 | 3024 => short_of_resources(server, "it ended a statement for its time"),
         1049 | 1146 => {
             Reason::TableNotFound.because(format!("{server} says: {message}. Create it, or correct the name"))
         }
@@ -53,7 +95,12 @@ fn explain(server: &str, code: u16, state: &[u8], message: &str) -> Problem {
         1153 | 1301 => packet_too_large(server),
         1290 | 1792 | 1836 => Reason::SinkMisconfigured
             .because(format!("{server} takes no writes ({message}). Point the sync at the primary")),
+        1021 | 1114 if !server.starts_with("the sink") => short_of_resources(server, message),
         1021 | 1114 => Reason::SinkMisconfigured.because(format!("{server} is full ({message}). Give it more space")),
+        1197 => Reason::SinkMisconfigured
+            .because(format!("a transaction is too large for the binlog of {server}. Raise its max_binlog_cache_size")),
+        // Among them is a Galera node that is not ready.
+        _ if state == b"08S01" => unreachable(server, message),
         // A concurrent writer took a unique value between our delete and our insert. The message holds that value.
         1062 => Reason::Contention.because(format!("{DUPLICATE} of {server}; trying again")),
         // These messages quote row values or the statement.

@@ -6,7 +6,11 @@ mod checksum;
 mod connection;
 mod connector;
 mod errors;
+#[cfg(test)]
+mod fuzz_tests;
+mod instance;
 mod login;
+pub mod settings;
 pub mod sql;
 pub mod tokens;
 mod wire;
@@ -16,7 +20,7 @@ pub use checksum::checksum;
 pub use connection::{Connection, Flavor};
 pub use connector::Connector;
 pub use errors::START_OVER;
-pub use errors::is_duplicate;
+pub use errors::{is_duplicate, value_too_large};
 pub use wire::Wire;
 
 use crate::tls;

@@ -8,21 +8,21 @@ use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
 use futures::FutureExt;
+use mysql_common::io::ParseBuf;
 use rustls::pki_types::ServerName;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_rustls::TlsConnector;
 
 use super::errors;
 use crate::model::{Problem, Result};
+use crate::network::Socket;
 
 /// A frame of this length says that the packet goes on in the next.
 const FULL_FRAME: usize = 0xff_ffff;
 const HEADER: usize = 4;
 const READ_SIZE: usize = 1 << 16;
 pub(super) const COM_QUERY: u8 = 3;
-
-pub(super) trait Socket: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Socket for T {}
+pub(super) const END_MARK: u8 = 0xfe;
 
 pub struct Wire {
     socket: Box<dyn Socket>,
@@ -58,6 +58,10 @@ impl Wire {
 
     pub fn lost(&self, cause: impl std::fmt::Display) -> Problem {
         errors::unreachable(&self.server, cause)
+    }
+
+    pub(super) fn garbled(&self) -> Problem {
+        self.lost("it does not speak MySQL's protocol")
     }
 
     /// The next packet, unless it is an error. A call that is cancelled loses nothing.
@@ -155,18 +159,25 @@ impl Wire {
     /// Runs one statement that has no result.
     pub async fn execute(&mut self, sql: &str) -> Result<()> {
         self.command(COM_QUERY, sql.as_bytes()).await?;
-        self.receive().await.map(drop)
+        self.expect(0).await
     }
 
-    /// Runs a query for one value of at most 250 bytes.
+    /// Runs a query for one value that is not NULL.
     pub async fn value(&mut self, sql: &str) -> Result<String> {
+        self.command(COM_QUERY, sql.as_bytes()).await?;
         // The count of columns, the one column, an end mark, the one row, and another end mark.
-        self.execute(sql).await?;
+        self.expect(1).await?;
         self.receive().await?;
-        self.receive().await?;
+        self.expect(END_MARK).await?;
         let row = self.receive().await?;
-        self.receive().await?;
-        Ok(String::from_utf8_lossy(row.get(1..).unwrap_or_default()).into_owned())
+        let mut row = ParseBuf(&row);
+        let value = row.checked_eat_lenenc_str().filter(|_| row.is_empty()).and_then(crate::model::parse);
+        let value = value.ok_or_else(|| self.garbled())?;
+        self.expect(END_MARK).await.map(|()| value)
+    }
+
+    async fn expect(&mut self, first_byte: u8) -> Result<()> {
+        if self.receive().await?.first() == Some(&first_byte) { Ok(()) } else { Err(self.garbled()) }
     }
 }
 

@@ -4,6 +4,11 @@ pub mod catalog;
 mod connection;
 mod connector;
 pub mod errors;
+#[cfg(test)]
+mod fuzz_tests;
+mod login;
+mod pooler;
+pub mod settings;
 pub mod sql;
 pub mod types;
 pub mod values;
@@ -12,7 +17,15 @@ pub mod wire;
 pub use connection::{Connection, RowStream};
 pub use connector::Connector;
 
-use crate::model::Result;
+use crate::model::{Instance, Result};
+use crate::network::required_value;
+
+/// The database, and the microsecond at which its server started. A clone of the cluster has all ids in common with
+/// it, and some clouds refuse the functions that read the log's position.
+pub async fn instance(connection: &mut Connection) -> Result<Instance> {
+    let name = connection.query("SELECT pg_postmaster_start_time() || ' ' || current_database()").await?;
+    required_value(connection.server(), &name, 0).map(Instance::Named)
+}
 
 /// The cluster, the database, and the timeline, which rises when a standby is promoted.
 pub async fn server_identity(connection: &mut Connection) -> Result<String> {

@@ -1,28 +1,37 @@
-//! Bare messages, for the replication protocol, which the driver lacks.
+//! The protocol's messages, and the order in which they answer a query.
+//!
+//! No driver is used. `sqlx` has no replication, trusts the public authorities beside the one that it is given, and
+//! refuses passwords that the server takes. So queries and the log share one login.
 
 use bytes::{Buf, Bytes, BytesMut};
-use postgres_protocol::authentication::md5_hash;
-use postgres_protocol::authentication::sasl::{ChannelBinding, SCRAM_SHA_256, ScramSha256};
-use postgres_protocol::message::frontend;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
-use tokio::net::TcpStream;
+use futures::FutureExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
 
-use super::errors;
-use crate::api::{Login, TlsMode};
-use crate::model::{Problem, Reason, Result};
-use crate::network::{broken, tls_failed, unreachable};
+use super::errors::ServerError;
+use crate::model::{Problem, Reason, Result, RowBatch};
+use crate::network::{Socket, broken, unreachable};
 
 const BUFFER_SIZE: usize = 1 << 17;
-
-trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
+/// The server neither sends nor takes a longer message.
+const LONGEST_MESSAGE: usize = (1 << 30) - 2;
+const TERMINATE: [u8; 5] = [b'X', 0, 0, 0, 4];
 
 pub struct Wire {
     pub input: Input,
     pub output: Output,
     /// The id of the server's process.
     pub process: i32,
+    pub(super) major_version: u32,
+    state: State,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Ready,
+    /// Until all is sent, a call that is cancelled spoils the connection.
+    Sending,
+    /// The last answer has not been read to its end.
+    Answering,
 }
 
 pub struct Input {
@@ -30,29 +39,45 @@ pub struct Input {
     buffer: BytesMut,
     /// Reads like `the source at db:5432`.
     pub server: String,
+    /// What the last query failed with.
+    pub(super) last_error: Option<ServerError>,
 }
 
 pub struct Output(WriteHalf<Box<dyn Socket>>);
 
+/// A part of the answer to a query.
+pub(super) enum Answer {
+    Row(Bytes),
+    /// A statement has ended, having matched so many rows.
+    Done(u64),
+    /// The query has ended, or has started to stream the log.
+    End,
+}
+
 impl Input {
     /// The next message's tag and body, if all of it has arrived. An error message is an error.
     pub fn arrived(&mut self) -> Result<Option<(u8, Bytes)>> {
+        match self.take_message()? {
+            Some((b'E', body)) => {
+                let error = ServerError::parse(&body).ok_or_else(|| self.garbled())?;
+                Err(self.last_error.insert(error).explain(&self.server))
+            }
+            message => Ok(message),
+        }
+    }
+
+    fn take_message(&mut self) -> Result<Option<(u8, Bytes)>> {
         let [tag, a, b, c, d, ..] = self.buffer[..] else { return Ok(None) };
         let length = u32::from_be_bytes([a, b, c, d]) as usize;
-        if !(4..1 << 30).contains(&length) {
+        if !(4..=LONGEST_MESSAGE + 4).contains(&length) {
             return Err(self.garbled());
         }
         if self.buffer.len() <= length {
             self.buffer.reserve(length + 1 - self.buffer.len());
             return Ok(None);
         }
-        let body = self.buffer.split_to(length + 1).freeze().slice(5..);
-        if tag == b'E' {
-            let field = |name| body.split(|byte| *byte == 0).find_map(|field| field.strip_prefix(&[name]));
-            let [code, message] = [b'C', b'M'].map(|name| String::from_utf8_lossy(field(name).unwrap_or_default()));
-            return Err(errors::refusal(&self.server, &code, &message));
-        }
-        Ok(Some((tag, body)))
+        self.buffer.advance(5);
+        Ok(Some((tag, self.buffer.split_to(length - 4).freeze())))
     }
 
     /// Waits for more bytes. A call that is cancelled loses nothing.
@@ -67,7 +92,7 @@ impl Input {
         }
     }
 
-    async fn receive(&mut self) -> Result<(u8, Bytes)> {
+    pub(super) async fn receive(&mut self) -> Result<(u8, Bytes)> {
         loop {
             match self.arrived()? {
                 Some(message) => return Ok(message),
@@ -76,7 +101,7 @@ impl Input {
         }
     }
 
-    fn garbled(&self) -> Problem {
+    pub(super) fn garbled(&self) -> Problem {
         unreachable(&self.server, "it does not speak PostgreSQL's protocol")
     }
 }
@@ -91,88 +116,149 @@ impl Output {
 }
 
 impl Wire {
-    async fn send(&mut self, write: impl FnOnce(&mut BytesMut) -> std::io::Result<()>) -> Result<()> {
+    pub(super) fn new(socket: Box<dyn Socket>, server: &str) -> Self {
+        let (socket, output) = tokio::io::split(socket);
+        let input = Input { socket, buffer: BytesMut::new(), server: server.into(), last_error: None };
+        Self { input, output: Output(output), process: 0, major_version: 0, state: State::Ready }
+    }
+
+    pub(super) async fn send(&mut self, write: impl FnOnce(&mut BytesMut) -> std::io::Result<()>) -> Result<()> {
         self.output.send(write).await.map_err(|cause| broken(&self.input.server, &cause))
+    }
+
+    /// Sends a query, once the rest of the last answer is out of the way.
+    pub(super) async fn ask(&mut self, sql: &str) -> Result<()> {
+        self.input.last_error = None;
+        if sql.len() >= LONGEST_MESSAGE - 4 || memchr::memchr(0, sql.as_bytes()).is_some() {
+            let server = &self.input.server;
+            return Err(Reason::ValueRejected
+                .because(format!("{server} takes no statement of 1 GB, or with a NUL. Change the row in the source")));
+        }
+        while self.state != State::Ready {
+            if self.state == State::Sending {
+                return Err(unreachable(&self.input.server, "an earlier statement was cut short"));
+            }
+            match self.input.take_message()? {
+                Some((b'Z', _)) => self.state = State::Ready,
+                Some(_) => {}
+                None => self.input.fill().await?,
+            }
+        }
+        self.state = State::Sending;
+        self.send(|out| postgres_protocol::message::frontend::query(sql, out)).await?;
+        self.state = State::Answering;
+        Ok(())
+    }
+
+    /// An error ends the query, with all of its statements.
+    pub(super) async fn next_answer(&mut self) -> Result<Answer> {
+        while self.state == State::Answering {
+            match self.input.receive().await? {
+                (b'D', row) => return Ok(Answer::Row(row)),
+                (b'C', tag) => return count_of(&tag).map(Answer::Done).ok_or_else(|| self.input.garbled()),
+                (b'Z' | b'W', _) => self.state = State::Ready,
+                // Descriptions of rows, an empty statement, notices, changed settings and notifications.
+                (b'T' | b'I' | b'N' | b'S' | b'A', _) => {}
+                _ => return Err(self.input.garbled()),
+            }
+        }
+        Ok(Answer::End)
+    }
+
+    /// Gives the rows of the last statement, and the number that it matched.
+    pub(super) async fn run(&mut self, sql: &str) -> Result<(RowBatch, u64)> {
+        self.ask(sql).await?;
+        Ok(self.read_results().await?.pop().unwrap_or((RowBatch::new(0), 0)))
+    }
+
+    /// The same for each statement of the query that was sent.
+    pub(super) async fn read_results(&mut self) -> Result<Vec<(RowBatch, u64)>> {
+        let (mut rows, mut results) = (RowBatch::new(0), Vec::new());
+        loop {
+            match self.next_answer().await? {
+                Answer::Row(row) => self.push_row(&mut rows, &row, |_, text, out| out.extend_from_slice(text))?,
+                Answer::Done(count) => results.push((std::mem::replace(&mut rows, RowBatch::new(0)), count)),
+                Answer::End => return Ok(results),
+            }
+        }
+    }
+
+    /// An empty batch takes the row's width. `write` appends what is kept of a value that is not NULL.
+    pub(super) fn push_row(
+        &self,
+        batch: &mut RowBatch,
+        mut row: &[u8],
+        write: impl Fn(usize, &[u8], &mut Vec<u8>),
+    ) -> Result<()> {
+        let mut push = || {
+            let width = usize::from(row.try_get_u16().ok()?);
+            if batch.is_empty() {
+                *batch = RowBatch::new(width);
+            }
+            for column in 0..width {
+                match row.try_get_i32().ok()? {
+                    -1 => batch.push(None),
+                    length => {
+                        let text = row.split_off(..usize::try_from(length).ok()?)?;
+                        batch.push_with(|out| write(column, text, out));
+                    }
+                }
+            }
+            (width == batch.width() && row.is_empty()).then_some(())
+        };
+        push().ok_or_else(|| self.input.garbled())
+    }
+
+    /// Runs a `COPY ... FROM STDIN` whose input is `data`, and gives the number of rows.
+    pub(super) async fn copy_in(&mut self, sql: &str, data: &[u8]) -> Result<u64> {
+        self.ask(sql).await?;
+        self.state = State::Sending;
+        loop {
+            match self.input.receive().await.inspect_err(|_| self.state = State::Answering)? {
+                (b'G', _) => break,
+                (b'N' | b'S', _) => {}
+                _ => return Err(self.input.garbled()),
+            }
+        }
+        // After an error the server drops what is still sent.
+        let write = async {
+            for part in data.chunks(1 << 18) {
+                let [.., high, middle, low] = (part.len() + 4).to_be_bytes();
+                self.output.0.write_all_buf(&mut Buf::chain(&[b'd', 0, high, middle, low][..], part)).await?;
+            }
+            self.output.0.write_all(&[b'c', 0, 0, 0, 4]).await?;
+            self.output.0.flush().await
+        };
+        write.await.map_err(|cause| broken(&self.input.server, &cause))?;
+        self.state = State::Answering;
+        self.read_results().await?.pop().map(|(_, count)| count).ok_or_else(|| self.input.garbled())
     }
 
     /// Runs one command until it ends or starts to stream, and gives the last value of its last row.
     pub async fn command(&mut self, command: &str) -> Result<Bytes> {
-        self.send(|out| frontend::query(command, out)).await?;
-        let mut value = Bytes::new();
-        loop {
-            match self.input.receive().await? {
-                (b'Z' | b'W', _) => return Ok(value),
-                (b'D', mut row) => {
-                    for _ in 0..row.try_get_u16().unwrap_or(0) {
-                        let length = row.try_get_i32().ok().and_then(|length| usize::try_from(length).ok());
-                        value = row.split_to(length.unwrap_or(0).min(row.len()));
-                    }
-                }
-                _ => {}
-            }
+        let (rows, _) = self.run(command).await?;
+        let value = rows.rows().next_back().and_then(|row| row.values().last().flatten());
+        Ok(value.map_or_else(Bytes::new, Bytes::copy_from_slice))
+    }
+
+    /// Without it, the server may log a lost connection.
+    pub(super) fn say_goodbye(&mut self) {
+        if self.state == State::Ready {
+            self.output.0.write_all(&TERMINATE).now_or_never();
         }
     }
 
-    async fn log_in(&mut self, login: &Login) -> Result<()> {
-        let (user, password) = (login.username.as_bytes(), login.password.as_bytes());
-        let mut scram = ScramSha256::new(password, ChannelBinding::unsupported());
-        loop {
-            let (tag, mut body) = self.input.receive().await?;
-            match (tag, body.try_get_i32().unwrap_or(-1)) {
-                (b'Z', _) => return Ok(()),
-                (b'K', process) => self.process = process,
-                (b'R', 0) | (b'S' | b'N', _) => {}
-                (b'R', 3) => self.send(|out| frontend::password_message(password, out)).await?,
-                (b'R', 5) => {
-                    let hash = md5_hash(user, password, body.try_get_u32().unwrap_or(0).to_be_bytes());
-                    self.send(|out| frontend::password_message(hash.as_bytes(), out)).await?;
-                }
-                (b'R', 10) => {
-                    self.send(|out| frontend::sasl_initial_response(SCRAM_SHA_256, scram.message(), out)).await?;
-                }
-                (b'R', 11) => {
-                    self.send(|out| scram.update(&body).and_then(|()| frontend::sasl_response(scram.message(), out)))
-                        .await?;
-                }
-                (b'R', 12) => scram.finish(&body).map_err(|cause| broken(&self.input.server, &cause))?,
-                (b'R', _) => {
-                    return Err(Reason::AccessDenied.because(format!(
-                        "{} wants a login method that is not supported. Give the user scram-sha-256 in pg_hba.conf",
-                        self.input.server
-                    )));
-                }
-                _ => return Err(self.input.garbled()),
-            }
-        }
+    /// Returns once the server has hung up, and so has freed what the connection took.
+    pub(super) async fn close(mut self) {
+        self.say_goodbye();
+        while self.input.fill().await.is_ok() {}
     }
 }
 
-/// Logs in by the same methods and TLS modes as the driver's connections.
-pub(super) async fn open(login: &Login, mode: TlsMode, server: &str, parameters: &[(&str, &str)]) -> Result<Wire> {
-    let (socket, output) = tokio::io::split(dial(login, mode, server).await?);
-    let input = Input { socket, buffer: BytesMut::new(), server: server.into() };
-    let mut wire = Wire { input, output: Output(output), process: 0 };
-    let parameters = parameters.iter().copied().chain([("user", login.username.as_str())]);
-    wire.send(|out| frontend::startup_message(parameters, out)).await?;
-    wire.log_in(login).await.map(|()| wire)
-}
-
-async fn dial(login: &Login, mode: TlsMode, server: &str) -> Result<Box<dyn Socket>> {
-    let broken = |cause| broken(server, &cause);
-    let mut socket = TcpStream::connect((login.host.as_str(), login.port)).await.map_err(broken)?;
-    socket.set_nodelay(true).map_err(broken)?;
-    if mode == TlsMode::Disabled {
-        return Ok(Box::new(socket));
-    }
-    let mut request = BytesMut::new();
-    frontend::ssl_request(&mut request);
-    socket.write_all(&request).await.map_err(broken)?;
-    match socket.read_u8().await.map_err(broken)? {
-        b'S' => {
-            let (connector, name) = crate::tls::connector(login, mode).map_err(|cause| tls_failed(server, cause))?;
-            Ok(Box::new(connector.connect(name, socket).await.map_err(broken)?))
-        }
-        _ if mode == TlsMode::Preferred => Ok(Box::new(socket)),
-        _ => Err(tls_failed(server, "the server has TLS off")),
+/// From a tag like `INSERT 0 5`. That of a statement which counts no rows ends in a word.
+fn count_of(tag: &[u8]) -> Option<u64> {
+    match tag.strip_suffix(&[0])?.rsplit(|byte| *byte == b' ').next()? {
+        word if word.iter().all(|byte| byte.is_ascii_uppercase() || *byte == b'_') => Some(0),
+        number => crate::model::parse(number),
     }
 }

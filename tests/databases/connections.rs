@@ -66,11 +66,12 @@ async fn tls_modes_and_client_certificates(version: Version) {
     };
 
     put("ca.crt", "stranger.crt");
-    assert_eq!(attempt("127.0.0.1", "Disabled").await, Ok(false));
-    assert_eq!(attempt("127.0.0.1", "Preferred").await, Ok(true));
-    assert_eq!(attempt("127.0.0.1", "Required").await, Ok(true));
-    refused(attempt("127.0.0.1", "VerifyCA").await, Reason::TlsFailed, "UnknownIssuer");
-    refused(attempt("127.0.0.1", "VerifyIdentity").await, Reason::TlsFailed, "UnknownIssuer");
+    for (mode, is_encrypted) in [("Disabled", false), ("Preferred", true), ("Required", true)] {
+        assert_eq!(log_in(connector(server.port, &secrets, &json!({"tls": {"mode": mode}}))).await, Ok(is_encrypted));
+    }
+    for mode in ["Preferred", "Required", "VerifyCA", "VerifyIdentity"] {
+        refused(attempt("127.0.0.1", mode).await, Reason::TlsFailed, "UnknownIssuer");
+    }
     put("ca.crt", "ca.crt");
     assert_eq!(attempt("localhost", "VerifyCA").await, Ok(true));
     refused(attempt("localhost", "VerifyIdentity").await, Reason::TlsFailed, "not valid for name");
@@ -99,11 +100,10 @@ async fn tls_modes_and_client_certificates(version: Version) {
 async fn mariadb_without_tls_is_refused_unless_tls_is_only_preferred() {
     let (port, secrets) = (Server::shared(Version::MariaDb).port, Secrets::of(SOURCE_USER));
     read_log(source_at(port, &secrets, &json!({})).as_ref()).await.unwrap();
-    refused(
-        log_in(connector(port, &secrets, &json!({"tls": {"mode": "Required"}}))).await,
-        Reason::TlsFailed,
-        "TLS off",
-    );
+    secrets.set("ca.crt", "never read");
+    for tls in [json!({"mode": "Required"}), json!({"caSecretRef": {"name": "ca"}})] {
+        refused(log_in(connector(port, &secrets, &json!({"tls": tls}))).await, Reason::TlsFailed, "TLS off");
+    }
 }
 
 on_servers!(a_changed_password_is_read_at_the_next_login);

@@ -61,7 +61,7 @@ const POSTGRES: &[&str] = &[
     "client_min_messages = 'debug1'",
     "default_transaction_isolation = 'serializable'",
     "default_transaction_deferrable = on",
-    "default_transaction_read_only = on",
+    "exit_on_error = on",
     "synchronous_commit = off",
     "statement_timeout = 20",
     "lock_timeout = 1",
@@ -89,6 +89,8 @@ impl Server {
 
 async fn upset_roles(server: &Server) {
     let mut client = server.client().await;
+    // A sink with it is refused.
+    client.run(&format!("ALTER ROLE {SOURCE_USER} SET default_transaction_read_only = on")).await;
     for setting in POSTGRES {
         // An older server lacks some.
         let name = setting.split(' ').next().unwrap();

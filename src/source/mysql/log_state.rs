@@ -61,7 +61,8 @@ pub fn status_query(flavor: Flavor) -> &'static str {
 async fn places(connection: &mut Connection, sql: &str) -> Result<Vec<FilePosition>> {
     let server = identity(connection).await?;
     let rows = connection.query(sql).await?;
-    Ok(rows.rows().map(|row| FilePosition::new(&server, row.text(0), row.parse(1).unwrap_or(0))).collect())
+    let places = rows.rows().map(|row| Some(FilePosition::new(&server, row.text(0), row.parse(1)?)));
+    places.collect::<Option<_>>().ok_or_else(|| unreadable(connection, "the size of its binlog"))
 }
 
 pub fn no_log(server: &str) -> Problem {

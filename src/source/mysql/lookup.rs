@@ -43,7 +43,7 @@ impl Lookup for Session {
                 format!("SELECT {} FROM {} WHERE ", selected.join(", "), sql::table(&table.name)).into_bytes();
             sql::has_values(&mut query, &key, keys)?;
             query.extend(if locks { " LOCK IN SHARE MODE" } else { "" }.as_bytes());
-            self.connection.query(query).await?.rows().for_each(|row| found.push_row(row));
+            self.connection.read(query).await?.rows().for_each(|row| found.push_row(row));
         }
         Ok(found)
     }

@@ -37,7 +37,7 @@ impl Select<'_> {
     }
 
     pub async fn keys(&self, connection: &mut Connection, columns: &[Sort], skip: u64, take: u64) -> Result<Vec<Key>> {
-        let rows = connection.query(format!("{} LIMIT {skip}, {take}", self.sql(&self.list(columns)?))).await?;
+        let rows = connection.read(format!("{} LIMIT {skip}, {take}", self.sql(&self.list(columns)?))).await?;
         Ok(rows.rows().map(|row| row.key(0..columns.len())).collect())
     }
 }

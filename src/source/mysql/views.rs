@@ -6,8 +6,8 @@ use tokio::sync::mpsc;
 use super::Session;
 use super::predicate::{Conditions, all};
 use super::select::{self, Select};
-use crate::model::{Cursor, Key, Reason, Result, RowBatch, Sort, Split, TableDefinition, same_name};
-use crate::mysql::{Connection, Flavor, catalog, sql};
+use crate::model::{ColumnType, Cursor, Key, Reason, Result, RowBatch, Sort, Split, TableDefinition, same_name};
+use crate::mysql::{Connection, Flavor, catalog, sql, value_too_large};
 use crate::source::{SplitRead, Views};
 use crate::split::{Paging, Probe, Subject};
 
@@ -130,12 +130,18 @@ impl SplitReader<'_> {
 
         let fetch_size = self.read.subject.settings.fetch_size.max(1) as usize;
         let mut room = limit.and_then(|limit| usize::try_from(limit).ok()).unwrap_or(usize::MAX);
-        let mut end = None;
+        let (mut end, server) = (None, self.connection.server().to_owned());
+        let documents: Vec<_> =
+            (0..table.columns.len()).filter(|at| table.columns[*at].kind == ColumnType::Json).collect();
         let mut stream = self.connection.stream(query.as_bytes()).await?;
         while room > 0 {
             let batch = stream.next_batch(fetch_size.min(room), BATCH_BYTES).await?;
             if batch.is_empty() {
                 return Ok(None);
+            }
+            // The warning comes only after the last row, and the sink would refuse the empty document before that.
+            if batch.rows().any(|row| documents.iter().any(|column| row.get(*column) == Some(b""))) {
+                return Err(value_too_large(&server));
             }
             room -= batch.len();
             if room == 0 {
