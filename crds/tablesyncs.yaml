@@ -207,7 +207,9 @@ spec:
                         description: Encryption of the connection.
                         properties:
                           caSecretRef:
-                            description: A Secret with `ca.crt`; by default the public authorities are trusted.
+                            description: |-
+                              A Secret with `ca.crt`. The server must then use TLS, with a certificate from that authority. By default the
+                              public authorities are trusted.
                             nullable: true
                             properties:
                               name:
@@ -232,7 +234,9 @@ spec:
                             type: object
                           mode:
                             default: Preferred
-                            description: '`Preferred` and `Required` encrypt without checking the server; `Preferred` only if the server offers it.'
+                            description: |-
+                              `Preferred` and `Required` encrypt without checking the server; `Preferred` only if the server offers it. With
+                              `caSecretRef`, both act as `VerifyCA`.
                             enum:
                             - Disabled
                             - Preferred
@@ -351,7 +355,9 @@ spec:
                         description: Encryption of the connection.
                         properties:
                           caSecretRef:
-                            description: A Secret with `ca.crt`; by default the public authorities are trusted.
+                            description: |-
+                              A Secret with `ca.crt`. The server must then use TLS, with a certificate from that authority. By default the
+                              public authorities are trusted.
                             nullable: true
                             properties:
                               name:
@@ -376,7 +382,9 @@ spec:
                             type: object
                           mode:
                             default: Preferred
-                            description: '`Preferred` and `Required` encrypt without checking the server; `Preferred` only if the server offers it.'
+                            description: |-
+                              `Preferred` and `Required` encrypt without checking the server; `Preferred` only if the server offers it. With
+                              `caSecretRef`, both act as `VerifyCA`.
                             enum:
                             - Disabled
                             - Preferred
@@ -650,7 +658,9 @@ spec:
                           description: Encryption of the connection.
                           properties:
                             caSecretRef:
-                              description: A Secret with `ca.crt`; by default the public authorities are trusted.
+                              description: |-
+                                A Secret with `ca.crt`. The server must then use TLS, with a certificate from that authority. By default the
+                                public authorities are trusted.
                               nullable: true
                               properties:
                                 name:
@@ -675,7 +685,9 @@ spec:
                               type: object
                             mode:
                               default: Preferred
-                              description: '`Preferred` and `Required` encrypt without checking the server; `Preferred` only if the server offers it.'
+                              description: |-
+                                `Preferred` and `Required` encrypt without checking the server; `Preferred` only if the server offers it. With
+                                `caSecretRef`, both act as `VerifyCA`.
                               enum:
                               - Disabled
                               - Preferred
@@ -799,7 +811,9 @@ spec:
                           description: Encryption of the connection.
                           properties:
                             caSecretRef:
-                              description: A Secret with `ca.crt`; by default the public authorities are trusted.
+                              description: |-
+                                A Secret with `ca.crt`. The server must then use TLS, with a certificate from that authority. By default the
+                                public authorities are trusted.
                               nullable: true
                               properties:
                                 name:
@@ -824,7 +838,9 @@ spec:
                               type: object
                             mode:
                               default: Preferred
-                              description: '`Preferred` and `Required` encrypt without checking the server; `Preferred` only if the server offers it.'
+                              description: |-
+                                `Preferred` and `Required` encrypt without checking the server; `Preferred` only if the server offers it. With
+                                `caSecretRef`, both act as `VerifyCA`.
                               enum:
                               - Disabled
                               - Preferred
