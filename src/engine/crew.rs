@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
-use tokio::sync::{MutexGuard, Notify, Semaphore, watch};
+use tokio::sync::{MutexGuard, Notify, OnceCell, Semaphore, watch};
 
 use super::Job;
 use super::reporter::Reporter;
@@ -37,6 +37,8 @@ pub struct Signals {
     /// Absent until the tables have been admitted once.
     pub stream: watch::Sender<Option<StreamState>>,
     pub splits_wait: watch::Sender<()>,
+    /// Where the source's log stood before this worker's first copy with no stream.
+    pub before_copies: OnceCell<Option<Position>>,
     pub plans_wait: Notify,
     pub stale_tables_wait: Notify,
     pub checks_wait: Notify,

@@ -28,7 +28,7 @@ pub async fn forget(job: &Job, source: &str, table: Option<&str>, delete_rows: b
             job.namespace, job.name
         )));
     }
-    if table.is_none() && ledger.has_worker().await? {
+    if table.is_none() && ledger.is_attended().await? {
         return Err(Reason::Contention.because(format!(
             "a worker is running source {source}. Remove the source from the spec, or suspend the sync"
         )));

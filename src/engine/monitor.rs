@@ -95,7 +95,9 @@ impl Monitor {
             self.health.works();
             tokio::time::sleep(self.pause()).await;
         }
+        let mut is_visible = self.role != Role::Stream;
         loop {
+            is_visible = is_visible || ledger.attend().await?;
             let started = Instant::now();
             let is_finished = self.look(&mut ledger).await?;
             self.health.works();

@@ -250,9 +250,11 @@ fn created_for(layout: &Layout) -> TableDefinition {
 /// A configured key that no index enforces would merge the rows that share it.
 pub async fn check_key(source: &mut dyn SourceSession, subject: Subject<'_>, mapping: &Mapping) -> Result<()> {
     if !subject.key.is_empty() && !mapping.key_is_enforced && source.has_duplicates(subject).await? {
-        return Err(
-            Reason::InvalidKey.because("several rows have the same key. Name columns in key that identify a row")
-        );
+        return Err(repeated_key());
     }
     Ok(())
+}
+
+pub fn repeated_key() -> Problem {
+    Reason::InvalidKey.because("several rows have the same key. Name columns in key that identify a row")
 }

@@ -22,7 +22,7 @@ pub async fn status(job: &Job) -> Result<Option<LedgerStatus>> {
     }
     let Some(source) = ledger.source().await? else { return Ok(None) };
     Ok(Some(LedgerStatus {
-        has_worker: ledger.has_worker().await?,
+        has_worker: ledger.is_attended().await?,
         position: source.checkpoint.map(|position| position.to_string()),
         tables: table_statuses(job, &ledger.progress().await?, job.spec.mode == Mode::SnapshotOnly),
     }))
@@ -38,6 +38,7 @@ pub fn table_statuses(job: &Job, tables: &[TableProgress], ended: bool) -> Vec<T
             target: table.target.clone(),
             phase: match table.stage {
                 _ if table.hold.is_some() => TablePhase::Held,
+                _ if table.awaits_mend() && job.spec.mode == Mode::SnapshotOnly => TablePhase::Snapshotting,
                 _ if table.is_copied() && ended => TablePhase::Completed,
                 _ if table.is_copied() => TablePhase::Streaming,
                 Stage::Stale => TablePhase::Pending,

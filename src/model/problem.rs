@@ -60,6 +60,8 @@ pub enum Reason {
     NoReplicaIdentity,
     /// The log leaves the table out.
     NotPublished,
+    /// With no stream, a copy of a table that keeps changing is no state of it.
+    SourceChanged,
 
     ShortRetention,
     UnboundedRetention,
@@ -120,6 +122,7 @@ impl Reason {
             | Self::ValueRejected
             | Self::NoReplicaIdentity
             | Self::NotPublished
+            | Self::SourceChanged
             | Self::QueryFailed => Severity::Table,
             Self::ShortRetention
             | Self::UnboundedRetention

@@ -60,6 +60,10 @@ impl Roster {
         self.failures.insert(name.clone(), Failure { table, at: Instant::now(), pause });
     }
 
+    pub fn has_failed(&self, name: &TableName) -> bool {
+        self.failures.contains_key(name)
+    }
+
     /// The target that a table failed on, unless its pause is over or the table has been altered since.
     pub fn resting(&self, definition: &TableDefinition) -> Option<&TableDefinition> {
         let failure = self.failures.get(&definition.name).filter(|failure| failure.at.elapsed() < failure.pause)?;

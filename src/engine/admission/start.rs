@@ -6,7 +6,8 @@ use super::{Admission, Candidate, Ground, Live, Start, check_share, opening, res
 use crate::api::{Mode, SchemaChanges};
 use crate::engine::binding::{Binding, prepare_by, refuse, subject_of};
 use crate::engine::evolution;
-use crate::model::{IndexKind, Layout, Position, Problem, Reason, Result, TableDefinition};
+use crate::engine::verify::position_before_copy;
+use crate::model::{Damage, IndexKind, Layout, Position, Problem, Reason, Result, TableDefinition};
 use crate::sink::ledger::{Ledger, Migration, Setup, Stage, TableRecord, Trail};
 use crate::sink::{Alteration, Target, altered};
 use crate::split;
@@ -62,6 +63,11 @@ impl Admission {
             ledger.commit().await?;
             tracing::info!(table = %record.name, "copying a table again");
         }
+        if !self.crew.job.follows_log() && (!record.is_copied() || stage != record.stage) {
+            ledger.begin_locked().await?;
+            self.request_confirmation(ledger, record.id, &setup).await?;
+            ledger.commit().await?;
+        }
         let binding = Binding { id: record.id, setup, mapping, target };
         let live = Arc::new(Live { binding, since: record.since.clone(), stage, revision });
         self.roster.live.insert(record.name.clone(), live.clone());
@@ -98,6 +104,15 @@ impl Admission {
         Ok((target, stage))
     }
 
+    /// A copy with no stream beside it counts only once it has been found equal to its source.
+    async fn request_confirmation(&self, ledger: &mut Ledger, id: i64, setup: &Setup) -> Result<()> {
+        if self.crew.job.follows_log() {
+            return Ok(());
+        }
+        let damage = Damage { wrong_rows: true, extra_rows: !setup.shape.share.pooled && !setup.keeps_rows };
+        ledger.request_mend(id, damage, "it was copied with no stream").await
+    }
+
     /// Gives the advice.
     async fn check_source(&self, definition: &TableDefinition, freezes: bool) -> Result<Vec<Problem>> {
         let follows_log = self.crew.job.follows_log();
@@ -122,6 +137,10 @@ impl Admission {
             }
             shares::refuse_own_target(name, &route.shape.share)?;
         }
+        // Another copy would fare no better until the user has acted, which takes a new worker.
+        if candidate.is_held_for(Reason::SourceChanged) && self.roster.has_failed(name) {
+            return Ok(());
+        }
         if !self.screen(ledger, candidate, start, &definition, positions).await? {
             return Ok(());
         }
@@ -145,7 +164,7 @@ impl Admission {
             definition,
             keeps_rows: false,
             former: Vec::new(),
-            described_at: None,
+            described_at: if self.crew.job.follows_log() { None } else { position_before_copy(&self.crew).await },
             migration: None,
             trail: Trail::default(),
         };
@@ -228,16 +247,31 @@ impl Admission {
         alter_for_copy(ledger, &mut target, id, &plan, stage == Stage::Sweeping).await?;
 
         entrant.setup.keeps_rows = keeps_rows;
-        entrant.setup.described_at = since.filter(|_| stage == Stage::Uncopied).cloned();
+        if stage == Stage::Uncopied {
+            entrant.setup.described_at = since.cloned();
+        }
         let since = if stage == Stage::Uncopied { at } else { since };
         let (revision, migration) = (revision.max(route.revision), migration.unwrap_or_default());
         ledger.begin_locked().await?;
         evolution::rewrite_rows(ledger, &target, &migration, &plan).await?;
         ledger.register(name, &layout.share.table).await?;
         ledger.start_table(id, &entrant.setup, since, revision, stage).await?;
+        self.request_confirmation(ledger, id, &entrant.setup).await?;
+        // The other tables of the snapshot that failed are to be of the same moment as this one.
+        if entrant.candidate.is_held_for(Reason::SourceChanged) {
+            for Live { binding, .. } in self.roster.live.values().map(Arc::as_ref) {
+                self.request_confirmation(ledger, binding.id, &binding.setup).await?;
+            }
+        }
         ledger.commit().await?;
         evolution::drop_vacated(ledger, &mut target, id, &migration).await?;
         Ok((target, Started { id, since: since.cloned(), stage, revision }))
+    }
+}
+
+impl Candidate {
+    fn is_held_for(&self, reason: Reason) -> bool {
+        self.record.iter().filter_map(|record| record.hold.as_ref()).any(|hold| hold.reason == reason)
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::effects::Change;
 use super::fold::{Step, fold, net};
 use super::gaps::{self, Gaps};
+use super::twins;
 use crate::engine::admission::Live;
 use crate::engine::binding::Binding;
 use crate::engine::crew::Crew;
@@ -46,6 +47,12 @@ struct Note {
     /// Its number in the batch.
     transaction: u64,
     is_put: bool,
+}
+
+impl Note {
+    fn step(self, row: Row<'_>) -> Step<'_> {
+        if self.is_put { Step::Put(row) } else { Step::Remove(row) }
+    }
 }
 
 /// In a share that several tables write, a row may move from one to another. So all their deletes go first.
@@ -168,9 +175,14 @@ impl Changes {
             .map(|chunk| if chunk.is_mapped { Ok((&chunk.rows).into()) } else { mapping.apply_numbered(&chunk.rows) })
             .collect::<Result<Vec<_>>>()?;
         let noted =
-            mapped.iter().zip(&chunks).flat_map(|(rows, chunk)| rows.rows().map(|(at, row)| (chunk.notes[at], row)));
+            || mapped.iter().zip(&chunks).flat_map(|(rows, chunk)| rows.rows().map(|(at, row)| (chunk.notes[at], row)));
         let is_keyless = mapping.layout.key.is_empty();
-        let steps = steps(noted, mapping.key_is_enforced || is_keyless);
+        let mut added = Vec::new();
+        if !mapping.key_is_enforced && !is_keyless && pass == Pass::Rest {
+            let steps: Vec<_> = noted().map(|(note, row)| (note.transaction, note.step(row))).collect();
+            added = twins::look_out(&self.table, &steps, ledger, run).await?;
+        }
+        let steps = steps(noted(), mapping.key_is_enforced || is_keyless);
         if is_keyless {
             return self.write_in_order(ledger.sink(), &steps).await.map(|()| count);
         }
@@ -188,7 +200,8 @@ impl Changes {
             folded.upserts.retain(|row| !gaps::is_in(*row));
             gaps.write(&self.table.binding, ledger, run).await?;
         }
-        ledger.sink().upsert(target, &folded.upserts).await.map(|()| count)
+        ledger.sink().upsert(target, &folded.upserts).await?;
+        twins::confirm_apart(&self.table, &added, ledger).await.map(|()| count)
     }
 
     async fn write_in_order(&self, sink: &mut dyn SinkSession, steps: &[Step<'_>]) -> Result<()> {
@@ -213,7 +226,7 @@ pub fn lacks_row() -> Problem {
 
 /// Unless their order counts, each transaction gives only its net effect.
 fn steps<'a>(rows: impl Iterator<Item = (Note, Row<'a>)>, is_ordered: bool) -> Vec<Step<'a>> {
-    let step = |(note, row): (Note, Row<'a>)| if note.is_put { Step::Put(row) } else { Step::Remove(row) };
+    let step = |(note, row): (Note, Row<'a>)| note.step(row);
     if is_ordered {
         return rows.map(step).collect();
     }

@@ -16,6 +16,7 @@ mod gaps;
 mod model_tests;
 mod prepared;
 mod startup;
+mod twins;
 
 use std::convert::Infallible;
 use std::sync::Arc;

@@ -119,6 +119,10 @@ async fn jump(source: &mut dyn SourceSession, ledger: &mut Ledger, server: &str)
         ledger.move_to_server(server).await?;
     }
     for table in ledger.tables().await? {
+        // What was read from an old hold must outlast it.
+        if let Some(setup) = table.setup.as_ref().filter(|_| table.hold.is_some()) {
+            ledger.revise(table.id, setup).await?;
+        }
         ledger.mark_stale(table.id, None).await?;
     }
     ledger.drop_prepared(None).await?;

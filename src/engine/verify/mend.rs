@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::settle::Finding;
-use super::{Check, Purpose, connect, run};
+use super::{Check, Purpose, connect, run, snapshot};
 use crate::api::{Verdict, Verification};
 use crate::engine::admission::resync_required;
 use crate::engine::copy::{Link, give_up};
@@ -106,7 +106,13 @@ impl Mender {
             let _seat = crew.seats.acquire().await;
             let mut link = connect(crew, true).await?;
             let asked = Instant::now();
-            for table in link.ledger.progress().await?.iter().filter(|table| crew.signals.mends.is_due(table, asked)) {
+            let tables = link.ledger.progress().await?;
+            let due = tables.iter().filter(|table| crew.signals.mends.is_due(table, asked));
+            if !crew.job.follows_log() {
+                snapshot::confirm(crew, link, due.collect()).await?;
+                continue;
+            }
+            for table in due {
                 let Some(request) = &table.mend else { continue };
                 if let Err(problem) = mend(crew, &mut link, table, request, asked).await {
                     let id = link.ledger.table_id(&table.name);

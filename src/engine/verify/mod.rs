@@ -11,6 +11,7 @@ mod prints;
 mod repair;
 mod schedule;
 mod settle;
+mod snapshot;
 mod witness;
 
 use std::collections::{HashMap, HashSet};
@@ -22,11 +23,13 @@ use k8s_openapi::jiff::Timestamp;
 pub use self::mend::{MendHistory, Mender};
 use self::prints::Suspect;
 pub use self::schedule::{Verifier, is_due, summarize};
+pub use self::snapshot::position_before_copy;
 use super::Job;
 use super::admission::shared_database;
 use super::binding::{Binding, prepare};
 use super::copy::{Link, cost};
 use super::crew::Crew;
+use super::preflight::check_key;
 use crate::api::{Verdict, Verification};
 use crate::model::{Damage, Reason, Result, Severity, Split, TableName};
 use crate::sink::ledger::{MendRequest, TableProgress, TableRecord};
@@ -158,6 +161,8 @@ async fn run(
     })?;
     let binding = Binding::of(&record, link.ledger.sink()).await?;
     prepare(&binding.mapping, link.source.as_mut()).await?;
+    // Rows are compared by key, so one of two with the same key would pass for both.
+    check_key(link.source.as_mut(), binding.subject(), &binding.mapping).await?;
     let ancestry =
         if crew.source.hides_cascades() { link.ledger.ancestries(&[record.id]).await? } else { HashMap::new() };
     let ancestors = ancestry.into_values().flatten().flat_map(|ancestry| ancestry.keys).map(|key| key.parent).collect();

@@ -54,13 +54,30 @@ impl Ledger {
         self.session.is_seized(&self.lease_name()).await
     }
 
+    /// Whether a stream worker is running, even one that has no lease because it cannot reach its source.
+    pub async fn is_attended(&mut self) -> Result<bool> {
+        Ok(self.has_worker().await? || self.session.is_seized(&self.attendance_name()).await?)
+    }
+
+    /// Shows that a stream worker is running for as long as this connection lives. False while another shows it.
+    pub async fn attend(&mut self) -> Result<bool> {
+        self.seize_if_free(&self.attendance_name()).await
+    }
+
+    fn attendance_name(&self) -> String {
+        format!("attendance {}", self.id)
+    }
+
     /// Makes this connection the only one that may repair the source's tables, unless another is at it.
     pub async fn take_repairs(&mut self) -> Result<bool> {
-        let name = format!("repairs {}", self.id);
-        if self.session.is_seized(&name).await? {
+        self.seize_if_free(&format!("repairs {}", self.id)).await
+    }
+
+    async fn seize_if_free(&mut self, name: &str) -> Result<bool> {
+        if self.session.is_seized(name).await? {
             return Ok(false);
         }
-        self.session.seize(&name).await.map(|()| true)
+        self.session.seize(name).await.map(|()| true)
     }
 
     /// Makes `owner` the source's one stream worker. A worker that reconnects passes the lease that it had, and

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use crate::support::{Rig, Server, Version, free_port, numbers};
+use crate::support::{Rig, Server, Version, eventually, free_port, numbers};
 
 async fn rig(source: &str, sink: &str) -> Rig {
     let mut rig = Rig::new(Version::MySql84).await;
@@ -207,4 +207,29 @@ async fn a_table_that_is_granted_later_is_picked_up() {
     worker.await_log("matches no table yet").await;
     rig.source.run("GRANT SELECT ON t TO reader").await;
     rig.await_equal(&worker).await;
+}
+
+#[tokio::test]
+async fn forget_is_refused_while_a_worker_waits_for_its_source() {
+    for sink in [Server::sink(), Server::shared(Version::Postgres)] {
+        let mut rig = Rig::between(Server::shared(Version::MySql84), sink).await;
+        rig.source.run("CREATE TABLE t (id INT PRIMARY KEY); INSERT t VALUES (1)").await;
+        let working = rig.start();
+        rig.await_equal(&working).await;
+        rig.spec["sources"][0]["mysql"]["port"] = json!(free_port());
+        let waiting = rig.start();
+        waiting.await_log("cannot reach").await;
+        rig.source.run("INSERT t VALUES (2)").await;
+        rig.await_equal(&working).await;
+        working.stop().await;
+        let is_running = async || rig.status().await["sources"][0]["running"] == true;
+        eventually("the waiting worker shows", async || is_running().await.then_some(()).ok_or_else(|| waiting.log()))
+            .await;
+
+        let forget = ["forget", "--source", "one", "--delete-rows"];
+        rig.call(&forget).await.failed().says("a worker is running");
+        assert_eq!(rig.sink.count("SELECT COUNT(*) FROM t").await, 2);
+        waiting.stop().await;
+        rig.call(&forget).await.succeeded();
+    }
 }

@@ -10,6 +10,8 @@ mod holds;
 mod privacy;
 mod schema;
 mod shards;
+mod snapshots;
 mod story;
+mod twins;
 mod two_phase_alter;
 mod unlogged;
