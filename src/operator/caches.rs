@@ -17,7 +17,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::names;
-use crate::api::{TableSync, TableSyncSpec, TableSyncStatus};
+use crate::api::{TableSync, TableSyncSpec, TableSyncStatus, check_copies};
 
 /// A page is parsed whole before it is trimmed.
 const PAGE_SIZE: u32 = 100;
@@ -47,7 +47,10 @@ impl From<Value> for StoredSpec {
         Self {
             suspend: spec["suspend"] == true,
             source_names: sources.filter_map(|source| source["name"].as_str()).map(Into::into).collect(),
-            parsed: serde_path_to_error::deserialize(spec).map_err(|error| error.to_string()),
+            // Building the objects comes before the other checks, and makes those copies.
+            parsed: check_copies(&spec)
+                .map_err(|problem| problem.message)
+                .and_then(|()| serde_path_to_error::deserialize(spec).map_err(|error| error.to_string())),
         }
     }
 }
