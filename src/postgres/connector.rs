@@ -44,7 +44,7 @@ impl Connector {
         let mut wire = self.dial(&[("replication", "database")]).await?;
         let session: Vec<_> =
             settings.iter().map(|(name, value)| format!("SET {name} = {}", sql::text(value))).collect();
-        self.start_session(&mut wire, Scope::All, &session.join("; ")).await?;
+        self.start_session(&mut wire, Scope::Only(self.side), &session.join("; ")).await?;
         Ok(wire)
     }
 
