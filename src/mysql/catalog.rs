@@ -88,7 +88,15 @@ fn column_type(row: Row<'_>) -> ColumnType {
         length,
         encoding: Encoding { charset: "ascii".into(), collation: "ascii_general_ci".into() },
     };
+    let has_sizes = match name.as_str() {
+        "decimal" => small(5) > 0 && row.parse::<u8>(6).is_some(),
+        "bit" => small(5) > 0,
+        "time" | "datetime" | "timestamp" => row.parse::<u8>(7).is_some(),
+        "char" | "varchar" | "binary" | "varbinary" => row.parse::<u32>(3).is_some(),
+        _ => true,
+    };
     match name.as_str() {
+        _ if !has_sizes => ColumnType::Unsupported { declared },
         // The log gives nothing that tells the length of these.
         _ if declared.ends_with("/* mariadb-5.3 */") && small(7) > 0 => ColumnType::Unsupported { declared },
         "tinyint" => integer(1),

@@ -1,6 +1,6 @@
 //! Commits the work done under a claim, if the claim still stands.
 
-use super::{Claim, Ledger, Task, from_json, number};
+use super::{Claim, Ledger, Task, from_json, integer};
 use crate::model::{Position, Reason, Result, Split};
 
 impl Ledger {
@@ -22,7 +22,7 @@ impl Ledger {
         if let Some(view) = view {
             seen.get_or_insert_with(|| view.clone()).merge(view);
         }
-        Ok((number(row, 0), self.json(&seen)))
+        Ok((integer(row, 0)?, self.json(&seen)))
     }
 
     /// Commits the rows of a copy task. `rest` returns to the queue; `counts` says that a split's worth was done.

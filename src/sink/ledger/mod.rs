@@ -120,10 +120,17 @@ fn of_ledger(problem: crate::model::Problem) -> crate::model::Problem {
 
 /// NULL reads as JSON's `null`.
 fn from_json<T: DeserializeOwned>(row: Row<'_>, column: usize) -> Result<T> {
-    serde_json::from_slice(row.get(column).unwrap_or(b"null")).map_err(|error| {
-        Reason::LedgerUnreadable
-            .because(format!("a record in the ledger is damaged ({error}). Restore the sink, or run tablesync forget"))
-    })
+    serde_json::from_slice(row.get(column).unwrap_or(b"null")).map_err(damaged)
+}
+
+/// NULL, as from an outer join, reads as 0.
+fn integer<T: std::str::FromStr + Default>(row: Row<'_>, column: usize) -> Result<T> {
+    row.try_parse(column).map(Option::unwrap_or_default).map_err(|_| damaged("a number is out of range"))
+}
+
+fn damaged(cause: impl std::fmt::Display) -> crate::model::Problem {
+    Reason::LedgerUnreadable
+        .because(format!("a record in the ledger is damaged ({cause}). Restore the sink, or run tablesync forget"))
 }
 
 fn number<T: std::str::FromStr + Default>(row: Row<'_>, column: usize) -> T {

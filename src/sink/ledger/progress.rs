@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Ledger, MendRequest, Stage, from_json, number, of_ledger, tables, unlogged};
+use super::{Ledger, MendRequest, Stage, from_json, integer, of_ledger, tables, unlogged};
 use crate::api::{SplitCounts, Verification};
 use crate::model::{Problem, Result, Row, TableName};
 use crate::split::Choice;
@@ -93,21 +93,21 @@ impl Ledger {
 }
 
 fn table_progress(row: Row<'_>) -> Result<TableProgress> {
-    let (total, done): (u64, u64) = (number(row, 7), number(row, 8));
+    let (total, done): (u64, u64) = (integer(row, 7)?, integer(row, 8)?);
     let open = total.saturating_sub(done);
-    let running = open.min(number(row, 9));
+    let running = open.min(integer(row, 9)?);
     Ok(TableProgress {
         name: from_json(row, 0)?,
         target: row.text(1),
-        generation: number(row, 2),
-        revision: number(row, 3),
-        stage: tables::stage(row, 4),
+        generation: integer(row, 2)?,
+        revision: integer(row, 3)?,
+        stage: tables::stage(row, 4)?,
         hold: from_json(row, 5)?,
         choice: from_json(row, 6)?,
         splits: SplitCounts { total, pending: open - running, running, done },
-        rows_copied: number(row, 10),
+        rows_copied: integer(row, 10)?,
         awaits_indexes: false,
         verification: from_json(row, 11)?,
-        mend: MendRequest::read(row, 12),
+        mend: MendRequest::read(row, 12)?,
     })
 }

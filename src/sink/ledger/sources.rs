@@ -1,6 +1,6 @@
 //! A source's row: who streams it, from which server, and how far.
 
-use super::{Ledger, from_json, number};
+use super::{Ledger, from_json, integer};
 use crate::model::{Position, Reason, Result, Row};
 
 /// The right to apply a source's log. Each new stream worker raises the epoch.
@@ -9,6 +9,13 @@ pub struct Lease {
     pub epoch: i64,
     /// Tells apart two workers that got one epoch, before and after the sink was restored.
     pub owner: i64,
+}
+
+impl Lease {
+    /// From the first two columns.
+    pub(super) fn read(row: Row<'_>) -> Result<Self> {
+        Ok(Self { epoch: integer(row, 0)?, owner: integer(row, 1)? })
+    }
 }
 
 pub struct SourceRecord {
@@ -165,11 +172,11 @@ impl Ledger {
 
 fn source_record(row: Row<'_>) -> Result<SourceRecord> {
     Ok(SourceRecord {
-        lease: Lease { epoch: number(row, 0), owner: number(row, 1) },
-        reader_id: number(row, 2),
+        lease: Lease::read(row)?,
+        reader_id: integer(row, 2)?,
         server: row.parse(3),
         checkpoint: from_json(row, 4)?,
-        throttled_for: number(row, 5),
+        throttled_for: integer(row, 5)?,
     })
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Lease, Ledger, TableRecord, from_json, number, random_id};
+use super::{Lease, Ledger, TableRecord, from_json, integer, random_id};
 use crate::model::{Position, Reason, Result, Row, RowBatch, Split, Value};
 use crate::split::Choice;
 
@@ -98,7 +98,7 @@ impl Ledger {
 
     pub async fn waiting_splits(&mut self) -> Result<u64> {
         let count = self.query(&format!("SELECT COUNT(*) FROM _tablesync_splits WHERE {}", self.claimable())).await?;
-        Ok(number(count.row(0), 0))
+        integer(count.row(0), 0)
     }
 
     /// Takes the source's lock, and works out the watermark under it: the stream cannot pass it unseen.
@@ -135,15 +135,14 @@ impl Ledger {
         let found = self.query(&query).await?;
         let Some(row) = found.rows().next() else { return self.rollback().await.map(|()| Claimed::Nothing) };
         let (task, splits) = join(&found, portion.readers)?;
-        let unchanged = found
-            .rows()
-            .take(splits as usize)
-            .map(|row| format!("number = {} AND task = {}", number::<i64>(row, 2), self.text(&row.text(3))));
+        let is_unchanged =
+            |row: Row<'_>| Ok(format!("number = {} AND task = {}", integer::<i64>(row, 2)?, self.text(&row.text(3))));
+        let unchanged = found.rows().take(splits as usize).map(is_unchanged).collect::<Result<Vec<_>>>()?;
         let claim = Claim {
             splits,
-            table_id: number(row, 0),
-            generation: number(row, 1),
-            number: number(row, 2),
+            table_id: integer(row, 0)?,
+            generation: integer(row, 1)?,
+            number: integer(row, 2)?,
             watermark,
             token: random_id(),
         };
@@ -156,7 +155,7 @@ impl Ledger {
             self.expiry(request.lifetime),
             self.claimable(),
             claim.table_id,
-            unchanged.collect::<Vec<_>>().join(" OR ")
+            unchanged.join(" OR ")
         );
         // If an expired claim's holder got there first, this misses its split, and the new claim fails at its commit.
         let charge = if cost.is_zero() { String::new() } else { format!("; {}", self.throttle(cost)) };
@@ -260,16 +259,16 @@ impl Ledger {
 
     async fn read_claims(&mut self, sql: &str, checkpoint: &Position) -> Result<Vec<OpenClaim>> {
         let rows = self.query(sql).await?;
-        self.check_lease(rows.rows().next().map(|row| Lease { epoch: number(row, 0), owner: number(row, 1) }))?;
+        self.check_lease(rows.rows().next().map(Lease::read).transpose()?)?;
         // A restored sink has the worker's own lease, with less progress than the worker remembers.
         if from_json::<Option<Position>>(rows.row(0), 5)?.as_ref() != Some(checkpoint) {
             return Err(super::sources::rewound());
         }
         let claim = |row: Row<'_>| {
             Ok(OpenClaim {
-                table_id: number(row, 2),
+                table_id: integer(row, 2)?,
                 watermark: from_json(row, 3)?,
-                expired: number::<i64>(row, 4) < 0,
+                expired: integer::<i64>(row, 4)? < 0,
             })
         };
         rows.rows().filter(|row| row.get(2).is_some()).map(claim).collect()
@@ -294,7 +293,7 @@ fn join(found: &RowBatch, readers: u32) -> Result<(Task, u32)> {
     let (mut task, mut splits) = (from_json(first, 3)?, 1);
     for row in found.rows().take(found.len().div_ceil(readers as usize)).skip(1) {
         let follows = (row.get(0), row.get(1)) == (first.get(0), first.get(1))
-            && number::<i64>(row, 2) == number::<i64>(first, 2) + i64::from(splits);
+            && integer::<i64>(row, 2)? == integer::<i64>(first, 2)? + i64::from(splits);
         let joined = match (&task, from_json(row, 3)?) {
             (Task::Copy(split), Task::Copy(next)) if follows => split.joined(&next),
             _ => None,

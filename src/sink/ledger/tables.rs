@@ -1,6 +1,6 @@
 //! A source table's row: its share, its definition as of the checkpoint, and where its copy stands.
 
-use super::{Ledger, Setup, Stage, TableRecord, Task, from_json, id_of, number};
+use super::{Ledger, Setup, Stage, TableRecord, Task, damaged, from_json, id_of, integer};
 use crate::model::{Position, Problem, Reason, Result, Row, Share, Split, TableName};
 use crate::split::Plan;
 
@@ -218,7 +218,7 @@ impl Ledger {
         let this = format!("{} AND generation = {}", self.this_table(table.id), table.generation);
         let planned =
             self.query(&format!("SELECT splits_planned FROM _tablesync_tables WHERE {this} FOR UPDATE")).await?;
-        let Some(planned) = planned.rows().next().map(|row| number::<u64>(row, 0)) else {
+        let Some(planned) = planned.rows().next().map(|row| integer::<u64>(row, 0)).transpose()? else {
             return self.rollback().await.map(|()| false);
         };
         let (stage, rest) = if plan.is_finished() { (Stage::Planned, None) } else { (Stage::Planning, Some(plan)) };
@@ -247,21 +247,21 @@ fn tag_id(share: &Share) -> i64 {
 
 fn table_record(row: Row<'_>) -> Result<TableRecord> {
     let record = TableRecord {
-        id: number(row, 0),
+        id: integer(row, 0)?,
         name: from_json(row, 1)?,
-        active: number::<u8>(row, 2) == 1,
-        generation: number(row, 3),
-        revision: number(row, 4),
-        stage: stage(row, 5),
+        active: integer::<u8>(row, 2)? == 1,
+        generation: integer(row, 3)?,
+        revision: integer(row, 4)?,
+        stage: stage(row, 5)?,
         hold: from_json(row, 6)?,
         setup: from_json(row, 7)?,
         since: from_json(row, 8)?,
         seen: from_json(row, 9)?,
-        has_open_splits: number::<i64>(row, 10) > 0,
+        has_open_splits: integer::<i64>(row, 10)? > 0,
     };
     Ok(record.upgraded())
 }
 
-pub(super) fn stage(row: Row<'_>, column: usize) -> Stage {
-    serde_json::from_value(row.text(column).into()).unwrap_or(Stage::Stale)
+pub(super) fn stage(row: Row<'_>, column: usize) -> Result<Stage> {
+    serde_json::from_value(row.text(column).into()).map_err(damaged)
 }

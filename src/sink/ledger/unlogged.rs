@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{Ledger, Stage, from_json, number, random_id, tables};
+use super::{Ledger, Stage, from_json, integer, random_id, tables};
 use crate::model::{Ancestry, Damage, Position, Result, Row};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,10 +24,10 @@ impl MendRequest {
     pub(super) const COLUMNS: &str = "u.wrong_rows, u.extra_rows, u.cause";
 
     /// From [`Self::COLUMNS`], of which the first is at `at`.
-    pub(super) fn read(row: Row<'_>, at: usize) -> Option<Self> {
-        let token = |at| row.parse(at).unwrap_or(0);
-        Some(Self { wrong_rows: token(at), extra_rows: token(at + 1), cause: row.text(at + 2) })
-            .filter(|request| request.damage() != Damage::default())
+    pub(super) fn read(row: Row<'_>, at: usize) -> Result<Option<Self>> {
+        let request =
+            Self { wrong_rows: integer(row, at)?, extra_rows: integer(row, at + 1)?, cause: row.text(at + 2) };
+        Ok((request.damage() != Damage::default()).then_some(request))
     }
 }
 
@@ -53,7 +53,7 @@ impl Ledger {
         for ids in ids.chunks(ROWS_PER_STATEMENT) {
             let query = format!("SELECT id, ancestry FROM _tablesync_unlogged WHERE {}", self.these_tables(ids));
             for row in self.query(&query).await?.rows() {
-                found.insert(number(row, 0), from_json(row, 1)?);
+                found.insert(integer(row, 0)?, from_json(row, 1)?);
             }
         }
         Ok(found)
@@ -101,11 +101,11 @@ impl Ledger {
         );
         let standing = |row: Row<'_>| {
             Ok(Standing {
-                is_copied: matches!(tables::stage(row, 0), Stage::Planned | Stage::Uncopied)
-                    && number::<i64>(row, 1) == 0,
+                is_copied: matches!(tables::stage(row, 0)?, Stage::Planned | Stage::Uncopied)
+                    && integer::<i64>(row, 1)? == 0,
                 since: from_json(row, 2)?,
                 seen: from_json(row, 3)?,
-                damage: MendRequest::read(row, 4).map(|request| request.damage()).unwrap_or_default(),
+                damage: MendRequest::read(row, 4)?.map(|request| request.damage()).unwrap_or_default(),
             })
         };
         self.query(&query).await?.rows().next().map(standing).transpose()

@@ -114,7 +114,7 @@ async fn in_domains(connection: &mut Connection, checkpoint: &DomainSet, needed:
     let state = log_state::text(connection, "SELECT @@gtid_binlog_state").await?;
     let writers: Vec<_> =
         state.split(',').filter_map(DomainSet::parse).filter_map(|set| set.members().next()).collect();
-    let end = DomainSet::parse(&state).unwrap_or_default();
+    let end = DomainSet::parse(&state).ok_or_else(|| log_state::unreadable(connection, "gtid_binlog_state"))?;
     for gtid in checkpoint.members().chain(needed.members()) {
         let writer = writers.iter().find(|last| (last.domain, last.server) == (gtid.domain, gtid.server));
         if writer.is_none_or(|last| last.sequence < gtid.sequence) {

@@ -39,7 +39,7 @@ pub async fn domains(connection: &mut Connection, expression: &str) -> Result<Do
     DomainSet::parse(&text).ok_or_else(|| unreadable(connection, expression))
 }
 
-fn unreadable(connection: &Connection, what: &str) -> Problem {
+pub fn unreadable(connection: &Connection, what: &str) -> Problem {
     let server = connection.server();
     Reason::UnsupportedServer.because(format!("{server} gives {what} in an unknown form. Use a supported version"))
 }

@@ -197,6 +197,18 @@ async fn a_binlog_that_is_not_row_and_full_stops_the_source_until_it_is() {
 }
 
 #[tokio::test]
+async fn a_damaged_record_of_the_ledger_is_not_read_as_a_default() {
+    let mut rig = two_tables().await;
+    rig.converge().await;
+    for (damage, repair) in [("stage = 'Plan'", "stage = 'Planned'"), ("active = -1", "active = 1")] {
+        rig.sink.run(&format!("UPDATE _tablesync_tables SET {damage}")).await;
+        rig.try_catch_up().await.failed().says("a record in the ledger is damaged");
+        rig.sink.run(&format!("UPDATE _tablesync_tables SET {repair}")).await;
+    }
+    rig.converge().await.says(" 0 rows copied");
+}
+
+#[tokio::test]
 async fn a_newer_ledger_is_refused() {
     let mut rig = two_tables().await;
     rig.converge().await;
