@@ -5,7 +5,7 @@
 //! row that arrives on a key which the share has is then a twin. Before that it may be the row itself, which the copy
 //! has brought ahead, so the table is compared with its source afterwards instead. That looks for twins first.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::changes::Run;
 use super::fold::Step;
@@ -22,6 +22,7 @@ struct Balance<'a> {
     now: i64,
     /// At the end of any transaction. Inside one, a statement may move rows past each other.
     most: i64,
+    least: i64,
 }
 
 fn key_of<'a>(row: Row<'a>, key: &[usize]) -> Key<'a> {
@@ -32,15 +33,18 @@ fn key_of<'a>(row: Row<'a>, key: &[usize]) -> Key<'a> {
 fn balances<'a>(steps: &[(u64, Step<'a>)], key: &[usize]) -> HashMap<Key<'a>, Balance<'a>> {
     let mut balances = HashMap::new();
     for transaction in steps.chunk_by(|a, b| a.0 == b.0) {
-        let is_put = |step: &Step<'_>| matches!(step, Step::Put(_));
-        let steps = || transaction.iter().map(|(_, step)| *step);
         // A key that the log leaves out has not changed.
         let is_known = |step: &Step<'_>| !key.iter().any(|column| step.row().is_gap(*column));
-        for step in steps().filter(|step| !is_put(step)).chain(steps().filter(is_put)).filter(is_known) {
+        let steps = || transaction.iter().map(|(_, step)| *step).filter(is_known);
+        for step in steps() {
             let row = step.row();
-            let balance = balances.entry(key_of(row, key)).or_insert(Balance { row, now: 0, most: 0 });
-            balance.now += if is_put(&step) { 1 } else { -1 };
-            balance.most = balance.most.max(balance.now);
+            let balance = balances.entry(key_of(row, key)).or_insert(Balance { row, now: 0, most: 0, least: 0 });
+            balance.now += if matches!(step, Step::Put(_)) { 1 } else { -1 };
+        }
+        for step in steps() {
+            if let Some(balance) = balances.get_mut(&key_of(step.row(), key)) {
+                (balance.most, balance.least) = (balance.most.max(balance.now), balance.least.min(balance.now));
+            }
         }
     }
     balances
@@ -71,7 +75,7 @@ pub async fn look_out<'a>(
     let rows: Vec<_> = arrivals.iter().map(|balance| balance.row).collect();
     let found = ledger.sink().read_rows(&binding.target, &rows).await?;
     // The target takes `bob` for `BOB`, which is no twin of a row that it replaces.
-    let has_left = |row: Row<'_>| balances.get(&key_of(row, &key)).is_some_and(|it| it.most == 0 && it.now < 0);
+    let has_left = |row: Row<'_>| balances.get(&key_of(row, &key)).is_some_and(|it| it.most == 0 && it.least < 0);
     if !found.rows().all(has_left) {
         if binding.owns_share() && table.stage != Stage::Uncopied {
             return Err(repeated_key());
@@ -82,7 +86,7 @@ pub async fn look_out<'a>(
         control.give_back();
     }
     let is_text = |column: &usize| binding.mapping.layout.columns[*column].kind.encoding().is_some();
-    let added = arrivals.iter().filter(|balance| balance.now > 0).map(|balance| balance.row);
+    let added = balances.values().filter(|balance| balance.now > balance.least).map(|balance| balance.row);
     Ok(if key.iter().any(is_text) { added.collect() } else { Vec::new() })
 }
 
@@ -93,6 +97,6 @@ pub async fn confirm_apart(table: &Live, added: &[Row<'_>], ledger: &mut Ledger)
     }
     let (found, key) =
         (ledger.sink().read_rows(&table.binding.target, added).await?, table.binding.mapping.layout.key_columns());
-    let distinct: std::collections::HashSet<_> = found.rows().map(|row| key_of(row, &key)).collect();
+    let distinct: HashSet<_> = found.rows().map(|row| key_of(row, &key)).collect();
     if distinct.len() < added.len() { Err(repeated_key()) } else { Ok(()) }
 }
