@@ -8,12 +8,16 @@ use std::collections::{HashMap, HashSet};
 use granit_parser::{ErrorKind, Event, Options, Parser, ScanError};
 use serde_json::Value;
 
-use crate::model::limits::{COPIED_BYTES, EXPANDED_MANIFEST_BYTES, MB, NESTING, VALUE_BYTES};
+use crate::model::limits::{COPIED_BYTES, EXPANDED_MANIFEST_BYTES, MB, NESTING, TAG_DIRECTIVES, VALUE_BYTES};
 use crate::model::{Problem, Reason, Result};
 
 pub fn check_yaml(text: &str) -> Result<()> {
     // These end a line only in the older YAML that the reader and kubectl follow.
     let text = text.replace(['\u{85}', '\u{2028}', '\u{2029}'], "\n");
+    if text.split(['\n', '\r']).filter(|line| line.starts_with("%TAG")).count() > TAG_DIRECTIVES {
+        let cause = format!("has more than the limit of {TAG_DIRECTIVES} %TAG directives. Remove them");
+        return Err(Reason::InvalidSpec.because(cause));
+    }
     let mut options = Options::default();
     (options.emit_comments, options.emit_anchor_events) = (false, true);
     let (mut measure, mut measured) = (Measure::default(), 0);
@@ -137,7 +141,7 @@ pub fn check_copies(spec: &Value) -> Result<()> {
         return Ok(());
     }
     Err(Reason::InvalidSpec.because(format!(
-        "worker and resync are copied for each source, and the copies pass the limit of {} MB. Shorten them, or split \
+        "worker and spec.resync are copied for each source, and the copies pass the limit of {} MB. Shorten them, or split \
          the sync",
         COPIED_BYTES / MB
     )))

@@ -70,7 +70,13 @@ fn aliases_count_as_what_they_name() {
     }
     refused("kind: A\na: &a [*a]", "line 2: an alias stands inside");
     refused("kind: A\na: &a 1\nb: &a 2\nc: *a\nd: &d 3", "line 4: an alias names an anchor that is defined twice");
+}
+
+#[test]
+fn a_file_that_is_too_large_is_refused_unread() {
     refused(&" ".repeat(limits::MANIFEST_BYTES + 1), "limit of 8 MB");
+    let directives: Vec<_> = (0..100_000).map(|n| format!("%TAG !a{n}! x")).collect();
+    refused(&directives.join("\n"), "limit of 100 %TAG directives");
 }
 
 #[test]

@@ -14,7 +14,7 @@ const SHOWN: usize = 20;
 /// Refuses what the API server refuses, and what it cannot check. Each finding starts with its field's path.
 pub fn validate(spec: &TableSyncSpec) -> Result<()> {
     let value = serde_json::to_value(spec).map_err(|error| Reason::InvalidSpec.because(error.to_string()))?;
-    check_copies(&value).map_err(|problem| problem.about("spec"))?;
+    check_copies(&value).map_err(|problem| problem.reason.because(format!("spec.{problem}")))?;
     let mut findings = Findings { found: schema::violations(&value), patterns: PatternBudget::default() };
     // One stack then serves all queries.
     on_deep_stack(|| findings.spec(spec));

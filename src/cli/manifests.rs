@@ -106,3 +106,14 @@ impl SecretStore for FileSecrets {
         )))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_endless_file_is_refused() {
+        let problem = load(&["/dev/zero".into()]).err().unwrap();
+        assert_eq!(problem.message, "/dev/zero: is larger than the limit of 8 MB. Split the file");
+    }
+}

@@ -25,7 +25,7 @@ pub fn mutated(random: &mut Rng, text: &str, pieces: &[&str]) -> String {
 }
 
 /// Half of what a worker's thread has, which leaves the other half for the callers of `work`.
-pub fn on_small_stack(work: impl FnOnce() + Send) {
+pub(crate) fn on_small_stack(work: impl FnOnce() + Send) {
     std::thread::scope(|scope| {
         std::thread::Builder::new().stack_size(1 << 20).spawn_scoped(scope, work).unwrap();
     });

@@ -7,6 +7,8 @@ pub const MB: usize = 1 << 20;
 pub const MANIFEST_BYTES: usize = 8 * MB;
 /// With its aliases written out.
 pub const EXPANDED_MANIFEST_BYTES: usize = 64 * MB;
+/// The parsers compare each with all before it.
+pub const TAG_DIRECTIVES: usize = 100;
 /// Of the parts of a spec that the operator keeps once for each source.
 pub const COPIED_BYTES: usize = 16 * MB;
 /// Of lists and mappings in a manifest, and of blocks, lists and substitutions in a job.

@@ -60,6 +60,7 @@ impl Pattern {
         parse(text).is_ok()
     }
 
+    #[expect(clippy::missing_panics_doc, reason = "`new` refuses what cannot be built")]
     pub fn is_match(&self, name: &str) -> bool {
         let (machine, scratch) = self.0.machine.get_or_init(|| {
             let machine = on_deep_stack(|| build(&self.0.text)).expect("it was translated, and its size checked");

@@ -191,3 +191,18 @@ fn sync_of(object: &ObjectMeta) -> Option<ObjectRef<StoredSync>> {
     let name = [&object.annotations, &object.labels].into_iter().flatten().find_map(|map| map.get(names::SYNC))?;
     Some(ObjectRef::new(name).within(object.namespace.as_ref()?))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_spec_whose_copies_would_fill_the_memory_is_not_built_but_can_be_suspended() {
+        let sources: Value = (0..100).map(|number| json!({"name": format!("s{number}"), "tables": []})).collect();
+        let worker = json!({"tolerations": vec![json!({}); 100_000]});
+        let spec = StoredSpec::from(json!({"sources": sources, "sink": {}, "worker": worker, "suspend": true}));
+        assert!(spec.suspend && spec.parsed.unwrap_err().contains("limit of 16 MB"));
+    }
+}

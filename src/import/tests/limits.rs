@@ -147,8 +147,8 @@ fn random_definitions_resolve_as_in_the_library() {
             other => other.as_object().unwrap().iter().map(|(name, field)| (name.clone(), theirs(field))).collect(),
         }
     }
-    // Each name keeps one type, and refers only to itself and to names that cannot refer back.
-    let pieces: Vec<_> = "t = 1\n;t = x y\n;t = null\n;t = ${t}z\n;t = ${?t} ${b.x}\n;t = x${?c.y}\n;\
+    // Each name keeps one type, and no path leads through a substitution, which the library does not follow.
+    let pieces: Vec<_> = "t = 1\n;t = x y\n;t = null\n;t = ${t}z\n;t = ${?t} ${b.x}\n;\
         l += 1\n;l += ${b.x}\n;l = [2] [3]\n;l = ${l} [${t}]\n;l = [${?none}, {x = 1, x = 2}]\n;\
         b.x = 2\n;b { y = 3 }\n;b.z.k = 4\n;b { z { j = ${b.x} } }\n;\
         c = ${b}\n;c = ${b} { x = 5, z.i = 6 }\n;c.y = 7\n;c = { w = 8 } ${b.z}\n"
