@@ -12,9 +12,9 @@ use super::evolution::{self, Feeder};
 use super::preview::no_table;
 use super::stream::jumps;
 use crate::api::{Mode, SchemaChanges};
-use crate::model::{Dialect, Layout, Problem, Reason, Result, Severity, Share, TableDefinition, TableName};
+use crate::model::{Layout, Problem, Reason, Result, Severity, Share, TableDefinition, TableName};
 use crate::sink::ledger::{Ledger, TableRecord};
-use crate::sink::{Alteration, Target, altered};
+use crate::sink::{Target, altered};
 use crate::source::SourceSession;
 use crate::split::{self, Subject};
 use crate::transform::{Mapping, Route};
@@ -193,10 +193,10 @@ async fn check_target(
         return match first {
             _ if !spec.sink.create_tables => Err(no_target(&layout)),
             Some(first) => {
-                let target = Target { layout, table: created_for(&first.layout) };
+                let target = Target { layout, table: evolution::created_for(ledger.sink(), &first.layout).await? };
                 evolution::plan(ledger.sink(), &target, None, &[first]).await.map(drop)
             }
-            None => Ok(()),
+            None => evolution::check_design(ledger.sink(), &layout).await.map(|advice| problems.extend(advice)),
         };
     };
     let target = Target { layout, table };
@@ -230,21 +230,6 @@ async fn check_target(
         )?;
     }
     Ok(())
-}
-
-/// As far as it matters to a table that joins later.
-fn created_for(layout: &Layout) -> TableDefinition {
-    let name = TableName::new("", &layout.share.table);
-    let bare = TableDefinition {
-        name,
-        columns: layout.columns.clone(),
-        indexes: Vec::new(),
-        collation: String::new(),
-        transactional: true,
-        dialect: Dialect::default(),
-        lineage: None,
-    };
-    altered(&bare, layout, &[Alteration::Rekey])
 }
 
 /// A configured key that no index enforces would merge the rows that share it.

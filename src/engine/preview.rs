@@ -1,9 +1,10 @@
 //! What a sync would do with each table. Writes nothing.
 
-use super::Job;
 use super::binding::subject_of;
+use super::{Job, evolution};
 use crate::api::SplitSettings;
-use crate::model::{Problem, Reason, Result, TableDefinition, TableName};
+use crate::model::{Layout, Problem, Reason, Result, TableDefinition, TableName};
+use crate::sink::SinkSession;
 use crate::source::SourceSession;
 use crate::split::Subject;
 use crate::transform::Mapping;
@@ -38,8 +39,7 @@ pub async fn preview(job: &Job) -> Result<Preview> {
         let table = match definition.and_then(|it| Ok((Mapping::new(&it, &route.shape)?, it))) {
             Ok((mapping, definition)) => Ok(TablePreview {
                 ddl: match &mut sink {
-                    Ok(sink) => (sink.create_statement(&mapping.layout).await)
-                        .map(|create| [vec![create], sink.index_statements(&mapping.layout)].concat().join(";\n")),
+                    Ok(sink) => statements(sink.as_mut(), &mapping.layout).await,
                     Err(problem) => Err(problem.clone()),
                 },
                 definition,
@@ -52,6 +52,14 @@ pub async fn preview(job: &Job) -> Result<Preview> {
         tables.push((name, table));
     }
     Ok(Preview { session, tables })
+}
+
+/// A comment names each index that is left out.
+async fn statements(sink: &mut dyn SinkSession, layout: &Layout) -> Result<String> {
+    let left_out = evolution::check_design(sink, layout).await?;
+    let comments = left_out.iter().map(|advice| format!("-- {}\n", advice.message.replace(char::is_control, " ")));
+    let statements = [vec![sink.create_statement(layout).await?], sink.index_statements(layout)].concat();
+    Ok(comments.chain([statements.join(";\n")]).collect())
 }
 
 pub fn no_table() -> Problem {

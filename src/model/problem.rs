@@ -71,6 +71,7 @@ pub enum Reason {
     NoTablesMatch,
     UncertainLabels,
     TargetToBeAltered,
+    IndexLeftOut,
 }
 
 /// How far a problem reaches, which decides how it is retried.
@@ -131,6 +132,7 @@ impl Reason {
             | Self::TargetTooNarrow
             | Self::NoTablesMatch
             | Self::UncertainLabels
+            | Self::IndexLeftOut
             | Self::TargetToBeAltered => Severity::Advice,
         }
     }

@@ -193,4 +193,11 @@ impl ColumnType {
             _ => None,
         }
     }
+
+    pub fn encoding_mut(&mut self) -> Option<&mut Encoding> {
+        match self {
+            Self::Text { encoding, .. } | Self::Enum { encoding, .. } | Self::Set { encoding, .. } => Some(encoding),
+            _ => None,
+        }
+    }
 }

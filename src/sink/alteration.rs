@@ -1,6 +1,8 @@
-//! Changes to a target table.
+//! What a target table is to be, and the changes that bring it there.
 
-use crate::model::{Column, ColumnType, Index, IndexKind, IndexPart, Layout, TableDefinition, Value, same_name};
+use crate::model::{
+    Column, ColumnType, Index, IndexKind, IndexPart, Layout, Problem, Reason, TableDefinition, Value, same_name,
+};
 
 /// Columns are in the sink's own types.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,12 +14,43 @@ pub enum Alteration {
     Drop(String),
     /// The primary key becomes the layout's.
     Rekey,
+    /// Every share is copied again, since its worker still writes the old types. The table itself needs nothing.
+    Recopy,
 }
 
-/// How a sink stores the types of sources.
+/// The target that a new sync creates for a layout. An altered target is brought to the same.
+pub struct Design {
+    /// Fitted into the sink's limits. The columns are the layout's, in its order.
+    pub layout: Layout,
+    /// Advice for each index that is left out, and a fault for whatever rules out the table.
+    pub problems: Vec<Problem>,
+}
+
+/// `cause` follows `because`.
+pub fn index_left_out(index: &str, cause: &str) -> Problem {
+    Reason::IndexLeftOut.because(format!(
+        "index {index} is left out of the target, because {cause}. If readers need one like it, add it by hand"
+    ))
+}
+
+/// How a sink stores the tables and types of sources.
 pub trait TypeRules: Send + Sync {
-    /// The type that a created target has for it.
+    fn design(&self, layout: &Layout) -> Design;
+
+    /// The sink's type for a source's, or for one of a design.
     fn own(&self, source: &ColumnType) -> ColumnType;
+
+    /// Whether `target` is the sink's type for `source`, but for its size and encoding. If not, the user chose it.
+    fn is_akin(&self, source: &ColumnType, target: &ColumnType) -> bool;
+
+    fn fits_key(&self, _table: &TableDefinition, _key: &[IndexPart]) -> bool {
+        true
+    }
+
+    /// The columns that need a wider type, which takes less room in a row, for the table to fit.
+    fn make_room(&self, _table: &TableDefinition, _layout: &Layout) -> Vec<Column> {
+        Vec::new()
+    }
 
     fn spell(&self, source: &ColumnType) -> String;
 
@@ -49,6 +82,7 @@ pub fn altered(table: &TableDefinition, layout: &Layout, alterations: &[Alterati
                 let key = Index { name: "PRIMARY".into(), kind: IndexKind::Primary, parts: primary_key(layout) };
                 table.indexes.splice(..0, (!key.parts.is_empty()).then_some(key));
             }
+            Alteration::Recopy => {}
         }
     }
     table
@@ -62,4 +96,17 @@ pub fn primary_key(layout: &Layout) -> Vec<IndexPart> {
         .map(|part| IndexPart { column: layout.columns[part.column].name.clone(), prefix: part.prefix });
     let tag = layout.share.tag.iter().filter(|_| !layout.key.is_empty());
     own.chain(tag.map(|tag| IndexPart { column: tag.column.clone(), prefix: None })).collect()
+}
+
+/// Whether the changes could keep the target's rows from having distinct keys.
+pub fn touches_key(layout: &Layout, alterations: &[Alteration]) -> bool {
+    alterations.iter().any(|alteration| match alteration {
+        Alteration::Add(column, _) | Alteration::Change(_, column) => is_in_key(layout, &column.name),
+        Alteration::Drop(_) | Alteration::Recopy => false,
+        Alteration::Rekey => true,
+    })
+}
+
+pub fn is_in_key(layout: &Layout, column: &str) -> bool {
+    layout.key.iter().any(|part| same_name(&layout.columns[part.column].name, column))
 }

@@ -19,5 +19,6 @@ mod query;
 mod released;
 mod split;
 mod sync;
+mod targets;
 mod values;
 mod verify;

@@ -1,7 +1,7 @@
 //! Finds a table its target, and makes sure that nobody else owns its share.
 
-use crate::engine::Job;
 use crate::engine::binding::no_target;
+use crate::engine::{Job, evolution};
 use crate::model::{Layout, Problem, Reason, Result, Severity, Share, TableName, same_name};
 use crate::sink::Target;
 use crate::sink::ledger::Ledger;
@@ -40,12 +40,16 @@ pub async fn provide_target(ledger: &mut Ledger, layout: &Layout, may_create: bo
 
 async fn create(ledger: &mut Ledger, layout: &Layout) -> Result<()> {
     let name = &layout.share.table;
+    let left_out = evolution::check_design(ledger.sink(), layout).await?;
     ledger.confirm_lease().await?;
     // First, or a crash could leave an empty table that the ledger takes for copied.
     ledger.lose_target(name).await?;
     let statement = ledger.sink().create_statement(layout).await?;
     ledger.sink().execute(&statement).await?;
     tracing::info!(target_table = name, "created a target");
+    for advice in left_out {
+        tracing::warn!(target_table = name, reason = %advice.reason, "{advice}");
+    }
     Ok(())
 }
 

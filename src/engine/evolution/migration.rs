@@ -1,9 +1,9 @@
 //! What a change to a source table asks of its share.
 
 use crate::api::SchemaChanges;
-use crate::model::{Layout, same_name};
+use crate::model::{Column, Layout, same_name};
 use crate::sink::ledger::{Migration, Setup};
-use crate::sink::primary_key;
+use crate::sink::{is_in_key, primary_key};
 use crate::source::{Altered, Origin};
 use crate::transform::{Mapping, Shape};
 
@@ -28,6 +28,7 @@ pub fn follow(setup: &Setup, before: &Mapping, altered: &Altered, policy: Schema
         if let Some(former) = former.filter(|former| is_written && !same_name(&former.name, &column.name)) {
             migration.drops.retain(|name| *name != former.name);
             migration.renames.push((former.name.clone(), column.name.clone()));
+            migration.former_types.push((column.name.clone(), former.kind.clone()));
         }
         match origin {
             Origin::Constant(value) if is_written => migration.fills.push((column.name.clone(), value.clone())),
@@ -61,6 +62,7 @@ pub fn for_new_copy(before: &Setup, shape: &Shape, new: &Layout, policy: SchemaC
     migration.leaves.extend(owed.leaves.into_iter().filter(is_gone));
     migration.drops.extend(owed.drops.into_iter().filter(is_gone));
     migration.retyped.extend(owed.retyped);
+    migration.former_types.extend(owed.former_types);
     migration.keeps_rows = before.keeps_rows;
     Some(migration)
 }
@@ -68,10 +70,16 @@ pub fn for_new_copy(before: &Setup, shape: &Shape, new: &Layout, policy: SchemaC
 fn difference(old: &Layout, new: &Layout, drops: bool) -> Migration {
     let leaves: Vec<_> =
         old.columns.iter().map(|column| column.name.clone()).filter(|name| new.position(name).is_none()).collect();
-    let retyped = new.columns.iter().filter(|column| {
-        old.position(&column.name)
-            .is_none_or(|at| (&old.columns[at].kind, old.columns[at].nullable) != (&column.kind, column.nullable))
-    });
+    let former = |column: &Column| old.position(&column.name).map(|at| &old.columns[at]);
+    let is_changed = |column: &&Column| {
+        former(column).is_none_or(|was| (&was.kind, was.nullable) != (&column.kind, column.nullable))
+    };
+    let changed: Vec<_> = new.columns.iter().filter(is_changed).collect();
+    let rekeys = primary_key(old) != primary_key(new);
+    // The parts of a key share its room, so a change to one can resize all of them.
+    let resizes_key = rekeys || changed.iter().any(|column| is_in_key(new, &column.name));
+    let is_resized = |column: &Column| resizes_key && (is_in_key(old, &column.name) || is_in_key(new, &column.name));
+    let retyped = new.columns.iter().filter(|column| is_changed(column) || is_resized(column));
     Migration {
         drops: if drops { leaves.clone() } else { Vec::new() },
         leaves,
@@ -82,7 +90,8 @@ fn difference(old: &Layout, new: &Layout, drops: bool) -> Migration {
             .filter(|name| old.position(name).is_none())
             .collect(),
         retyped: retyped.map(|column| column.name.clone()).collect(),
-        rekeys: primary_key(old) != primary_key(new),
+        former_types: changed.iter().filter_map(|it| Some((it.name.clone(), former(it)?.kind.clone()))).collect(),
+        rekeys,
         ..Migration::default()
     }
 }

@@ -6,14 +6,15 @@
 mod confirm;
 mod migration;
 mod plan;
+mod retyping;
 
 pub use self::confirm::Doubts;
 pub use self::migration::{follow, for_new_copy, former};
 pub use self::plan::{Feeder, Situation};
 use crate::api::{SchemaChanges, TableSyncSpec};
-use crate::model::{Result, same_name};
+use crate::model::{Dialect, Layout, Problem, Result, TableDefinition, TableName, same_name};
 use crate::sink::ledger::{Ledger, Migration, Setup};
-use crate::sink::{Alteration, SinkSession, Target};
+use crate::sink::{Alteration, SinkSession, Target, altered};
 use crate::transform::Mapping;
 
 /// What the target needs in order to take the layout's rows. `migration` is absent unless the table has changed.
@@ -32,6 +33,31 @@ pub async fn alterations(
     plan(ledger.sink(), target, migration, &others).await
 }
 
+/// Fails if no target can be created for the layout. Gives the indexes that it will lack.
+pub async fn check_design(sink: &mut dyn SinkSession, layout: &Layout) -> Result<Vec<Problem>> {
+    super::binding::refuse(sink.type_rules().await?.design(layout).problems)
+}
+
+/// The target that will be created for the layout, as far as it matters to a table that joins later.
+pub async fn created_for(sink: &mut dyn SinkSession, layout: &Layout) -> Result<TableDefinition> {
+    let rules = sink.type_rules().await?;
+    let designed = rules.design(layout).layout;
+    let mut columns = designed.columns.clone();
+    for column in &mut columns {
+        column.kind = rules.own(&column.kind);
+    }
+    let bare = TableDefinition {
+        name: TableName::new("", &layout.share.table),
+        columns,
+        indexes: Vec::new(),
+        collation: String::new(),
+        transactional: true,
+        dialect: Dialect::default(),
+        lineage: None,
+    };
+    Ok(altered(&bare, &designed, &[Alteration::Rekey]))
+}
+
 /// Whether a table that joins a target may have it altered.
 pub fn may_unite(spec: &TableSyncSpec) -> bool {
     spec.sink.create_tables && spec.schema_changes != SchemaChanges::Hold
@@ -48,7 +74,13 @@ pub async fn plan(
         return Ok(Vec::new());
     }
     let (rules, migration) = (sink.type_rules().await?, &migration.cloned().unwrap_or_default());
-    Situation { target, migration, others, rules: rules.as_ref(), has_key: sink.has_key(target) }.plan()
+    let design = rules.design(&target.layout);
+    let (rules, has_key) = (rules.as_ref(), sink.has_key(target));
+    let plan = Situation { target, designed: &design.layout, migration, others, rules, has_key }.plan()?;
+    if !plan.is_empty() {
+        super::binding::refuse(design.problems)?;
+    }
+    Ok(plan)
 }
 
 pub async fn feeders(ledger: &mut Ledger, target: &Target, except: i64) -> Result<Vec<Feeder>> {
@@ -56,8 +88,8 @@ pub async fn feeders(ledger: &mut Ledger, target: &Target, except: i64) -> Resul
     for (description, setup, awaits_copy) in ledger.feeders(&target.layout.share.table, except).await? {
         let layout = Mapping::new(&setup.definition, &setup.shape)?.layout;
         let renames = setup.migration.map(|migration| migration.renames).unwrap_or_default();
-        let awaits_copy = awaits_copy && !setup.keeps_rows;
-        feeders.push(Feeder { description, layout, awaits_copy, renames, former: setup.former });
+        let (awaits_copy, keeps_rows) = (awaits_copy && !setup.keeps_rows, setup.keeps_rows);
+        feeders.push(Feeder { description, layout, awaits_copy, keeps_rows, renames, former: setup.former });
     }
     Ok(feeders)
 }
@@ -94,6 +126,9 @@ pub async fn alter(ledger: &mut Ledger, target: &mut Target, alterations: &[Alte
     }
     ledger.confirm_lease().await?;
     tracing::info!(target_table = target.layout.share.table, "altering a target: {}", describe(alterations));
+    if alterations.contains(&Alteration::Recopy) {
+        ledger.lose_target(&target.layout.share.table).await?;
+    }
     ledger.sink().alter(target, alterations).await?;
     let altered = ledger.sink().describe(&target.layout.share.table).await?;
     target.table = altered.ok_or_else(|| super::binding::no_target(&target.layout))?;
@@ -107,6 +142,7 @@ pub fn describe(alterations: &[Alteration]) -> String {
         Alteration::Change(name, _) => format!("change {name}"),
         Alteration::Drop(name) => format!("drop {name}"),
         Alteration::Rekey => "change the primary key".into(),
+        Alteration::Recopy => "copy all of its tables again".into(),
     };
     alterations.iter().map(describe).collect::<Vec<_>>().join(", ")
 }
@@ -127,7 +163,8 @@ pub async fn rewrite_rows(
     }
     for (name, value) in &migration.fills {
         let is_new = done.iter().any(|done| matches!(done, Alteration::Add(column, _) if column.name == *name));
-        if value.is_some() || !is_new {
+        // A default that the sink cannot store is no fault while no row has it.
+        if (value.is_some() || !is_new) && ledger.sink().has_rows(target).await? {
             ledger.sink().fill(target, name, value.as_deref()).await?;
         }
     }

@@ -1,8 +1,9 @@
-//! Decides how a target is altered. It takes the union of all the tables that feed it.
+//! Decides how a target is altered: towards the design that a new sync would create, and so that it takes the union of
+//! all the tables that feed it.
 
-use crate::model::{Column, IndexKind, Layout, Problem, Reason, Result, same_name};
+use crate::model::{Column, ColumnType, IndexKind, IndexPart, Layout, Problem, Reason, Result, same_name};
 use crate::sink::ledger::Migration;
-use crate::sink::{Alteration, Target, TypeRules, altered, primary_key};
+use crate::sink::{Alteration, Target, TypeRules, altered, is_in_key, primary_key, touches_key};
 
 /// Another table that writes to the target.
 #[derive(Clone)]
@@ -11,6 +12,8 @@ pub struct Feeder {
     pub layout: Layout,
     /// It is held for a conflict over this target, and will be copied again. So its present values bind nobody.
     pub awaits_copy: bool,
+    /// Its share has rows that no copy would bring back.
+    pub keeps_rows: bool,
     /// The renames that it has yet to make. Its values are still under the old names.
     pub renames: Vec<(String, String)>,
     pub former: Vec<String>,
@@ -18,7 +21,7 @@ pub struct Feeder {
 
 impl Feeder {
     pub fn new(description: String, layout: Layout) -> Self {
-        Self { description, layout, awaits_copy: false, renames: Vec::new(), former: Vec::new() }
+        Self { description, layout, awaits_copy: false, keeps_rows: false, renames: Vec::new(), former: Vec::new() }
     }
 
     pub fn feeds(&self, column: &str) -> bool {
@@ -28,6 +31,8 @@ impl Feeder {
 
 pub struct Situation<'a> {
     pub target: &'a Target,
+    /// The target's layout, as the sink would create it.
+    pub designed: &'a Layout,
     pub migration: &'a Migration,
     pub others: &'a [Feeder],
     pub rules: &'a dyn TypeRules,
@@ -38,29 +43,32 @@ pub struct Situation<'a> {
 impl Situation<'_> {
     pub fn plan(&self) -> Result<Vec<Alteration>> {
         let Target { layout, table } = self.target;
-        let mut plan = Vec::new();
-        for (position, column) in layout.columns.iter().enumerate() {
-            let in_key = layout.key.iter().any(|part| part.column == position);
+        let (mut plan, mut recopies) = (Vec::new(), false);
+        for (position, column) in self.designed.columns.iter().enumerate() {
             let former = self.migration.renames.iter().find(|(from, to)| {
                 let follows =
                     |other: &Feeder| !other.feeds(from) || other.renames.contains(&(from.clone(), to.clone()));
                 *to == column.name && self.others.iter().all(follows)
             });
-            let own = table.column(&column.name).or_else(|| table.column(&former?.0));
-            plan.extend(match own {
-                None => Some(self.add(column, in_key)),
-                Some(own) if own.generated => None,
-                Some(own) => self.change(column, own, in_key)?,
-            });
+            let Some(own) = table.column(&column.name).or_else(|| table.column(&former?.0)) else {
+                plan.push(self.add(column));
+                continue;
+            };
+            let retyped = self.retype(position, own)?;
+            recopies |= retyped.recopies_others;
+            let name = if same_name(&own.name, &column.name) { &own.name } else { &column.name };
+            let new = Column { name: name.clone(), kind: retyped.kind, nullable: retyped.nullable, ..own.clone() };
+            if (&new.name, &new.kind) != (&own.name, &own.kind) || new.nullable && !own.nullable {
+                plan.push(Alteration::Change(own.name.clone(), new));
+            }
         }
         let rekeys = self.rekeys(&plan)?;
         plan.extend(rekeys.then_some(Alteration::Rekey));
         let after = altered(table, layout, &plan);
         let is_tag = |name: &str| layout.share.tag.as_ref().is_some_and(|tag| same_name(&tag.column, name));
         for own in after.columns.iter().filter(|own| layout.position(&own.name).is_none() && !is_tag(&own.name)) {
-            let is_in = |names: &[String]| names.iter().any(|name| same_name(name, &own.name));
-            let was_fed = is_in(&self.migration.leaves) || self.is_fed(&own.name);
-            if is_in(&self.migration.drops) && !self.is_fed(&own.name) {
+            let was_fed = is_among(&self.migration.leaves, &own.name) || self.is_fed(&own.name);
+            if is_among(&self.migration.drops, &own.name) && !self.is_fed(&own.name) {
                 plan.push(Alteration::Drop(own.name.clone()));
             } else if was_fed && !own.nullable && !own.generated {
                 plan.push(Alteration::Change(
@@ -69,6 +77,8 @@ impl Situation<'_> {
                 ));
             }
         }
+        self.fit_limits(&mut plan)?;
+        plan.extend(recopies.then_some(Alteration::Recopy));
         Ok(plan)
     }
 
@@ -77,49 +87,30 @@ impl Situation<'_> {
     }
 
     /// Nullable, for the rows of the shares that lack it.
-    fn add(&self, column: &Column, in_key: bool) -> Alteration {
+    fn add(&self, column: &Column) -> Alteration {
         let share = &self.target.layout.share;
         let fill =
             self.migration.fills.iter().find(|(name, _)| *name == column.name && share.tag.is_none() && !share.pooled);
-        let (kind, nullable) = (self.rules.own(&column.kind), !in_key);
+        let (kind, nullable) = (self.rules.own(&column.kind), !is_in_key(self.designed, &column.name));
         let added = Column { name: column.name.clone(), kind, nullable, generated: false, optional: nullable };
         Alteration::Add(added, fill.and_then(|(_, value)| value.clone()))
     }
 
-    fn change(&self, column: &Column, own: &Column, in_key: bool) -> Result<Option<Alteration>> {
-        let is_retyped = self.migration.retyped.contains(&column.name);
-        // The user may have reasons for a column that is narrower than it could be.
-        if self.others.is_empty() && !is_retyped {
-            return Ok(None);
-        }
-        let mut others = self.others.iter().filter(|other| other.layout.position(&own.name).is_some());
-        let bound = others.find(|other| !is_retyped || !other.awaits_copy);
-        let kind = match (self.rules.union(&column.kind, &own.kind, in_key), bound) {
-            (Some(wider), _) => wider,
-            (None, Some(other)) => return Err(self.type_conflict(column, other)),
-            (None, None) if is_retyped && self.migration.keeps_rows => {
-                return Err(Reason::ResyncRequired.because(format!(
-                    "the new type of column {} could change the rows that the target had before the sync. Change the \
-                     target's column yourself, or raise the table's revision in spec.resync, which removes them",
-                    column.name
-                )));
-            }
-            (None, None) if is_retyped => self.rules.own(&column.kind),
-            (None, None) => own.kind.clone(),
-        };
-        let name = if same_name(&own.name, &column.name) { &own.name } else { &column.name };
-        let new =
-            Column { name: name.clone(), kind, nullable: column.nullable || own.nullable && !in_key, ..own.clone() };
-        let is_needed = (&new.name, &new.kind) != (&own.name, &own.kind) || new.nullable && !own.nullable;
-        Ok(is_needed.then(|| Alteration::Change(own.name.clone(), new)))
-    }
-
     fn rekeys(&self, plan: &[Alteration]) -> Result<bool> {
         let Target { layout, table } = self.target;
-        let (wanted, after) = (primary_key(layout), altered(table, layout, plan));
+        let (wanted, after) = (primary_key(self.designed), altered(table, layout, plan));
         let primary = after.indexes.iter().find(|index| index.kind == IndexKind::Primary);
-        if self.has_key || primary.is_some_and(|index| index.parts == wanted) {
+        if primary.is_some_and(|index| index.parts == wanted) {
             return Ok(false);
+        }
+        if self.has_key {
+            // The old key may still serve, in another order or over a column that is no longer written.
+            let is_synced = |part: &IndexPart| {
+                layout.position(&part.column).is_some() || is_among(&self.migration.leaves, &part.column)
+            };
+            return Ok(self.migration.rekeys
+                && primary.is_some_and(|index| index.parts.iter().any(is_synced))
+                && self.others.iter().all(|other| primary_key(&other.layout) == primary_key(layout)));
         }
         let key =
             |layout: &Layout| primary_key(layout).into_iter().map(|part| part.column).collect::<Vec<_>>().join(", ");
@@ -131,17 +122,49 @@ impl Situation<'_> {
         }
     }
 
-    fn type_conflict(&self, column: &Column, other: &Feeder) -> Problem {
-        let theirs = other.layout.position(&column.name).map(|at| self.rules.spell(&other.layout.columns[at].kind));
-        let (ours, theirs) = (self.rules.spell(&column.kind), theirs.unwrap_or_default());
-        self.conflict(&format!("column {} is {ours} here, and {theirs}", column.name), other)
+    /// The design fits the sink's limits, but the target may have more columns than the design, and wider ones.
+    fn fit_limits(&self, plan: &mut Vec<Alteration>) -> Result<()> {
+        let after = |plan: &[Alteration]| altered(&self.target.table, self.designed, plan);
+        let key = primary_key(self.designed);
+        if touches_key(self.designed, plan) && !self.rules.fits_key(&after(plan), &key) {
+            for column in self.designed.key.iter().map(|part| &self.designed.columns[part.column]) {
+                if let Some(kind) = self.agreed_type(column, &column.name) {
+                    self.set_type(plan, &column.name, kind);
+                }
+            }
+            if let Some(other) = self.others.first().filter(|_| !self.rules.fits_key(&after(plan), &key)) {
+                return Err(self.conflict("a key of the sink has no room for the key's types here and those", other));
+            }
+        }
+        if !plan.is_empty() {
+            for column in self.rules.make_room(&after(plan), self.designed) {
+                self.set_type(plan, &column.name, column.kind);
+            }
+        }
+        Ok(())
     }
 
-    fn conflict(&self, difference: &str, other: &Feeder) -> Problem {
+    fn set_type(&self, plan: &mut Vec<Alteration>, name: &str, kind: ColumnType) {
+        let planned = plan.iter_mut().find_map(|alteration| match alteration {
+            Alteration::Add(column, _) | Alteration::Change(_, column) if same_name(&column.name, name) => Some(column),
+            _ => None,
+        });
+        if let Some(column) = planned {
+            column.kind = kind;
+        } else if let Some(own) = self.target.table.column(name).filter(|own| own.kind != kind) {
+            plan.push(Alteration::Change(own.name.clone(), Column { kind, ..own.clone() }));
+        }
+    }
+
+    pub(super) fn conflict(&self, difference: &str, other: &Feeder) -> Problem {
         Reason::SchemaConflict.because(format!(
             "{difference} in {}, so target {} cannot take both. Migrate the other tables too, or make them agree \
              with query, excludeColumns or key, or set another target",
             other.description, self.target.layout.share.table
         ))
     }
+}
+
+fn is_among(names: &[String], name: &str) -> bool {
+    names.iter().any(|other| same_name(other, name))
 }

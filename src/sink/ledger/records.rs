@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::api::SplitSettings;
-use crate::model::{Position, Problem, TableDefinition, TableName, Value, same_name};
+use crate::model::{ColumnType, Position, Problem, TableDefinition, TableName, Value, same_name};
 use crate::transform::Shape;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,6 +97,9 @@ pub struct Migration {
     pub drops: Vec<String>,
     /// Columns that are new, or have a new type or a new rule on NULL.
     pub retyped: Vec<String>,
+    /// The types that such columns had in the source. A name repeats where one change has overtaken another.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub former_types: Vec<(String, ColumnType)>,
     pub rekeys: bool,
     /// The share has rows that no copy would bring back.
     pub keeps_rows: bool,

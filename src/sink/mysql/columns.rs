@@ -2,48 +2,147 @@
 
 use async_trait::async_trait;
 
+use super::clauses::{Script, changes};
+use super::design::Rules;
 use super::encode::in_share;
 use super::rows::HARMLESS;
+use super::shown::Shown;
 use super::slots::slots;
-use super::{Session, ddl, foreign, types};
-use crate::model::{
-    ColumnType, Index, IndexKind, IndexPart, Length, Reason, Result, Severity, TableDefinition, same_name,
-};
+use super::types::{self, Fit};
+use super::{Session, ddl, foreign, sizes};
+use crate::model::{Column, ColumnType, Length, Problem, Reason, Result, Severity, same_name};
 use crate::mysql::{is_duplicate, sql};
-use crate::sink::Policy;
-use crate::sink::{Alteration, Columns, Target, TypeRules, altered, primary_key};
+use crate::sink::{Alteration, Columns, Policy, Target, TypeRules, altered, is_in_key, touches_key};
 
 /// A value of the layout's column, as a literal for the target's.
 fn literal(policy: &Policy, target: &Target, column: &str, value: Option<&[u8]>) -> Result<Vec<u8>> {
+    let Some(value) = value else { return Ok(b"NULL".into()) };
     let mut out = Vec::new();
-    match (value, slots(target)?.into_iter().find(|slot| slot.source.name == column)) {
-        (Some(value), Some(slot)) if let Some(what) = foreign::fault(&slot.source.kind, value) => {
+    match slots(target)?.into_iter().find(|slot| slot.source.name == column) {
+        Some(slot) if let Some(what) = foreign::fault(&slot.source.kind, value) => {
             policy.allow_null(&target.layout, slot.index, None, what)?;
             out.extend(b"NULL");
         }
-        (Some(value), Some(slot)) => sql::literal(&mut out, &slot.wire, Some(&slot.convert(value)?)),
-        _ => out.extend(b"NULL"),
+        Some(slot) => sql::literal(&mut out, &slot.wire, Some(&slot.convert(value)?)),
+        None => out.extend(b"NULL"),
     }
     Ok(out)
 }
 
-/// Whether the column, with the type that it is about to have, can be indexed in this way.
-fn fits(table: &TableDefinition, part: &IndexPart) -> bool {
-    const LONGEST_INDEX: u32 = 3072;
-    match table.column(&part.column).map(|column| &column.kind) {
-        Some(ColumnType::Json) => false,
-        _ if part.prefix.is_some() => true,
-        Some(ColumnType::Text { length: Length::Large(_), .. } | ColumnType::Binary { length: Length::Large(_) }) => {
-            false
+/// The defaults that fill added columns without writing any row. A value that has no literal is left to `fill`.
+fn fills<'a>(policy: &Policy, after: &Target, alterations: &'a [Alteration]) -> Vec<(&'a str, String)> {
+    let fill = |alteration: &'a Alteration| match alteration {
+        Alteration::Add(column, Some(value)) if ddl::takes_default(&column.kind) => {
+            let value = literal(policy, after, &column.name, Some(value)).ok()?;
+            Some((column.name.as_str(), String::from_utf8(value).ok()?))
         }
-        Some(ColumnType::Text { length, encoding }) if encoding.charset == "utf8mb4" => {
-            types::size(*length) <= LONGEST_INDEX / 4
-        }
-        _ => true,
+        _ => None,
+    };
+    alterations.iter().filter_map(fill).collect()
+}
+
+/// Why an `ALTER TABLE` failed.
+struct Refusal {
+    problem: Problem,
+    statement: String,
+}
+
+impl Refusal {
+    fn explain(self, touches_key: bool) -> Problem {
+        let Self { problem, statement } = self;
+        let (reason, cause) = match problem.severity() {
+            _ if touches_key && (is_duplicate(&problem) || problem.reason == Reason::ValueRejected) => {
+                (Reason::InvalidKey, "its rows do not fit the new key. Drop the target, so that it is made anew".into())
+            }
+            _ if is_duplicate(&problem) => (Reason::TargetIncompatible, "values would clash on a unique key".into()),
+            Severity::Table => (Reason::TargetIncompatible, problem.message),
+            _ => return problem,
+        };
+        reason.because(format!("the target could not be altered: {cause}. It needs: {statement:.600}"))
     }
 }
 
 impl Session {
+    async fn run_alter(&mut self, target: &Target, clauses: &[String]) -> Result<(), Refusal> {
+        if clauses.is_empty() {
+            return Ok(());
+        }
+        let statement = format!("ALTER TABLE {} {}", sql::table(&target.table.name), clauses.join(", "));
+        // The target's readers queue behind an ALTER that waits, so it gives way now and then.
+        let waiting = format!("SET lock_wait_timeout = 10; {statement}; SET lock_wait_timeout = DEFAULT");
+        self.connection.execute(waiting).await.map(drop).map_err(|problem| Refusal { problem, statement })
+    }
+
+    async fn apply(&mut self, rules: &Rules, target: &Target, alterations: &[Alteration]) -> Result<(), Refusal> {
+        let statement = format!("SET sql_quote_show_create = 1; SHOW CREATE TABLE {}", sql::table(&target.table.name));
+        let shown = self.connection.query(&statement).await.map_err(|problem| Refusal { problem, statement })?;
+        let shown = &Shown::parse(shown.row(0).get(1).unwrap_or_default());
+        let (before, designed) = (&target.table, rules.design(&target.layout).layout);
+        let mut after = Target { layout: target.layout.clone(), table: altered(before, &designed, alterations) };
+        let fills = &fills(&self.policy, &after, alterations);
+        after.layout = designed;
+        let script = Script { rules, before, shown, after: &after, alterations, fills, keeps_defaults: true };
+        let (mut clauses, plainer) = (script.clauses(), Script { keeps_defaults: false, ..script }.clauses());
+        match self.run_alter(target, &clauses.all).await {
+            // Only the server knows whether another kind of type can have the old default.
+            Err(refusal) if refusal.problem.severity() == Severity::Table && plainer != clauses => {
+                self.run_alter(target, &plainer.all).await?;
+                clauses = plainer;
+            }
+            outcome => outcome?,
+        }
+        for loss in clauses.losses {
+            tracing::warn!(target_table = target.layout.share.table, "{loss}");
+        }
+        let resets: Vec<_> =
+            fills.iter().map(|(name, _)| format!("ALTER {} SET DEFAULT NULL", sql::name(name))).collect();
+        self.run_alter(target, &resets).await
+    }
+
+    /// The server would cut the values that are too long for a shortened key, and only warn.
+    async fn check_key_lengths(&mut self, target: &Target, alterations: &[Alteration]) -> Result<()> {
+        for (old, new) in changes(&target.table, alterations).filter(|(_, new)| is_in_key(&target.layout, &new.name)) {
+            let Some((Length::Varying(most), _)) = sizes::string(&new.kind) else { continue };
+            if types::fit(&old.kind, &new.kind) == Fit::Whole {
+                continue;
+            }
+            let length = if new.kind.encoding().is_some() { "CHAR_LENGTH" } else { "LENGTH" };
+            let (table, name) = (sql::table(&target.table.name), sql::name(&old.name));
+            let query = format!("SELECT 1 FROM {table} WHERE {length}({name}) > {most} LIMIT 1");
+            if !self.connection.query(query).await?.is_empty() {
+                return Err(Reason::InvalidKey.because(format!(
+                    "the target's key has room for a length of {most} in column {}, and a row has more. Shorten it in \
+                     the source and drop the target, or name other columns in key",
+                    new.name
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// The server refuses to make JSON or geometry of other values. The copy that follows fills these columns again.
+    async fn empty_unconvertible(
+        &mut self,
+        rules: &Rules,
+        target: &Target,
+        alterations: &mut [Alteration],
+    ) -> Result<()> {
+        for alteration in alterations {
+            if let Alteration::Change(name, new) = alteration
+                && matches!(new.kind, ColumnType::Json | ColumnType::Geometry { .. })
+                && let Some(old) = target.table.column(name).filter(|old| types::fit(&old.kind, &new.kind) == Fit::No)
+            {
+                if !old.nullable {
+                    let allow_null = Alteration::Change(name.clone(), Column { nullable: true, ..old.clone() });
+                    self.apply(rules, target, &[allow_null]).await.map_err(|refusal| refusal.explain(false))?;
+                }
+                self.fill(target, name, None).await?;
+                new.nullable = true;
+            }
+        }
+        Ok(())
+    }
+
     /// `set` assigns the `changed` columns.
     async fn update(&mut self, target: &Target, changed: &[&str], set: &[u8], condition: &[u8]) -> Result<()> {
         // Naming a column keeps its ON UPDATE from setting it to the present.
@@ -73,68 +172,24 @@ impl Session {
 #[async_trait]
 impl Columns for Session {
     async fn type_rules(&mut self) -> Result<std::sync::Arc<dyn TypeRules>> {
-        Ok(self.collations().await?)
+        Ok(self.rules().await?)
     }
 
     async fn alter(&mut self, target: &Target, alterations: &[Alteration]) -> Result<()> {
-        let after =
-            Target { layout: target.layout.clone(), table: altered(&target.table, &target.layout, alterations) };
-        let (mut clauses, mut defaults) = (Vec::new(), Vec::new());
-        let blocks =
-            |index: &&Index| index.kind == IndexKind::Plain && !index.parts.iter().all(|part| fits(&after.table, part));
-        clauses.extend(
-            after.table.indexes.iter().filter(blocks).map(|index| format!("DROP INDEX {}", sql::name(&index.name))),
-        );
-        for alteration in alterations {
-            match alteration {
-                Alteration::Add(column, value) => {
-                    let mut clause = format!("ADD {}", ddl::column(&column.name, &column.kind, column.nullable));
-                    // A default fills the rows without writing any.
-                    if let Some(value) = value.as_deref().filter(|_| ddl::takes_default(&column.kind)) {
-                        let value = literal(&self.policy, &after, &column.name, Some(value))?;
-                        clause = format!("{clause} DEFAULT {}", String::from_utf8_lossy(&value));
-                        defaults.push(format!("ALTER {} SET DEFAULT NULL", sql::name(&column.name)));
-                    }
-                    clauses.push(clause);
-                }
-                Alteration::Change(name, column) => {
-                    clauses.push(format!(
-                        "CHANGE {} {}",
-                        sql::name(name),
-                        ddl::column(&column.name, &column.kind, column.nullable)
-                    ));
-                }
-                Alteration::Drop(name) => clauses.push(format!("DROP {}", sql::name(name))),
-                Alteration::Rekey => {
-                    let had_key = target.table.indexes.iter().any(|index| index.kind == IndexKind::Primary);
-                    clauses.extend(had_key.then(|| "DROP PRIMARY KEY".into()));
-                    let key = primary_key(&target.layout);
-                    clauses.extend((!key.is_empty()).then(|| format!("ADD PRIMARY KEY ({})", ddl::parts(&key))));
-                }
+        let (rules, mut alterations) = (self.rules_for(&target.layout).await?, alterations.to_vec());
+        for alteration in &mut alterations {
+            if let Alteration::Add(column, _) | Alteration::Change(_, column) = alteration {
+                rules.collations.keep_labels_apart(&mut self.connection, &mut column.kind).await?;
             }
         }
-        for clauses in [clauses, defaults].iter().filter(|clauses| !clauses.is_empty()) {
-            let statement = format!("ALTER TABLE {} {}", sql::table(&target.table.name), clauses.join(", "));
-            // The target's readers queue behind an ALTER that waits, so it gives way now and then.
-            let wait = "SET lock_wait_timeout = 10";
-            self.connection.execute(format!("{wait}; {statement}; SET lock_wait_timeout = DEFAULT")).await.map_err(
-                |problem| {
-                    let (reason, cause) = match problem.severity() {
-                        _ if is_duplicate(&problem) && alterations.contains(&Alteration::Rekey) => (
-                            Reason::InvalidKey,
-                            "rows would have the same key. Drop the target, so that it is made anew".into(),
-                        ),
-                        _ if is_duplicate(&problem) => {
-                            (Reason::TargetIncompatible, "values would clash on a unique key".into())
-                        }
-                        Severity::Table => (Reason::TargetIncompatible, problem.message),
-                        _ => return problem,
-                    };
-                    reason.because(format!("the target could not be altered: {cause}. It needs: {statement:.600}"))
-                },
-            )?;
+        self.check_key_lengths(target, &alterations).await?;
+        let touches_key = touches_key(&target.layout, &alterations);
+        let mut outcome = self.apply(&rules, target, &alterations).await;
+        if !touches_key && outcome.as_ref().is_err_and(|refusal| refusal.problem.reason == Reason::ValueRejected) {
+            self.empty_unconvertible(&rules, target, &mut alterations).await?;
+            outcome = self.apply(&rules, target, &alterations).await;
         }
-        Ok(())
+        outcome.map_err(|refusal| refusal.explain(touches_key))
     }
 
     async fn fill(&mut self, target: &Target, column: &str, value: Option<&[u8]>) -> Result<()> {

@@ -7,9 +7,12 @@ use crate::mysql::sql;
 use crate::sink::keys::check_keys;
 pub use crate::sink::keys::{is_tag, other_unique_keys};
 
-pub fn check(layout: &Layout, table: &TableDefinition) -> Vec<Problem> {
+/// The remedies lead to the columns of `designed`, which the sink is known to take.
+pub fn check(layout: &Layout, designed: &Layout, table: &TableDefinition) -> Vec<Problem> {
     let mut problems: Vec<_> = (layout.columns.iter().enumerate())
-        .filter_map(|(at, column)| check_column(column, table, layout.key_columns().contains(&at)))
+        .filter_map(|(at, column)| {
+            check_column(column, &designed.columns[at], table, layout.key_columns().contains(&at))
+        })
         .collect();
     let mut refuse = |message: String| problems.push(Reason::TargetIncompatible.because(message));
     let name = sql::name(&table.name.table);
@@ -27,13 +30,13 @@ pub fn check(layout: &Layout, table: &TableDefinition) -> Vec<Problem> {
         }
     }
     for part in &layout.key {
-        let source = &layout.columns[part.column];
+        let (source, wanted) = (&layout.columns[part.column], &designed.columns[part.column]);
         if table.column(&source.name).is_some_and(|column| !types::keeps_apart(&source.kind, &column.kind)) {
             refuse(format!(
                 "the collation of the target's key column {} can merge keys that differ in the source. \
                  Run: ALTER TABLE {name} MODIFY {}",
                 source.name,
-                ddl::column(&source.name, &source.kind, false)
+                ddl::column(&source.name, &wanted.kind, false)
             ));
         }
     }
@@ -41,15 +44,19 @@ pub fn check(layout: &Layout, table: &TableDefinition) -> Vec<Problem> {
     problems
 }
 
-fn check_column(source: &Column, table: &TableDefinition, in_key: bool) -> Option<Problem> {
-    let (name, wanted) = (sql::name(&table.name.table), ddl::column(&source.name, &source.kind, source.nullable));
-    let Some(column) = table.column(&source.name) else {
+fn check_column(source: &Column, designed: &Column, table: &TableDefinition, in_key: bool) -> Option<Problem> {
+    let (name, column) = (sql::name(&table.name.table), table.column(&source.name));
+    // The rows that the target has may lack a value.
+    let nullable = !in_key && (designed.nullable || column.is_none_or(|column| column.nullable));
+    let wanted = ddl::column(&source.name, &designed.kind, nullable);
+    let Some(column) = column else {
         return Some(
             Reason::TargetIncompatible
                 .because(format!("the target lacks the column {}. Run: ALTER TABLE {name} ADD {wanted}", source.name)),
         );
     };
-    let (reason, fault) = match types::fit(&source.kind, &column.kind) {
+    let fit = types::fit(&source.kind, &column.kind).max(types::fit(&designed.kind, &column.kind));
+    let (reason, fault) = match fit {
         _ if column.generated && source.generated => return None,
         _ if column.generated => (Reason::TargetIncompatible, "is generated, and the source's is not"),
         Fit::No => (Reason::TargetIncompatible, "has a type that would change the source's values"),
@@ -60,8 +67,10 @@ fn check_column(source: &Column, table: &TableDefinition, in_key: bool) -> Optio
         }
         Fit::Whole => return None,
     };
+    let change = if column.generated { format!("DROP {}, ADD", sql::name(&column.name)) } else { "MODIFY".into() };
     Some(
-        reason.because(format!("the target's column {} {fault}. Run: ALTER TABLE {name} MODIFY {wanted}", source.name)),
+        reason
+            .because(format!("the target's column {} {fault}. Run: ALTER TABLE {name} {change} {wanted}", source.name)),
     )
 }
 

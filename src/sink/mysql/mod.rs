@@ -1,8 +1,11 @@
 //! MySQL and MariaDB as a sink.
 
+mod clauses;
+mod collations;
 mod columns;
 mod compatibility;
 mod ddl;
+mod design;
 mod encode;
 mod foreign;
 mod limits;
@@ -10,6 +13,8 @@ mod matching;
 mod patch;
 mod reads;
 mod rows;
+mod shown;
+mod sizes;
 mod slots;
 mod targets;
 mod types;
@@ -63,7 +68,7 @@ struct Session {
     local_infile: bool,
     lower_case_names: bool,
     /// Read when first needed.
-    collations: Option<Arc<ddl::Collations>>,
+    rules: Option<Arc<design::Rules>>,
 }
 
 #[async_trait]
@@ -101,7 +106,7 @@ impl Sink for MySqlSink {
             max_warnings: settings.parse(3).unwrap_or(0),
             local_infile: settings.text(1) == "1",
             lower_case_names: settings.text(2) != "0",
-            collations: None,
+            rules: None,
         }))
     }
 

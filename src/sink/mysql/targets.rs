@@ -4,19 +4,32 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
+use super::design::Rules;
 use super::{Session, compatibility, ddl};
 use crate::model::{ColumnType, Layout, Problem, Reason, Result, Severity, TableDefinition, TableName};
 use crate::mysql::{catalog, sql};
-use crate::sink::{Target, Targets};
+use crate::sink::{Target, Targets, TypeRules};
 
 impl Session {
-    pub(super) async fn collations(&mut self) -> Result<Arc<ddl::Collations>> {
-        if let Some(known) = &self.collations {
-            return Ok(known.clone());
+    pub(super) async fn rules(&mut self) -> Result<Arc<Rules>> {
+        match &self.rules {
+            Some(known) => Ok(known.clone()),
+            None => self.read_rules().await,
         }
-        let names = self.connection.query("SELECT COLLATION_NAME FROM information_schema.COLLATIONS").await?;
-        let names = names.rows().map(|row| catalog::modern_name(&row.text(0))).collect();
-        Ok(self.collations.insert(Arc::new(ddl::Collations(names))).clone())
+    }
+
+    /// MariaDB can begin to demand primary keys in the middle of a session.
+    pub(super) async fn rules_for(&mut self, layout: &Layout) -> Result<Arc<Rules>> {
+        if layout.key.is_empty() && self.connection.flavor().mariadb {
+            self.read_rules().await
+        } else {
+            self.rules().await
+        }
+    }
+
+    async fn read_rules(&mut self) -> Result<Arc<Rules>> {
+        let rules = Rules::read(&mut self.connection, self.policy.clone()).await?;
+        Ok(self.rules.insert(Arc::new(rules)).clone())
     }
 
     /// Preparing a statement checks its privilege without running it, and also sees what roles grant.
@@ -82,16 +95,28 @@ impl Targets for Session {
                 "a target cannot be named {table}. Set target to at most 64 characters that do not start with _tablesync_"
             )));
         }
+        // The server would refuse to look for such a name.
+        if table.chars().any(|c| c.len_utf8() == 4) {
+            return Ok(None);
+        }
+        // `check_target` cannot ask for them.
+        self.rules().await?;
         let name = TableName::new(&self.database, self.stored_name(table));
         Ok(catalog::describe(&mut self.connection, &[name]).await?.pop())
     }
 
     fn check_target(&self, layout: &Layout, table: &TableDefinition) -> Vec<Problem> {
-        compatibility::check(layout, table)
+        let designed = self.rules.as_ref().map(|rules| rules.design(layout).layout);
+        compatibility::check(layout, designed.as_ref().unwrap_or(layout), table)
     }
 
     async fn create_statement(&mut self, layout: &Layout) -> Result<String> {
-        Ok(ddl::create_table(layout, self.collations().await?.as_ref(), &self.policy))
+        let rules = self.rules_for(layout).await?;
+        let mut designed = rules.design(layout).layout;
+        for column in &mut designed.columns {
+            rules.collations.keep_labels_apart(&mut self.connection, &mut column.kind).await?;
+        }
+        Ok(ddl::create_table(&designed, &rules))
     }
 
     fn has_exact_tags(&self, target: &Target) -> bool {

@@ -87,6 +87,24 @@ pub fn size(length: Length) -> u32 {
     size
 }
 
+/// The smallest TEXT or BLOB that holds so many bytes.
+pub fn large(bytes: u32) -> Length {
+    Length::Large([0xff, 0xffff, 0xff_ffff].into_iter().find(|size| *size >= bytes).unwrap_or(u32::MAX))
+}
+
+/// Whether the types differ only in size or encoding, or `target` lacks labels.
+pub fn is_akin(own: &ColumnType, target: &ColumnType) -> bool {
+    use ColumnType as T;
+    match (own, target) {
+        (T::Integer { .. } | T::Decimal { .. }, T::Integer { .. } | T::Decimal { .. })
+        | (T::Float | T::Double, T::Float | T::Double) => true,
+        (T::Enum { labels: all, .. }, T::Enum { labels, .. }) | (T::Set { labels: all, .. }, T::Set { labels, .. }) => {
+            labels.iter().all(|label| all.contains(label))
+        }
+        _ => std::mem::discriminant(own) == std::mem::discriminant(target),
+    }
+}
+
 /// The decimal digits of the largest integer of this size.
 pub fn digits(bytes: u8) -> u8 {
     match bytes {
@@ -102,11 +120,15 @@ pub fn digits(bytes: u8) -> u8 {
 pub fn keeps_apart(source: &ColumnType, target: &ColumnType) -> bool {
     let (ColumnType::Text { encoding: to, .. }, Some(from)) = (target, source.plain().encoding()) else { return true };
     let has_no_padding = matches!(source.plain(), ColumnType::Text { length: Length::Fixed(_), .. });
-    let ignores_padding = |name: &str| !name.contains("_0900_") && !name.contains("_nopad_");
     let rules = |encoding: &Encoding| encoding.collation.replace("utf8mb3", "utf8mb4");
     rules(from) == rules(to)
         || to.collation.ends_with("_bin")
             && (!ignores_padding(&to.collation) || ignores_padding(&from.collation) || has_no_padding)
+}
+
+/// Whether the collation takes `a` and `a ` for the same.
+pub fn ignores_padding(collation: &str) -> bool {
+    !collation.contains("_0900_") && !collation.contains("_nopad_")
 }
 
 pub fn spell(kind: &ColumnType) -> String {

@@ -1,26 +1,16 @@
 //! The type that holds the values of two others.
 
-use super::ddl::Collations;
-use super::types::{self, Fit};
+use super::collations::Collations;
+use super::types::{self, Fit, large};
 use crate::model::{ColumnType, Encoding, Length};
-use crate::sink::TypeRules;
 
-impl TypeRules for Collations {
-    fn own(&self, source: &ColumnType) -> ColumnType {
-        self.adapt(source)
-    }
-
-    fn spell(&self, source: &ColumnType) -> String {
-        types::spell(source)
-    }
-
-    fn union(&self, source: &ColumnType, target: &ColumnType, in_key: bool) -> Option<ColumnType> {
+impl Collations {
+    /// See [`crate::sink::TypeRules::union`].
+    pub fn union(&self, source: &ColumnType, target: &ColumnType, in_key: bool) -> Option<ColumnType> {
         let holds = |from: &ColumnType, to: &ColumnType| {
             types::fit(from, to) == Fit::Whole && (!in_key || types::keeps_apart(from, to))
         };
-        if holds(source, target)
-            || in_key && types::is_cut_for_key(source, target) && types::keeps_apart(source, target)
-        {
+        if holds(source, target) {
             return Some(target.clone());
         }
         let own = self.adapt(source);
@@ -28,9 +18,7 @@ impl TypeRules for Collations {
         let candidates = [self.between(&own, target, in_key), (own.encoding().is_none()).then_some(own)];
         candidates.into_iter().flatten().find(|wider| holds(source, wider) && holds(target, wider))
     }
-}
 
-impl Collations {
     fn between(&self, a: &ColumnType, b: &ColumnType, in_key: bool) -> Option<ColumnType> {
         use ColumnType as T;
         let decimal = |kind: &T| match *kind {
@@ -106,13 +94,7 @@ impl Collations {
     }
 }
 
-fn large(bytes: u32) -> Length {
-    Length::Large([0xff, 0xffff, 0xff_ffff].into_iter().find(|size| *size >= bytes).unwrap_or(u32::MAX))
-}
-
-/// `None` where two labels differ only in letter case, which most collations take for one.
 fn joined(labels: &[String], more: &[String], most: usize) -> Option<Vec<String>> {
-    let new: Vec<_> = more.iter().filter(|label| !labels.contains(label)).cloned().collect();
-    let clashes = new.iter().any(|label| labels.iter().any(|old| crate::model::same_name(old, label)));
-    Some([labels, &new].concat()).filter(|all| !clashes && all.len() <= most)
+    let new = more.iter().filter(|label| !labels.contains(label));
+    Some(labels.iter().chain(new).cloned().collect::<Vec<_>>()).filter(|all| all.len() <= most)
 }

@@ -6,107 +6,13 @@ use async_trait::async_trait;
 
 use super::encode::{Encoder, in_share, literal};
 use super::rows::prints_as;
+use super::script::{EXTRAS, Emptied, Extras, Script, conversion};
 use super::types::Type;
-use super::{Session, ddl, indexes, names, widening};
-use crate::model::{Column, IndexKind, Problem, Reason, Result, Severity, TableName};
+use super::{Session, names, widening};
+use crate::model::{Problem, Reason, Result, Severity};
 use crate::postgres::errors::is_duplicate;
-use crate::postgres::sql;
-use crate::sink::{Alteration, Columns, Policy, Target, TypeRules, altered};
-
-/// The expression that gives a column's values in another type.
-fn conversion(column: &str, from: &Type, to: &Type) -> String {
-    match (from, to) {
-        (Type::Bit(from), Type::Bit(to)) if to > from => format!("B'{}' || {column}", "0".repeat((to - from) as usize)),
-        (Type::Boolean, Type::Integer(_) | Type::Numeric(_)) => format!("{column}::integer"),
-        // With no cast, the server need not rewrite the table for a longer size.
-        (Type::Integer(_) | Type::Numeric(_), Type::Integer(_) | Type::Numeric(_))
-        | (Type::Char(_) | Type::Text(_), Type::Char(_) | Type::Text(_))
-        | (Type::Real, Type::Double) => column.into(),
-        (Type::Clock(from, _), Type::Clock(to, _)) if from == to => column.into(),
-        _ => format!("{column}::text::{}", to.without_size()),
-    }
-}
-
-struct Script<'a> {
-    before: &'a Target,
-    after: Target,
-    table: String,
-    policy: &'a Policy,
-    /// A column whose new type does not hold the old is emptied. The copy that follows fills it.
-    empties: bool,
-}
-
-impl Script<'_> {
-    fn statements(&self, alterations: &[Alteration]) -> Result<String> {
-        let alter = |clause: String| format!("ALTER TABLE {} {clause}", self.table);
-        let (mut first, mut clauses, mut last) = (self.outgrown_indexes(), Vec::new(), Vec::new());
-        for alteration in alterations {
-            match alteration {
-                Alteration::Add(column, value) => {
-                    // A default fills the rows without writing any.
-                    let default = self.default(column, value.as_deref())?;
-                    clauses.push(format!(
-                        "ADD {} DEFAULT {default}",
-                        ddl::column(&column.name, &column.kind, column.nullable)
-                    ));
-                    last.push(alter(format!("ALTER {} DROP DEFAULT", names::column(&column.name))));
-                    last.extend(ddl::note_name(&self.table, &column.name));
-                }
-                Alteration::Change(name, column) => {
-                    if *name != column.name {
-                        first.push(alter(format!("RENAME {} TO {}", names::column(name), names::column(&column.name))));
-                        last.extend(ddl::note_name(&self.table, &column.name));
-                    }
-                    clauses.extend(self.before.table.column(name).into_iter().flat_map(|old| self.change(old, column)));
-                }
-                Alteration::Drop(name) => clauses.push(format!("DROP {}", names::in_target(self.before, name))),
-                Alteration::Rekey => {
-                    let old = self.before.table.indexes.iter().filter(|index| index.kind == IndexKind::Primary);
-                    first.extend(old.map(|index| alter(format!("DROP CONSTRAINT {}", sql::name(&index.name)))));
-                    let key = ddl::key(&self.after.layout, |name| Some(&self.after.table.column(name)?.name));
-                    last.extend(key.map(|key| alter(format!("ADD {key}"))));
-                }
-            }
-        }
-        first.extend((!clauses.is_empty()).then(|| alter(clauses.join(", "))));
-        Ok([first, last].concat().join("; "))
-    }
-
-    /// Those of our indexes that would refuse a long value of a column that has grown.
-    fn outgrown_indexes(&self) -> Vec<String> {
-        let Target { layout, table } = &self.after;
-        let wanted = indexes::wanted(layout);
-        let ours = layout.indexes.iter().map(|index| names::of_index(&layout.share.table, &index.name));
-        let outgrown = ours.filter(|name| {
-            let fitting = wanted.iter().find(|index| index.name == *name).map_or(0, |index| index.columns.len());
-            table.indexes.iter().any(|index| index.name == *name && index.parts.len() > fitting)
-        });
-        outgrown.map(|name| format!("DROP INDEX {}", sql::table(&TableName::new(&table.name.database, name)))).collect()
-    }
-
-    fn default(&self, column: &Column, value: Option<&[u8]>) -> Result<String> {
-        let Some(at) = self.after.layout.position(&column.name).filter(|_| value.is_some()) else {
-            return Ok("NULL".into());
-        };
-        let encoder = Encoder::new(&self.after, self.policy)?;
-        Ok(literal(encoder.text(&encoder.slots[at], value, None, &mut 0)?.as_deref()))
-    }
-
-    fn change(&self, old: &Column, new: &Column) -> Vec<String> {
-        let (name, from, to) = (names::column(&new.name), Type::of(&old.kind), Type::of(&new.kind));
-        let layout = &self.after.layout;
-        let source = layout.position(&new.name);
-        let is_key = source.is_some_and(|at| layout.key_columns().contains(&at));
-        let is_emptied =
-            self.empties && !is_key && widening::Rules.union(&old.kind, &new.kind, false).as_ref() != Some(&new.kind);
-        let needs_null = from != to
-            && !is_key
-            && (is_emptied || source.is_some_and(|at| ddl::may_need_null(&layout.columns[at].kind)));
-        let using = if is_emptied { "NULL".into() } else { conversion(&name, &from, &to) };
-        let allow_null = (!old.nullable && (new.nullable || needs_null)).then(|| format!("ALTER {name} DROP NOT NULL"));
-        allow_null.into_iter().chain((from != to).then(|| format!("ALTER {name} TYPE {to} USING {using}"))).collect()
-    }
-}
+use crate::postgres::{catalog, sql};
+use crate::sink::{Alteration, Columns, Target, TypeRules, altered, touches_key};
 
 impl Session {
     /// In one transaction. An index build would keep the stream waiting to its end, so it starts again afterwards.
@@ -144,21 +50,33 @@ impl Columns for Session {
     async fn alter(&mut self, target: &Target, alterations: &[Alteration]) -> Result<()> {
         let (layout, table, policy) = (&target.layout, sql::table(&target.table.name), self.policy.clone());
         let after = Target { layout: layout.clone(), table: altered(&target.table, layout, alterations) };
-        let mut script = Script { before: target, after, table: table.clone(), policy: &policy, empties: false };
-        let statements = script.statements(alterations)?;
-        let mut outcome = self.run_script(&table, &statements).await;
-        if outcome.as_ref().is_err_and(|problem| problem.reason == Reason::ValueRejected) {
-            script.empties = true;
-            outcome = self.run_script(&table, &script.statements(alterations)?).await;
-        }
-        let touches_key = alterations.iter().any(|alteration| match alteration {
-            Alteration::Add(column, _) | Alteration::Change(_, column) => {
-                layout.position(&column.name).is_some_and(|at| layout.key_columns().contains(&at))
+        let extras = catalog::ask(&mut self.connection, std::slice::from_ref(&target.table.name), EXTRAS).await?;
+        let extras: Vec<Extras> = extras.into_iter().flat_map(|(_, extras): (_, Vec<_>)| extras).collect();
+        let mut script = Script { before: target, after, extras: &extras, policy: &policy, emptied: Emptied::None };
+        let mut statements = script.statements(alterations);
+        let (needed, mut outcome) = (statements.text.clone(), self.run_script(&table, &statements.text).await);
+        for emptied in [Emptied::Share, Emptied::All] {
+            if outcome.as_ref().is_err_and(|problem| problem.reason == Reason::ValueRejected) {
+                script.emptied = emptied;
+                statements = script.statements(alterations);
+                outcome = self.run_script(&table, &statements.text).await;
             }
-            Alteration::Drop(_) => false,
-            Alteration::Rekey => true,
-        });
-        outcome.map_err(|problem| explain(problem, touches_key, &statements))
+        }
+        outcome.map_err(|problem| explain(problem, touches_key(layout, alterations), &needed))?;
+        for (column, statement) in statements.defaults {
+            match self.run_script(&table, &statement).await {
+                Err(problem) if problem.severity() == Severity::Table => {
+                    statements
+                        .losses
+                        .push(format!("column {column} loses its default, which its new type cannot have"));
+                }
+                outcome => outcome?,
+            }
+        }
+        for loss in statements.losses {
+            tracing::warn!(target_table = layout.share.table, "{loss}");
+        }
+        Ok(())
     }
 
     async fn fill(&mut self, target: &Target, column: &str, value: Option<&[u8]>) -> Result<()> {

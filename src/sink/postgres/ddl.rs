@@ -1,13 +1,34 @@
-//! The statements that create targets.
+//! The targets that are created, and their statements.
 
 use super::types::Type;
 use super::{indexes, names};
-use crate::model::{Column, ColumnType, Layout};
+use crate::model::{Column, ColumnType, Layout, Reason};
 use crate::postgres::sql;
-use crate::sink::primary_key;
+use crate::sink::{Design, is_in_key, primary_key};
+
+const MOST_COLUMNS: usize = 1600;
+
+pub fn design(layout: &Layout) -> Design {
+    let (mut designed, mut problems) = (layout.clone(), indexes::left_out(layout));
+    for column in designed.columns.iter_mut().filter(|column| !is_in_key(layout, &column.name)) {
+        column.nullable |= may_need_null(&column.kind);
+    }
+    if layout.columns.len() + usize::from(layout.share.tag.is_some()) > MOST_COLUMNS {
+        problems.push(Reason::TargetIncompatible.because(format!(
+            "a table of the sink has at most {MOST_COLUMNS} columns, with the source column. Name some in excludeColumns"
+        )));
+    }
+    if primary_key(layout).len() > indexes::MOST_PARTS {
+        problems.push(Reason::InvalidKey.because(format!(
+            "a key of the sink has at most {} columns, with the source column. Name fewer in key",
+            indexes::MOST_PARTS
+        )));
+    }
+    Design { layout: designed, problems }
+}
 
 /// Whether some value of the type cannot be stored. Such a column allows NULL, so that `WriteNull` can be set later.
-pub fn may_need_null(kind: &ColumnType) -> bool {
+fn may_need_null(kind: &ColumnType) -> bool {
     use ColumnType as T;
     kind.encoding().is_some() || matches!(kind, T::Date | T::DateTime { .. } | T::Timestamp { .. } | T::Json)
 }
@@ -31,7 +52,8 @@ pub fn key<'a>(layout: &Layout, name: impl Fn(&str) -> Option<&'a str>) -> Optio
 
 /// Values always come from the source, so there are no defaults and nothing is generated.
 pub fn create_table(table: &str, layout: &Layout) -> String {
-    let own = |Column { name, kind, nullable, .. }: &Column| column(name, kind, *nullable || may_need_null(kind));
+    let layout = &design(layout).layout;
+    let own = |Column { name, kind, nullable, .. }: &Column| column(name, kind, *nullable);
     let tag = layout.share.tag.iter().map(|tag| &tag.column);
     let lines = layout.columns.iter().map(own).chain(tag.clone().map(|name| names::column(name) + " text NOT NULL"));
     let lines: Vec<_> = lines.chain(key(layout, |_| None)).collect();

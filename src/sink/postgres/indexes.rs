@@ -7,14 +7,14 @@ use async_trait::async_trait;
 
 use super::types::{self, Type};
 use super::{Session, names};
-use crate::model::{ColumnType, IndexPart, Layout, Length, Problem, Reason, Result, Severity, TableName};
+use crate::model::{ColumnType, Index, IndexPart, Layout, Length, Problem, Reason, Result, Severity, TableName};
 use crate::postgres::{self, sql};
-use crate::sink::{Indexes, Statements, Target};
+use crate::sink::{Indexes, Statements, Target, index_left_out};
 
 pub const PENDING: &str = "TableSync builds its indexes after the copy";
 /// A row whose entry has more than 2704 bytes would be refused. The rest is for headers and padding.
 const ENTRY_BYTES: u32 = 2400;
-const MOST_COLUMNS: usize = 32;
+pub const MOST_PARTS: usize = 32;
 
 pub struct Wanted<'a> {
     pub name: String,
@@ -40,13 +40,27 @@ fn entry_bytes(kind: &ColumnType, part: &IndexPart) -> Option<u32> {
 /// Each of the source's indexes, with as many of its first columns as are sure to fit.
 pub fn wanted(layout: &Layout) -> Vec<Wanted<'_>> {
     let all = layout.indexes.iter().map(|index| {
-        let fitting = index.parts.iter().take(MOST_COLUMNS).scan(ENTRY_BYTES, |room, part| {
+        let fitting = index.parts.iter().take(MOST_PARTS).scan(ENTRY_BYTES, |room, part| {
             *room = room.checked_sub(entry_bytes(&layout.columns[layout.position(&part.column)?].kind, part)?)?;
             Some(part.column.as_str())
         });
         Wanted { name: names::of_index(&layout.share.table, &index.name), columns: fitting.collect() }
     });
     all.filter(|index| !index.columns.is_empty()).collect()
+}
+
+/// Names the indexes that `wanted` lacks, or has only in part.
+pub fn left_out(layout: &Layout) -> Vec<Problem> {
+    let wanted = wanted(layout);
+    let problem = |index: &Index| {
+        let name = names::of_index(&layout.share.table, &index.name);
+        let kept = wanted.iter().find(|wanted| wanted.name == name).map_or(0, |wanted| wanted.columns.len());
+        let cause = format!("a value of column {} can be too long for it", index.parts.get(kept)?.column);
+        let what =
+            if kept == 0 { index.name.clone() } else { format!("{}, from its part {} on,", index.name, kept + 1) };
+        Some(index_left_out(&what, &cause))
+    };
+    layout.indexes.iter().filter_map(problem).collect()
 }
 
 impl Wanted<'_> {

@@ -10,6 +10,7 @@ mod matching;
 mod names;
 mod reads;
 mod rows;
+mod script;
 mod targets;
 mod types;
 mod values;

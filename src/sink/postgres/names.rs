@@ -30,6 +30,13 @@ pub fn of_index(table: &str, index: &str) -> String {
     digested(&format!("{table}_{index}"), &format!("{table}\0{index}"))
 }
 
+/// Whether the name has the form of those that `of_index` gives for the table.
+pub fn is_of_index(table: &str, name: &str) -> bool {
+    name.rsplit_once('_').is_some_and(|(start, digest)| {
+        (start.starts_with(table) || table.starts_with(start)) && hex::decode(digest).is_ok_and(|it| it.len() == 6)
+    })
+}
+
 /// As SQL.
 pub fn column(name: &str) -> String {
     sql::name(&of_column(name))

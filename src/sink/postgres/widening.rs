@@ -1,12 +1,28 @@
 //! The type that holds the values of two others.
 
+use super::ddl;
 use super::types::{Clock, Fit, Type, fit};
-use crate::model::ColumnType;
-use crate::sink::TypeRules;
+use crate::model::{ColumnType, Layout};
+use crate::sink::{Design, TypeRules};
 
 pub struct Rules;
 
 impl TypeRules for Rules {
+    fn design(&self, layout: &Layout) -> Design {
+        ddl::design(layout)
+    }
+
+    fn is_akin(&self, source: &ColumnType, target: &ColumnType) -> bool {
+        match (Type::of(source), Type::of(target)) {
+            (Type::Integer(_) | Type::Numeric(_), Type::Integer(_) | Type::Numeric(_))
+            | (Type::Real | Type::Double, Type::Real | Type::Double)
+            | (Type::Char(_) | Type::Text(_), Type::Char(_) | Type::Text(_))
+            | (Type::Bit(_), Type::Bit(_)) => true,
+            (Type::Clock(own, _), Type::Clock(clock, _)) => own == clock,
+            (own, target) => own == target,
+        }
+    }
+
     fn own(&self, source: &ColumnType) -> ColumnType {
         Type::of(source).for_values_of(source)
     }

@@ -19,7 +19,10 @@ pub struct Charsets {
 
 impl Charsets {
     pub async fn read(connection: &mut Connection) -> Result<Self> {
-        let query = "SELECT ID, CHARACTER_SET_NAME, COLLATION_NAME, IS_DEFAULT FROM information_schema.COLLATIONS";
+        // MariaDB gives the ids of a collation that serves several character sets in one place only.
+        let query = "SELECT ID, CHARACTER_SET_NAME, COLLATION_NAME, IS_DEFAULT FROM information_schema.COLLATIONS \
+            /*M!101001 UNION SELECT ID, CHARACTER_SET_NAME, FULL_COLLATION_NAME, IS_DEFAULT \
+            FROM information_schema.COLLATION_CHARACTER_SET_APPLICABILITY */";
         let collations = connection.query(query).await?;
         let defaults = collations.rows().filter(|row| row.text(3) == "Yes");
         Ok(Self {
