@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use super::Job;
 use super::admission::{
-    Exposure, Ground, Verdict, check_share, find_exposure, opening, refuse_own_target, share_conflict, shared_database,
-    verdict,
+    Exposure, Ground, Verdict, check_heirs, check_share, find_exposure, opening, passed_over, refuse_own_target,
+    share_conflict, shared_database, verdict,
 };
 use super::binding::{no_target, prepare, subject_of};
 use super::evolution::{self, Feeder};
@@ -68,6 +68,7 @@ impl Preflight {
             Reason::NoTablesMatch
                 .because(format!("the pattern {pattern} matches no table. It must match all of database.table"))
         }));
+        problems.extend(passed_over(&router, &source.list_derived().await?));
         let mut sink_database = None;
         if let Some(sink) = &mut sink {
             sink_database = shared_database(job, source, &mut sink.ledger).await?;
@@ -105,6 +106,9 @@ impl Preflight {
         problems.extend(conflict.clone());
         let record = sink.as_ref().and_then(|sink| sink.records.as_ref()?.get(name));
         problems.extend(record.and_then(|record| check_privacy(job, record, &definition, route)));
+        if definition.lineage.as_ref().is_some_and(|lineage| !lineage.heirs.is_empty()) {
+            problems.extend(check_heirs(&job.router()?, &definition).err());
+        }
         let mapping = Mapping::new(&definition, &route.shape)?;
         let subject = subject_of(&definition, &mapping, &route.settings);
         let freezes = mapping.layout.key.is_empty() && job.spec.mode == Mode::SnapshotAndStream;

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 
 use super::types::Type;
 use super::{Connection, sql};
-use crate::model::{Column, Dialect, Index, IndexKind, IndexPart, Reason, Result, TableDefinition, TableName};
+use crate::model::{Column, Dialect, Index, IndexKind, IndexPart, Problem, Reason, Result, TableDefinition, TableName};
 
 /// The columns of the table `c`. Domains are followed down to their base.
 const COLUMNS: &str = "(SELECT json_agg(json_build_object('name', a.attname, 'nullable', NOT a.attnotnull, \
@@ -27,6 +27,7 @@ const INDEXES: &str = "(SELECT json_agg(json_build_object('name', x.relname, 'ki
 
 #[derive(Deserialize)]
 struct Described {
+    is_foreign: bool,
     columns: Option<Vec<Attribute>>,
     indexes: Option<Vec<Ordered>>,
 }
@@ -64,27 +65,39 @@ pub async fn ask<T: DeserializeOwned>(
     let query = format!(
         "SELECT n.nspname, c.relname, {expression} FROM (VALUES {}) asked (schema, name) \
          JOIN pg_namespace n ON n.nspname = asked.schema \
-         JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = asked.name AND c.relkind IN ('r', 'p')",
+         JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = asked.name AND c.relkind IN ('r', 'p', 'f')",
         names.join(", ")
     );
     let rows = connection.query(query).await?;
     let answers = rows.rows().map(|row| {
-        let answer = serde_json::from_slice(row.get(2).unwrap_or(b"null")).map_err(|error| {
-            Reason::UnsupportedServer
-                .because(format!("{} has an unknown catalog ({error}). Use PostgreSQL 14 to 18", connection.server()))
-        })?;
+        let answer = serde_json::from_slice(row.get(2).unwrap_or(b"null"))
+            .map_err(|error| unknown_catalog(connection.server(), error))?;
         Ok((TableName::new(row.text(0), row.text(1)), answer))
     });
     answers.collect()
 }
 
-/// The definitions of those of `names` that exist, with no lineage.
-pub async fn describe(connection: &mut Connection, names: &[TableName]) -> Result<Vec<TableDefinition>> {
-    let expression = format!("json_build_object('columns', {COLUMNS}, 'indexes', {INDEXES})");
-    Ok(ask(connection, names, &expression).await?.into_iter().map(|(name, it)| definition(name, it)).collect())
+pub fn unknown_catalog(server: &str, cause: impl std::fmt::Display) -> Problem {
+    Reason::UnsupportedServer.because(format!("{server} has an unknown catalog ({cause}). Use PostgreSQL 14 to 18"))
 }
 
-fn definition(name: TableName, Described { columns, indexes }: Described) -> TableDefinition {
+/// The definitions of those of `names` that exist and keep their own rows, with no lineage.
+pub async fn describe(connection: &mut Connection, names: &[TableName]) -> Result<Vec<TableDefinition>> {
+    let found = read(connection, names).await?.into_iter().filter(|(_, table)| !table.is_foreign);
+    Ok(found.map(definition).collect())
+}
+
+pub async fn describe_with_foreign(connection: &mut Connection, names: &[TableName]) -> Result<Vec<TableDefinition>> {
+    Ok(read(connection, names).await?.into_iter().map(definition).collect())
+}
+
+async fn read(connection: &mut Connection, names: &[TableName]) -> Result<Vec<(TableName, Described)>> {
+    let expression =
+        format!("json_build_object('is_foreign', c.relkind = 'f', 'columns', {COLUMNS}, 'indexes', {INDEXES})");
+    ask(connection, names, &expression).await
+}
+
+fn definition((name, Described { columns, indexes, .. }): (TableName, Described)) -> TableDefinition {
     let column = |Attribute { name, kind, nullable, generated, has_default }| Column {
         name,
         kind: kind.column_type(),

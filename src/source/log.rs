@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use async_trait::async_trait;
 use tokio::sync::watch;
 
-use crate::model::{Description, Mark, Position, Problem, Result, RowBatch, TableDefinition, TableName, Value};
+use crate::model::{Commit, Description, Mark, Position, Problem, Result, RowBatch, TableDefinition, TableName, Value};
 
 #[async_trait]
 pub trait ChangeLog: Send {
@@ -125,6 +125,16 @@ pub trait RowEvent: Send + Sync {
     /// are logged, and a row after it may have gaps. Fails with `SchemaChanged` if the event does not fit the
     /// definition, and with `UnsupportedEvent` if it lacks values; `out` is then unusable.
     fn decode(&self, definition: &TableDefinition, out: &mut RowBatch) -> Result<()>;
+
+    /// As `decode`, but a column that is not `wanted` may come back as NULL, whatever is wrong with its values.
+    fn decode_wanted(&self, definition: &TableDefinition, _wanted: &[bool], out: &mut RowBatch) -> Result<()> {
+        self.decode(definition, out)
+    }
+
+    /// The rows' commit, if they have a value that the definition does not know, such as a new label.
+    fn outdates(&self, _definition: &TableDefinition) -> Option<Commit> {
+        None
+    }
 }
 
 pub trait AlterEvent: Send + Sync {

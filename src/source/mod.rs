@@ -11,7 +11,9 @@ use tokio::sync::mpsc;
 
 pub use self::log::*;
 use crate::api::{SecretStore, SourceSpec, StartAt, StopAt};
-use crate::model::{Ancestry, Checksum, Position, Problem, Result, Row, RowBatch, Split, TableDefinition, TableName};
+use crate::model::{
+    Ancestry, Checksum, Commit, Position, Problem, Result, Row, RowBatch, Split, TableDefinition, TableName,
+};
 use crate::split::{Probe, Subject};
 use crate::transform::{Facts, Needs};
 
@@ -60,6 +62,12 @@ impl<T: Catalog + Positions + Probe + Subscription + Views + Lookup + QueryFacts
 pub trait Catalog: Send {
     /// Every base table that the user can see, outside the system schemas.
     async fn list_tables(&mut self) -> Result<Vec<TableName>>;
+
+    /// What has rows and is no table of its own: each partition with the table that it is a part of, and each
+    /// materialized view.
+    async fn list_derived(&mut self) -> Result<Vec<(TableName, Option<TableName>)>> {
+        Ok(Vec::new())
+    }
 
     /// The definitions of those of `names` that exist, in no particular order.
     async fn describe(&mut self, names: &[TableName]) -> Result<Vec<TableDefinition>>;
@@ -134,6 +142,11 @@ pub trait Subscription: Send {
     }
 
     async fn unsubscribe(&mut self, _name: &TableName) -> Result<()> {
+        Ok(())
+    }
+
+    /// Returns once the catalog shows what the transaction, which is in the log, has done to it.
+    async fn await_definitions(&mut self, _commit: Commit) -> Result<()> {
         Ok(())
     }
 

@@ -112,6 +112,11 @@ impl Router {
         idle.filter_map(|(_, entry)| self.source().tables[*entry].pattern.as_deref()).collect()
     }
 
+    /// Whether the spec routes or excludes the table.
+    pub fn mentions(&self, name: &TableName) -> bool {
+        self.route(name).is_some() || self.exclude.iter().any(|pattern| pattern.is_match(&name.to_string()))
+    }
+
     pub fn route(&self, name: &TableName) -> Option<Route> {
         let full = name.to_string();
         let by_pattern = || {

@@ -87,6 +87,8 @@ pub(super) fn prepare(folder: &Path, port: u16) -> Vec<String> {
     let output = single.wait_with_output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 
+    // A test may compile locales of its own into the server's folder.
+    words.splice(..0, ["env".into(), format!("LOCPATH={}", folder.display())]);
     words.extend(["-D".into(), data.display().to_string(), format!("--port={port}")]);
     words.push(format!("--log_directory={}", folder.display()));
     words.extend(SETTINGS.map(|setting| format!("--{setting}")));

@@ -3,6 +3,7 @@
 //! A table starts with its definition as of a position, `since`. The stream skips its changes up to there, because
 //! the copy that follows has them. The first copy, a table added later and a resync are all this one mechanism.
 
+mod omissions;
 mod privacy;
 mod roster;
 mod screening;
@@ -14,6 +15,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub use self::omissions::{check_heirs, passed_over};
 pub use self::privacy::{Exposure, exclusion_hold, find_exposure};
 pub use self::roster::{Live, Roster};
 use self::screening::Sighting;
@@ -76,6 +78,9 @@ impl Admission {
     pub async fn admit_all(&mut self, ledger: &mut Ledger, at: Option<&Position>) -> Result<()> {
         let mut control = self.crew.control().await?;
         let listed = control.session.list_tables().await?;
+        for advice in passed_over(&self.router, &control.session.list_derived().await?) {
+            tracing::warn!(reason = %advice.reason, "{advice}");
+        }
         self.sink_database = shared_database(&self.crew.job, control.session.as_mut(), ledger).await?;
         control.give_back();
         for pattern in self.router.idle_patterns(&listed) {

@@ -36,6 +36,7 @@ impl Admission {
         let Some(record @ TableRecord { setup: Some(stored), .. }) = &candidate.record else { return Ok(None) };
         let mut setup = Setup { shape: candidate.route.shape.clone(), ..stored.clone() };
         let mapping = Mapping::new(&setup.definition, &setup.shape)?;
+        self.check_stored_heirs(&setup.definition).await?;
         if is_listed {
             self.check_source(&setup.definition, record.stage == Stage::Keyless).await?;
         }
@@ -149,6 +150,7 @@ impl Admission {
         {
             return Ok(());
         }
+        super::check_heirs(&self.router, &definition)?;
         let mapping = Mapping::new(&definition, &route.shape)?;
         if self.crew.job.follows_log() {
             mapping.check_log(&definition)?;

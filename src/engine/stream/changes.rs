@@ -190,6 +190,9 @@ impl Changes {
         let numbers = mapped.iter().enumerate().flat_map(|(chunk, rows)| rows.rows().map(move |(at, _)| (chunk, at)));
         let gaps = (has_gaps && pass == Pass::Rest).then(|| Gaps::of(&steps, numbers, &key));
         let mut folded = fold(&steps, &key);
+        if let Some(gaps) = &gaps {
+            gaps.spare_origins(&self.table.binding, &mut folded.deletes);
+        }
         if is_pooled == (pass == Pass::PooledDeletes) {
             ledger.sink().delete(target, &folded.deletes).await?;
         }

@@ -72,7 +72,7 @@ pub fn of_items<'a>(
             Item::Truncated(name) => effects.extend(of_table(roster, mark, name, truncate)),
             Item::Described(description) => {
                 let lost = misdescribed(roster, description).map(|table| Scope::Table(table.clone()));
-                effects.extend(lost.iter().flat_map(|table| redefine(roster, mark, table, policy)));
+                effects.extend(lost.flat_map(|table| redefine(roster, mark, &table, policy)));
             }
             Item::Created(name) => effects.push(Effect::Redefined(Scope::Table(name.clone()))),
             Item::ColumnsChanged(..) | Item::ForeignKeysChanged(_) => {}
@@ -106,14 +106,15 @@ pub fn of_items<'a>(
     (effects, &[])
 }
 
-/// A table whose rows come under another name, or from a partition that is gone. The catalog may show nothing of it.
-fn misdescribed<'a>(roster: &'a Roster, description: &Description) -> Option<&'a TableName> {
-    let lineage =
-        |table: &'a Arc<Live>| table.binding.setup.definition.lineage.as_ref().filter(|it| it.id == description.id);
-    match roster.live.get(&description.name).and_then(|table| Some((table, lineage(table)?))) {
-        Some((table, own)) => description.partition.filter(|id| !own.files.contains_key(id)).map(|_| table.name()),
-        None => roster.live.values().find(|table| lineage(table).is_some()).map(|table| table.name()),
-    }
+/// The tables whose rows come under another name, as a partition's, or from a partition that is gone. The catalog may
+/// show nothing of it.
+fn misdescribed<'a>(roster: &'a Roster, description: &Description) -> impl Iterator<Item = &'a TableName> {
+    let lineage = |table: &'a Live, id| table.binding.setup.definition.lineage.as_ref().filter(|it| it.id == id);
+    let with_id = |id| roster.live.values().find(|table| lineage(table, id).is_some()).map(|table| table.name());
+    let own = roster.live.get(&description.name).and_then(|table| Some((table, lineage(table, description.id)?)));
+    let stray = description.partition.filter(|id| own.is_none_or(|(_, own)| !own.files.contains_key(id)));
+    let whole = own.map_or_else(|| with_id(description.id), |(table, _)| stray.map(|_| table.name()));
+    whole.into_iter().chain(stray.and_then(with_id))
 }
 
 pub fn of_table(
@@ -134,7 +135,7 @@ pub fn of_table(
 pub fn decode(event: &dyn RowEvent, table: &Live) -> Result<RowBatch> {
     let definition = &table.binding.setup.definition;
     let mut rows = RowBatch::new(definition.columns.len());
-    event.decode(definition, &mut rows)?;
+    event.decode_wanted(definition, &table.binding.mapping.wanted, &mut rows)?;
     Ok(rows)
 }
 

@@ -99,7 +99,7 @@ pub async fn testify(
                 | Item::Unreadable(..) => continue,
             };
             let mut rows = RowBatch::new(definition.columns.len());
-            event.decode(definition, &mut rows)?;
+            event.decode_wanted(definition, &binding.mapping.wanted, &mut rows)?;
             for row in as_stored(crew.sink.as_ref(), layout, &binding.mapping.apply(rows)?).rows() {
                 if let Some(id) = ids.get(&prints::id(layout, row)) {
                     let trail = testimony.trails.entry(*id).or_default();

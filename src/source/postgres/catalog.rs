@@ -5,33 +5,52 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::Session;
-use crate::model::{ColumnType, Problem, Reason, Result, TableDefinition, TableName};
+use super::{Session, printing};
+use crate::model::{ColumnType, Problem, Reason, Result, Row, TableDefinition, TableName};
 use crate::postgres::catalog;
 use crate::source::{Catalog, QueryFacts};
 use crate::transform::{Collation, Facts, Needs};
 
+/// As `c` and `n`, all that is outside the server's own schemas.
+const RELATIONS: &str =
+    "pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE n.nspname !~ '^(pg_|information_schema$)'";
+
 #[async_trait]
 impl Catalog for Session {
-    /// A partitioned table counts as one.
+    /// A partitioned table counts as one. Those that cannot be read are among them, so that they are held.
     async fn list_tables(&mut self) -> Result<Vec<TableName>> {
-        let query = "SELECT n.nspname, c.relname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace \
-            WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND n.nspname !~ '^(pg_|information_schema$)' \
-            AND has_any_column_privilege(c.oid, 'SELECT')";
+        let query = format!(
+            "SELECT n.nspname, c.relname FROM {RELATIONS} AND c.relkind IN ('r', 'p', 'f') AND NOT c.relispartition"
+        );
         Ok(self.connection.query(query).await?.rows().map(|row| TableName::new(row.text(0), row.text(1))).collect())
+    }
+
+    async fn list_derived(&mut self) -> Result<Vec<(TableName, Option<TableName>)>> {
+        let query = format!(
+            "SELECT own.nspname, own.relname, s.nspname, r.relname FROM (SELECT n.nspname, c.relname, c.oid \
+             FROM {RELATIONS} AND (c.relkind = 'm' OR c.relkind IN ('r', 'f') AND c.relispartition)) own \
+             LEFT JOIN pg_class r ON r.oid = pg_partition_root(own.oid) LEFT JOIN pg_namespace s ON s.oid = r.relnamespace"
+        );
+        let name = |row: Row<'_>, at| TableName::new(row.text(at), row.text(at + 1));
+        let found = self.connection.query(query).await?;
+        Ok(found.rows().map(|row| (name(row, 0), row.get(2).map(|_| name(row, 2)))).collect())
     }
 
     async fn describe(&mut self, names: &[TableName]) -> Result<Vec<TableDefinition>> {
         // Both reads see the same moment.
         self.connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
-        let mut definitions = catalog::describe(&mut self.connection, names).await?;
+        let mut definitions = catalog::describe_with_foreign(&mut self.connection, names).await?;
         let mut lineages: HashMap<_, _> = self.lineages(names).await?;
         self.connection.execute("COMMIT").await?;
         for definition in &mut definitions {
             let lineage =
                 lineages.remove(&definition.name).ok_or_else(|| Reason::Contention.because("a table is gone"))?;
-            for (column, _) in definition.columns.iter_mut().zip(&lineage.attributes).filter(|(_, it)| it.generated) {
-                column.kind = ColumnType::Unsupported { declared: "GENERATED ALWAYS".into() };
+            for (column, attribute) in definition.columns.iter_mut().zip(&lineage.attributes) {
+                if attribute.generated {
+                    column.kind = ColumnType::Unsupported { declared: "GENERATED ALWAYS".into() };
+                } else if let Some(scale) = attribute.printing.as_ref().and_then(|printing| printing.money_scale) {
+                    column.kind = printing::rescaled(&column.kind, scale);
+                }
             }
             definition.lineage = Some(Box::new(lineage));
         }

@@ -1,11 +1,9 @@
-//! From two definitions of a table to the changes that led from one to the other.
+//! From two definitions of a table to the changes that led from one to the other. [`super::history`] has the argument.
 
-use crate::model::{Attribute, Former, Lineage, TableDefinition};
+use super::history::{Doubt, prints_alike};
+use crate::model::{Attribute, Column, Former, Lineage, Snapshot, TableDefinition};
 use crate::postgres::values;
-use crate::source::{AlterEvent, Altered, Item, Origin, Scope};
-
-/// `text` and `varchar`, between which no value changes.
-const TEXTS: [u32; 2] = [25, 1043];
+use crate::source::{AlterEvent, Altered, Item, Origin};
 
 impl AlterEvent for Altered {
     fn apply(&self, _: &TableDefinition) -> Option<Altered> {
@@ -13,51 +11,91 @@ impl AlterEvent for Altered {
     }
 }
 
-pub fn redefined(table: &TableDefinition) -> Vec<Item> {
-    vec![Item::Redefined(Scope::Table(table.name.clone()))]
-}
-
 pub fn new_partitions(before: &Lineage, after: &Lineage) -> Vec<u32> {
     after.files.keys().copied().filter(|id| !before.files.contains_key(id)).collect()
 }
 
-/// The stream stands `at` one offset, and the change lies before the offset `until`.
-pub fn items(before: &TableDefinition, mut after: TableDefinition, at: u64, until: u64) -> Vec<Item> {
-    let (Some(old), Some(origins)) = (&before.lineage, origins(before, &after)) else { return redefined(before) };
-    let dropped = old.keys.iter().filter(|(name, id)| after.lineage.iter().all(|new| new.keys.get(*name) != Some(id)));
-    let mut items: Vec<_> = dropped.map(|(name, _)| Item::IndexDropped(before.name.clone(), name.clone())).collect();
-    if let Some(new) = &mut after.lineage {
-        let unpassed = old.former.iter().filter(|former| former.until > at).flat_map(|former| &former.attributes);
-        let is_other = |attribute: &&Attribute| !new.attributes.contains(attribute);
-        new.former =
-            Some(Former { attributes: unpassed.chain(&old.attributes).filter(is_other).cloned().collect(), until });
+/// The stream stands `at` one offset, and the changes lie before the offset `until`. Those that it has yet to pass
+/// from an earlier reading count with them.
+pub fn former(old: &Lineage, new: &Lineage, at: u64, until: u64, seen: Option<Snapshot>) -> Former {
+    let unpassed = old.former.clone().filter(|former| former.until > at);
+    let (mut attributes, highest, mut added) =
+        unpassed.map_or((Vec::new(), Some(old.highest()), Vec::new()), |it| (it.attributes, it.highest, it.added));
+    for attribute in old.attributes.iter().filter(|it| !new.attributes.contains(it)) {
+        if attributes.iter().all(|earlier| earlier.number != attribute.number) {
+            attributes.push(attribute.clone());
+        }
     }
-    items.push(Item::Altered(before.name.clone(), Box::new(Altered { definition: after, origins })));
-    items
+    added.extend((old.highest()..new.highest()).map(|number| number + 1));
+    Former { attributes, until, highest, added, seen }
 }
 
-/// `None` where rows may have come, gone or changed with no trace in the log.
-fn origins(before: &TableDefinition, after: &TableDefinition) -> Option<Vec<Origin>> {
-    let (old, new) = (before.lineage.as_ref()?, after.lineage.as_ref()?);
+/// Fails where rows may have come, gone or changed with no trace in the log.
+pub fn items(old: &Lineage, new: Lineage, mut after: TableDefinition) -> Result<Vec<Item>, Doubt> {
     let is_rewritten = old.files.iter().any(|(id, file)| new.files.get(id) != Some(file));
-    // The log has a TRUNCATE of the table, but none of a single partition, nor its removal.
-    if old.id != new.id || old.subscription != new.subscription || is_rewritten && new.partitioned {
-        return None;
+    check_continuity(old, &new, is_rewritten)?;
+    let origins = new.attributes.iter().zip(&after.columns).map(|column| origin(old, &new, column, is_rewritten));
+    let origins = origins.collect::<Result<_, _>>()?;
+    let dropped = old.keys.iter().filter(|(name, id)| new.keys.get(*name) != Some(id));
+    let mut items: Vec<_> = dropped.map(|(name, _)| Item::IndexDropped(after.name.clone(), name.clone())).collect();
+    after.lineage = Some(Box::new(new));
+    items.push(Item::Altered(after.name.clone(), Box::new(Altered { definition: after, origins })));
+    Ok(items)
+}
+
+/// Whether the log has all changes to the table's rows.
+fn check_continuity(old: &Lineage, new: &Lineage, is_rewritten: bool) -> Result<(), Doubt> {
+    let memberships = old.membership.as_ref().zip(new.membership.as_ref());
+    // A TRUNCATE of a logged table is in the log, and leaves nothing of what came before it.
+    let stayed_logged = new.membership.as_ref().is_none_or(|new| new.is_truncated)
+        || memberships.is_some_and(|(old, new)| new.toast.is_some() && old.toast == new.toast);
+    if old.id != new.id {
+        Err("another table has taken its name")
+    } else if old.subscription != new.subscription {
+        Err("its publication was altered, or it was out of it")
+    } else if memberships.is_some_and(|(old, new)| old.schema_version != new.schema_version) {
+        Err("it was in another schema, which the publication may not have")
+    } else if is_rewritten && new.partitioned {
+        // The log has a TRUNCATE of the table, but none of a single partition, nor its removal.
+        Err("a partition was detached, dropped, truncated or rewritten")
+    } else if is_rewritten && !stayed_logged {
+        Err("it was rewritten, and may have been unlogged meanwhile")
+    } else {
+        Ok(())
     }
-    let origin = |(attribute, column): (&Attribute, &crate::model::Column)| {
-        let Some(position) = old.attributes.iter().position(|it| it.number == attribute.number) else {
-            let mut value = Vec::new();
-            let filler =
-                attribute.filler.as_ref().map(|text| values::canonical(&column.kind, text.as_bytes(), &mut value));
-            return (!is_rewritten).then_some(Origin::Constant(filler.map(|()| value)));
-        };
-        let was = &old.attributes[position];
-        let is_same_type =
-            was.type_id == attribute.type_id || TEXTS.contains(&was.type_id) && TEXTS.contains(&attribute.type_id);
-        let is_logged_alike = old.old_values.contains(&was.number) == new.old_values.contains(&was.number);
-        let may_be_converted = is_rewritten && was.version != attribute.version;
-        (is_same_type && is_logged_alike && !may_be_converted && was.generated == attribute.generated)
-            .then_some(Origin::Kept(position))
+}
+
+fn origin(
+    old: &Lineage,
+    new: &Lineage,
+    (attribute, column): (&Attribute, &Column),
+    is_rewritten: bool,
+) -> Result<Origin, Doubt> {
+    let Some(position) = old.attributes.iter().position(|it| it.number == attribute.number) else {
+        let mut value = Vec::new();
+        let filler = attribute.filler.as_ref().map(|text| values::canonical(&column.kind, text.as_bytes(), &mut value));
+        let doubt = "it was rewritten, and the log lacks the values of its new column";
+        return (!is_rewritten).then_some(Origin::Constant(filler.map(|()| value))).ok_or(doubt);
     };
-    new.attributes.iter().zip(&after.columns).map(origin).collect()
+    let was = &old.attributes[position];
+    if !prints_alike((was.type_id, was.modifier), attribute) || was.generated != attribute.generated {
+        Err("a column has another type")
+    } else if is_rewritten && was.version != attribute.version {
+        Err("it was rewritten, and a column that was altered may have other values")
+    } else if old.old_values.contains(&was.number) != new.old_values.contains(&was.number) {
+        Err("it has another replica identity")
+    } else if is_reprinted(was, attribute) {
+        Err("an enum, a composite type or lc_monetary was changed, so stored values print differently")
+    } else {
+        Ok(Origin::Kept(position))
+    }
+}
+
+/// A ledger of an older release has no labels and no structure, which is no change.
+fn is_reprinted(was: &Attribute, is: &Attribute) -> bool {
+    let [old, new] = [was, is].map(|it| it.printing.clone().unwrap_or_default());
+    let version = |name| Some(new.labels.as_ref()?.get(name)?.version);
+    old.labels.iter().flatten().any(|(name, label)| version(name) != Some(label.version))
+        || old.structure.is_some_and(|structure| new.structure != Some(structure))
+        || old.money_scale != new.money_scale
 }

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use super::Session;
-use crate::model::{Lineage, Result, TableName};
+use super::printing::PRINTING;
+use crate::model::{Lineage, Result, Snapshot, TableName};
 use crate::postgres::catalog;
 
 /// As `t`, the table `c` and all of its partitions.
@@ -19,12 +20,20 @@ pub const IDENTITY: &str = "pg_attribute k WHERE k.attrelid = t.oid AND k.attnum
 /// As `a`, the columns of `c`.
 pub const COLUMNS: &str = "pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped";
 
+/// The tables that inherit from `c`, at any depth. A temporary one shows its rows to no other session.
+const HEIRS: &str = "ARRAY(WITH RECURSIVE heirs (id) AS (SELECT c.oid WHERE c.relkind = 'r' AND c.relhassubclass \
+    UNION SELECT inhrelid FROM pg_inherits JOIN heirs ON inhparent = id) \
+    SELECT json_build_object('database', s.nspname, 'table', h.relname) FROM heirs JOIN pg_class h ON h.oid = heirs.id \
+    JOIN pg_namespace s ON s.oid = h.relnamespace WHERE h.oid <> c.oid AND h.relpersistence <> 't' ORDER BY h.oid)";
+
 impl Session {
     pub async fn lineages(&mut self, names: &[TableName]) -> Result<HashMap<TableName, Lineage>> {
-        let subscription = self.subscription_expression();
+        let (subscription, membership) = (self.subscription_expression(), self.membership_expression());
         // Only the partitions know what the rows that are older than a column have in it.
         let expression = format!(
             "json_build_object('id', c.oid::int8, 'partitioned', c.relkind = 'p', 'subscription', {subscription}, \
+             'membership', {membership}, 'heirs', {HEIRS}, \
+             'dropped_last', (SELECT attnum FROM pg_attribute WHERE attrelid = c.oid AND attnum = c.relnatts AND attisdropped), \
              'files', (SELECT json_object_agg(t.oid, concat_ws(' ', t.relfilenode, \
                  (SELECT xmin::text FROM pg_inherits WHERE inhrelid = t.oid AND t.relispartition))) FROM {TREE}), \
              'old_values', ARRAY(SELECT a.attnum FROM {COLUMNS} AND NOT EXISTS (SELECT FROM {TREE} \
@@ -34,11 +43,22 @@ impl Session {
                  AND o.conrelid = c.oid AND o.contype IN ('p', 'u') WHERE i.indrelid = c.oid AND i.indisunique AND i.indisvalid), \
              'attributes', ARRAY(SELECT json_build_object('number', a.attnum, 'name', a.attname, \
                  'type_id', a.atttypid::int8, 'modifier', a.atttypmod, 'generated', a.attgenerated <> '', \
-                 'version', a.xmin::text::int8, 'filler', CASE c.relkind WHEN 'r' THEN array_to_string(a.attmissingval, '') \
+                 'version', a.xmin::text::int8, 'printing', {PRINTING}, \
+                 'filler', CASE c.relkind WHEN 'r' THEN array_to_string(a.attmissingval, '') \
                  ELSE (SELECT min(array_to_string(m.attmissingval, '')) FROM {TREE} JOIN pg_attribute m \
                  ON m.attrelid = t.oid AND m.attname = a.attname) END) FROM {COLUMNS} ORDER BY a.attnum))"
         );
-        Ok(catalog::ask(&mut self.connection, names, &expression).await?.into_iter().collect())
+        let mut lineages: Vec<(_, Lineage)> = catalog::ask(&mut self.connection, names, &expression).await?;
+        self.settle_printing(lineages.iter_mut().flat_map(|(_, lineage)| &mut lineage.attributes).collect()).await?;
+        Ok(lineages.into_iter().collect())
+    }
+
+    /// The transactions that any later read sees.
+    pub async fn snapshot(&mut self) -> Result<Snapshot> {
+        let query = "SELECT json_build_object('next', pg_snapshot_xmax(s)::xid::text::int8, \
+            'open', ARRAY(SELECT pg_snapshot_xip(s)::xid::text::int8)) FROM pg_current_snapshot() s";
+        let snapshot = self.connection.value::<String>(query).await?.unwrap_or_default();
+        serde_json::from_str(&snapshot).map_err(|error| catalog::unknown_catalog(self.connection.server(), error))
     }
 
     /// Whether any of these partitions may have come with rows, or been truncated since. The log has neither.

@@ -34,7 +34,7 @@ impl Lookup for Session {
         position: Option<&Position>,
     ) -> Result<RowBatch> {
         if position.is_some() {
-            self.await_commits(Some(table), false).await?;
+            self.await_commits(Some(table)).await?;
         }
         let columns: Vec<_> = table.columns.iter().collect();
         let names = list(key.iter().map(|at| columns[*at]));

@@ -2,12 +2,14 @@
 
 mod catalog;
 mod drift;
+mod history;
 mod lineage;
 mod log;
 mod lookup;
 mod positions;
 mod predicate;
 mod preflight;
+mod printing;
 mod probe;
 mod publication;
 mod slot;

@@ -136,19 +136,17 @@ impl Session {
 
     /// Waits until each transaction that has changed the table, or any, has ended or is seen not to be committing.
     /// A commit is in the log before it is visible, and for long while it waits for a standby.
-    pub async fn await_commits(&mut self, table: Option<&TableDefinition>, only_definitions: bool) -> Result<()> {
+    pub async fn await_commits(&mut self, table: Option<&TableDefinition>) -> Result<()> {
         let of_table = table.and_then(|table| table.lineage.as_ref()).map_or(String::new(), |lineage| {
             format!("AND l.relation IN (SELECT t.oid FROM pg_class c, LATERAL (SELECT t.oid FROM {TREE}) t WHERE c.oid = {})", lineage.id)
         });
-        let of_mode = if only_definitions { "AND l.mode = 'AccessExclusiveLock'" } else { "" };
         // A prepared transaction has no process but the one that finishes it.
         let query = format!(
-            "SELECT DISTINCT l.virtualtransaction, l.pid FROM {WRITE_LOCKS} {of_table} {of_mode} AND EXISTS (\
+            "SELECT DISTINCT l.virtualtransaction, l.pid FROM {WRITE_LOCKS} {of_table} AND EXISTS (\
              SELECT FROM pg_stat_activity a WHERE {IS_NOT_COMMITTING} IS NOT TRUE AND a.pid <> pg_backend_pid() AND \
              COALESCE(a.pid = l.pid, a.query ~* 'commit\\s+prepared|^<insufficient'))"
         );
-        let is_brief = table.is_none() || only_definitions;
-        let deadline = Instant::now() + Duration::from_secs(if is_brief { 1 } else { 5 });
+        let deadline = Instant::now() + Duration::from_secs(if table.is_none() { 1 } else { 5 });
         let (mut awaited, mut pause) = (None::<HashMap<String, String>>, Duration::from_millis(1));
         loop {
             let mut found: HashMap<_, _> =
@@ -163,6 +161,26 @@ impl Session {
             tokio::time::sleep(pause).await;
             (awaited, pause) = (Some(found), (pause * 2).min(Duration::from_millis(100)));
         }
+    }
+
+    /// Waits until a transaction that is in the log is visible, if it may have altered a table. Those that altered the
+    /// same table before it were visible by the time that it got its lock.
+    pub async fn await_alterations(&mut self, transaction: u32) -> Result<()> {
+        let query = format!(
+            "SELECT 1 FROM pg_locks WHERE granted GROUP BY virtualtransaction HAVING bool_or(mode = 'AccessExclusiveLock') \
+             AND bool_or(transactionid = '{transaction}' AND mode = 'ExclusiveLock')"
+        );
+        let (deadline, mut pause) = (Instant::now() + Duration::from_secs(2), Duration::from_millis(1));
+        while !self.connection.query(&query).await?.is_empty() {
+            if Instant::now() > deadline {
+                return Err(Reason::Contention.because(format!(
+                    "transaction {transaction} of the source has altered a table, and waits for a standby to commit"
+                )));
+            }
+            tokio::time::sleep(pause).await;
+            pause = (pause * 2).min(Duration::from_millis(100));
+        }
+        Ok(())
     }
 }
 
@@ -210,7 +228,7 @@ impl Positions for Session {
     }
 
     async fn await_visible(&mut self, _: &Position, split: Option<(Subject<'_>, &Split)>) -> Result<()> {
-        self.await_commits(split.map(|(subject, _)| subject.table), false).await
+        self.await_commits(split.map(|(subject, _)| subject.table)).await
     }
 
     async fn freeze(&mut self, table: &TableName, _: &Position) -> Result<Position> {

@@ -75,7 +75,8 @@ impl Probe for Session {
 
     async fn count_rows(&mut self, table: &TableDefinition, at_most: u64) -> Result<u64> {
         let query = format!("SELECT count(*) FROM (SELECT FROM {} LIMIT {at_most}) head", rows_of(table));
-        Ok(self.connection.value(query).await?.unwrap_or(0))
+        let count = self.connection.value(query).await?;
+        count.ok_or_else(|| catalog::unknown_catalog(self.connection.server(), "a count is no number"))
     }
 
     async fn ends(&mut self, keys: Keys<'_>) -> Result<Option<(Key, Key)>> {
@@ -156,7 +157,8 @@ impl Probe for Session {
             rows_of(table)
         );
         let groups = self.connection.query(query).await?;
-        Ok(groups.rows().map(|row| row.text(0).split(',').flat_map(str::parse).collect()).collect())
+        let groups = groups.rows().map(|row| row.text(0).split(',').map(str::parse).collect());
+        groups.collect::<Result<_, _>>().map_err(|error| catalog::unknown_catalog(self.connection.server(), error))
     }
 
     fn characters<'a>(&self, column: &Column, value: &'a [u8]) -> Vec<&'a [u8]> {

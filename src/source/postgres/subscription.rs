@@ -2,9 +2,10 @@
 
 use async_trait::async_trait;
 
+use super::history::Doubt;
 use super::{Session, drift};
-use crate::model::{Lineage, Position, Problem, Reason, Result, TableDefinition, TableName};
-use crate::source::{Catalog, Item, Subscription};
+use crate::model::{Commit, Lineage, Position, Problem, Result, TableDefinition, TableName};
+use crate::source::{Catalog, Item, Scope, Subscription};
 
 #[async_trait]
 impl Subscription for Session {
@@ -35,21 +36,22 @@ impl Subscription for Session {
         self.withdraw(name).await
     }
 
+    async fn await_definitions(&mut self, commit: Commit) -> Result<()> {
+        self.await_alterations(commit.transaction).await
+    }
+
     async fn changes(&mut self, tables: &[&TableDefinition], at: &Position) -> Result<Vec<(TableName, Vec<Item>)>> {
-        // A single table is asked about for the sake of a commit that may not be visible yet.
-        if let [table] = tables {
-            match self.await_commits(Some(table), true).await {
-                Err(problem) if problem.reason != Reason::Contention => return Err(problem),
-                _ => {}
-            }
-        }
         let names: Vec<_> = tables.iter().map(|table| table.name.clone()).collect();
         let (mut lineages, mut changes) = (self.lineages(&names).await?, Vec::new());
         for table in tables {
             let Some(known) = &table.lineage else { continue };
             let present = lineages.remove(&table.name).map(|it| Lineage { former: known.former.clone(), ..it });
             if present.as_ref() != Some(known) {
-                changes.push((table.name.clone(), self.explain(table, known, at).await?));
+                let items = self.explain(&table.name, known, at).await?.unwrap_or_else(|doubt| {
+                    tracing::info!(table = %table.name, "a table cannot be followed, since {doubt}");
+                    vec![Item::Redefined(Scope::Table(table.name.clone()))]
+                });
+                changes.push((table.name.clone(), items));
             }
         }
         Ok(changes)
@@ -57,13 +59,20 @@ impl Subscription for Session {
 }
 
 impl Session {
-    async fn explain(&mut self, table: &TableDefinition, known: &Lineage, at: &Position) -> Result<Vec<Item>> {
-        let found = self.describe(std::slice::from_ref(&table.name)).await?.pop();
-        let (Some(found), Position::Wal(at)) = (found, at) else { return Ok(drift::redefined(table)) };
-        let partitions = found.lineage.as_ref().map(|lineage| drift::new_partitions(known, lineage));
-        if self.brought_rows(&partitions.unwrap_or_default()).await? {
-            return Ok(drift::redefined(table));
+    async fn explain(&mut self, name: &TableName, old: &Lineage, at: &Position) -> Result<Result<Vec<Item>, Doubt>> {
+        // In this order, the definition has all that the snapshot sees, and nothing from after the offset.
+        let seen = self.snapshot().await?;
+        let found = self.describe(std::slice::from_ref(name)).await?.pop();
+        let until = self.end_of_log().await?.offset;
+        let (Some((mut new, found)), Position::Wal(at)) =
+            (found.and_then(|mut it| Some((*it.lineage.take()?, it))), at)
+        else {
+            return Ok(Err("it was dropped or renamed"));
+        };
+        if new.id == old.id && self.brought_rows(&drift::new_partitions(old, &new)).await? {
+            return Ok(Err("a partition has come with rows, or was truncated"));
         }
-        Ok(drift::items(table, found, at.offset, self.end_of_log().await?.offset))
+        new.former = Some(drift::former(old, &new, at.offset, until, Some(seen)));
+        Ok(drift::items(old, new, found))
     }
 }

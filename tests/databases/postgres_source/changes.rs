@@ -46,6 +46,32 @@ async fn unchanged_large_values_stay_in_postgres() {
     unchanged_large_values(into_postgres().await).await;
 }
 
+/// A trigger notes what the target has at each commit that changes the row.
+#[tokio::test]
+async fn a_row_with_a_large_value_is_always_there_while_its_key_moves() {
+    let mut rig = into_postgres().await;
+    let setup = format!(
+        "CREATE TABLE t (id int PRIMARY KEY, body text); CREATE TABLE filler (id int PRIMARY KEY, pad text); \
+         INSERT INTO t SELECT id, {} FROM generate_series(1, 40) id",
+        large(400, "id")
+    );
+    rig.source.run(&setup).await;
+    rig.converge().await;
+    let state = "SELECT concat(count(*), ' ', md5(string_agg(body, '' ORDER BY body)))";
+    let witness = format!(
+        "CREATE TABLE seen (state text); CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER \
+         SET search_path FROM CURRENT AS $$ BEGIN INSERT INTO seen {state} FROM t; RETURN NULL; END $$; \
+         CREATE CONSTRAINT TRIGGER note AFTER DELETE ON t INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION note()"
+    );
+    rig.sink.run(&witness).await;
+    // Each row takes the key of the next, and the last that of the first.
+    rig.source.run("UPDATE t SET id = -id; UPDATE t SET id = 1 + (-id) % 40").await;
+    rig.source.run("INSERT INTO filler SELECT n, repeat('x', 100) FROM generate_series(1, 20000) n").await;
+    rig.source.run("UPDATE t SET id = id + 100").await;
+    converge_by_log(&mut rig).await;
+    assert_eq!(rig.sink.rows("SELECT DISTINCT * FROM seen").await, rig.source.rows(&format!("{state} FROM t")).await);
+}
+
 #[tokio::test]
 async fn every_replica_identity_and_truncate() {
     let mut rig = into_mysql().await;

@@ -1,6 +1,8 @@
 //! PostgreSQL as a source.
 
 mod changes;
+mod databases;
+mod migrations;
 mod publications;
 mod schema;
 mod slots;

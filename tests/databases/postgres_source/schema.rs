@@ -136,6 +136,7 @@ async fn a_generated_column_must_be_left_out_and_an_heir_is_a_table_of_its_own()
     *rig.table() = json!({"name": rig.full_name("t")});
     rig.call(&["check"]).await.failed().says("column twice").says("excludeColumns");
     rig.table()["excludeColumns"] = json!(["twice"]);
+    rig.spec["sources"][0]["exclude"] = json!([r".*\.heir"]);
     rig.catch_up().await;
     // The heir has no key, so this would fail had it been published.
     rig.source.run("UPDATE t SET n = 7").await;

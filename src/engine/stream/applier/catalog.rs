@@ -1,8 +1,11 @@
 //! Follows the changes to tables that only the source's catalog shows.
 
 use super::Applier;
-use crate::model::{Mark, Reason, Result, TableName};
-use crate::source::Item;
+use crate::api::Mode;
+use crate::engine::admission::schema_hold;
+use crate::engine::stream::effects::Effect;
+use crate::model::{Commit, Mark, Problem, Reason, Result, TableName};
+use crate::source::{Item, Piece};
 
 impl Applier<'_> {
     /// Looks at these tables, or at all.
@@ -16,23 +19,77 @@ impl Applier<'_> {
         let changes = control.session.changes(&tables, &self.position).await?;
         control.give_back();
         for (name, items) in changes {
-            // No target can be altered while the sink has a part of a transaction. The next start comes here first.
-            if self.unfinished.is_some() {
-                return Err(
-                    Reason::Contention.because(format!("reading a large transaction again, as {name} has changed"))
-                );
+            match (&self.unfinished, &items[..]) {
+                (None, _) => {
+                    self.apply(&Mark::Unnamed, &items).await?;
+                    self.flush(false).await?;
+                }
+                // The transaction goes on without the table, which starts again after it.
+                (Some(_), [Item::Redefined(_)]) => self.apply(&Mark::Unnamed, &items).await?,
+                (Some(_), [item]) if self.can_wait(item) => {}
+                // No target can be altered while the sink has a part of a transaction. The next start comes here first,
+                // and has then seen all that this transaction needs of the table, however often it changes again.
+                (Some(_), _) => {
+                    let cause = format!("reading a large transaction again, as {name} has changed");
+                    return Err(Reason::Contention.because(cause));
+                }
             }
-            self.apply(&Mark::Unnamed, &items).await?;
-            self.flush(false).await?;
         }
         Ok(())
     }
 
-    /// The rows that follow may not fit what the stream knows of their tables.
-    pub(super) async fn meet_descriptions(&mut self, items: &[Item]) -> Result<()> {
-        let described =
-            items.iter().filter_map(|item| if let Item::Described(it) = item { Some(&it.name) } else { None });
-        let strange: Vec<_> = described.filter(|name| self.admission.roster.live.contains_key(name)).collect();
-        if strange.is_empty() { Ok(()) } else { self.follow_catalog(Some(&strange)).await }
+    /// Whether rows are read the same without this change, as after a `TRUNCATE`. The next look finds it again.
+    fn can_wait(&self, item: &Item) -> bool {
+        let Item::Altered(name, event) = item else { return false };
+        self.admission.roster.live.get(name).is_some_and(|table| {
+            let before = &table.binding.setup.definition;
+            let after = event.apply(before).and_then(|altered| altered.definition.lineage);
+            before.lineage.as_ref().zip(after).is_some_and(|(before, after)| before.reads_like(&after))
+        })
+    }
+
+    /// Rows that the log has in a form that cannot be read need no person and no pause: a copy reads them as they are
+    /// now. If they are still unfit, that copy holds the table.
+    pub(super) fn copy_instead_of_holding(&self, effect: &mut Effect) {
+        let Effect::Stale(table, hold) = effect else { return };
+        let can_copy = table.binding.setup.definition.lineage.is_some() && self.crew.job.spec.mode != Mode::StreamOnly;
+        let is_unreadable = |problem: &mut Problem| {
+            matches!(problem.reason, Reason::SchemaChanged | Reason::ValueRejected)
+                && *problem != schema_hold(table.revision)
+        };
+        if let Some(doubt) = hold.take_if(|problem| can_copy && is_unreadable(problem))
+            && !self.batch.stale.contains_key(&table.binding.id)
+        {
+            tracing::info!(table = %table.name(), "a table cannot be followed, since {doubt}");
+        }
+    }
+
+    /// The piece's rows may not fit what the stream knows of their tables.
+    pub(super) async fn meet_descriptions(&mut self, piece: &Piece) -> Result<()> {
+        if !self.crew.source.takes_subscriptions() {
+            return Ok(());
+        }
+        let (names, commits): (Vec<_>, Vec<_>) =
+            piece.items.iter().filter_map(|item| self.stranger(item, &piece.mark)).unzip();
+        let Some(commit) = commits.first() else { return Ok(()) };
+        let mut control = self.crew.control().await?;
+        control.session.await_definitions(*commit).await?;
+        control.give_back();
+        self.follow_catalog(Some(&names)).await
+    }
+
+    /// The item's table, if only the catalog can tell how to read it.
+    fn stranger<'i>(&self, item: &'i Item, mark: &Mark) -> Option<(&'i TableName, Commit)> {
+        let known = |name| {
+            let table = self.admission.roster.live.get(name)?;
+            let is_read = table.needs(mark) && !self.batch.stale.contains_key(&table.binding.id);
+            is_read.then_some(&table.binding.setup.definition)
+        };
+        let (name, commit) = match item {
+            Item::Described(description) => (&description.name, description.commit),
+            Item::Rows(rows) => (rows.table(), rows.outdates(known(rows.table())?)?),
+            _ => return None,
+        };
+        (!known(name)?.lineage.as_ref()?.has_seen(commit)).then_some((name, commit))
     }
 }

@@ -108,7 +108,7 @@ impl<'a> Applier<'a> {
         if is_first && self.crew.job.spec.mode == Mode::StreamOnly {
             self.admit_created(&piece.items).await?;
         }
-        self.meet_descriptions(&piece.items).await?;
+        self.meet_descriptions(&piece).await?;
         match &piece.outcome {
             Outcome::Commit => self.apply(&piece.mark, &piece.items).await?,
             Outcome::Prepare(name) => self.prepare(name, &piece.mark, &piece.items).await?,
@@ -197,6 +197,7 @@ impl<'a> Applier<'a> {
             self.flush(true).await?;
         }
         for mut effect in effects {
+            self.copy_instead_of_holding(&mut effect);
             // Starting again holds the table, and says why.
             if let Effect::Revised(table, setup) = &effect
                 && evolution::clash(

@@ -1,5 +1,8 @@
 //! Reads a slot through `pgoutput`, which sends whole transactions in the order of their commits.
 
+mod charset;
+#[cfg(test)]
+mod damage_tests;
 mod feedback;
 mod message;
 mod rows;
@@ -13,11 +16,12 @@ use bytes::{Buf, Bytes};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use self::charset::Charset;
 use self::feedback::Feedback;
 use self::message::Message;
 use self::rows::Rows;
 use super::PostgresSource;
-use crate::model::{Description, Mark, Position, Problem, Reason, Result, WalPosition};
+use crate::model::{Commit, Description, LoggedColumn, Mark, Position, Problem, Reason, Result, WalPosition};
 use crate::network::unreachable;
 use crate::postgres::wire::{Input, Wire};
 use crate::postgres::{Connector, sql};
@@ -44,13 +48,18 @@ pub async fn follow(
         sql::name(slot)
     );
     let (connector, server) = (source.connector.clone(), wire.input.server.clone());
-    let started = tokio::time::timeout(connector.timeout(), wire.command(&start)).await;
-    started.map_err(|_| unreachable(&server, "the replication did not start"))??;
+    let started = tokio::time::timeout(connector.timeout(), async {
+        let charset = Charset::negotiate(&mut wire, &start).await?;
+        wire.command(&start).await.map(|_| charset)
+    });
+    let charset = started.await.map_err(|_| unreachable(&server, "the replication did not start"))??;
     Ok(Box::new(Log {
         feedback: Feedback::start(wire.output, connector.timeout()),
         input: wire.input,
         process: wire.process,
         connector,
+        charset: Arc::new(charset),
+        commit: Commit::default(),
         reached: from,
         saved: Instant::now(),
         tables: HashMap::new(),
@@ -65,6 +74,9 @@ struct Log {
     feedback: Feedback,
     process: i32,
     connector: Connector,
+    charset: Arc<Charset>,
+    /// Of the transaction that is being read.
+    commit: Commit,
     reached: WalPosition,
     saved: Instant,
     tables: HashMap<u32, Arc<Description>>,
@@ -118,7 +130,7 @@ impl Log {
             // The header has offsets and a clock, of which the messages have better ones.
             (b'd', b'w') if body.len() > 24 => {
                 let size = body.len();
-                self.add(message::parse(body.split_off(24)).ok_or_else(garbled)?, size)
+                self.add(message::parse(body.split_off(24), &self.charset).ok_or_else(garbled)?, size)
             }
             (b'd', b'k') if body.len() == 17 => {
                 let sent = body.get_u64();
@@ -144,33 +156,37 @@ impl Log {
 
     fn add(&mut self, message: Message, size: usize) -> Result<Option<LogEntry>> {
         if let Message::Begin { commit, time } = message {
-            self.piece = Some(empty_piece(Mark::Wal { commit, end: self.reached }, time));
+            self.commit = commit;
+            self.piece = Some(empty_piece(Mark::Wal { commit: commit.offset, end: self.reached }, time));
             return Ok(None);
         }
         let piece = self.piece.as_mut().ok_or_else(garbled)?;
         let table = |id| self.tables.get(&id).cloned().ok_or_else(garbled);
-        let Mark::Wal { commit, end } = &mut piece.mark else { return Err(garbled()) };
+        let Mark::Wal { end, .. } = &mut piece.mark else { return Err(garbled()) };
         let goes_on =
             |rows: &mut Rows| matches!(message, Message::Change { table, kind, .. } if rows.takes(table, kind));
         piece.items.extend(self.rows.take_if(|rows| !goes_on(rows)).map(|rows| Item::Rows(Box::new(rows))));
         piece.size += size + size_of::<Bytes>();
         // A partition is described right before a change that comes as its table's.
-        if let (Some(partition), Message::Change { table: id, .. }) = (self.described.take(), &message)
-            && partition != *id
+        if let (Some(partition), &Message::Change { table: id, kind, .. }) = (self.described.take(), &message)
+            && partition != id
         {
-            piece.items.push(Item::Described(Description { partition: Some(partition), ..(*table(*id)?).clone() }));
+            let description = in_partition(&*table(id)?, &*table(partition)?);
+            self.rows = Some(Rows::new(Arc::new(description.clone()), kind, self.commit, self.charset.clone()));
+            piece.items.push(Item::Described(description));
         }
         match message {
             Message::Change { table: id, kind, tuples } => match &mut self.rows {
                 Some(rows) => rows.push(&tuples),
-                None => self.rows.insert(Rows::new(table(id)?, kind, *commit)).push(&tuples),
+                None => self.rows.insert(Rows::new(table(id)?, kind, self.commit, self.charset.clone())).push(&tuples),
             },
             Message::Truncate(ids) => {
                 for id in ids {
                     piece.items.push(Item::Truncated(table(id)?.name.clone()));
                 }
             }
-            Message::Relation(description) => {
+            Message::Relation(mut description) => {
+                description.commit = self.commit;
                 self.described = Some(description.id);
                 self.tables.insert(description.id, Arc::new(description.clone()));
                 piece.items.push(Item::Described(description));
@@ -188,6 +204,16 @@ impl Log {
         let next = empty_piece(piece.mark.clone(), piece.time);
         Ok(self.piece.replace(next).map(LogEntry::Piece))
     }
+}
+
+/// The table, with the replica identity of one of its partitions.
+fn in_partition(table: &Description, partition: &Description) -> Description {
+    let column = |column: &LoggedColumn| {
+        let has_old_value = partition.columns.iter().any(|own| own.name == column.name && own.has_old_value);
+        LoggedColumn { has_old_value, ..column.clone() }
+    };
+    let (name, columns) = (table.name.clone(), table.columns.iter().map(column).collect());
+    Description { id: table.id, name, columns, partition: Some(partition.id), commit: partition.commit }
 }
 
 fn empty_piece(mark: Mark, time: SystemTime) -> Piece {
