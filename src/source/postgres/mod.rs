@@ -28,12 +28,6 @@ use crate::api::{ConnectionSpec, SecretStore};
 use crate::model::{Position, Reason, Result};
 use crate::postgres::{Connection, Connector};
 
-/// Our own commits only push the log to disk, so they wait for no standby. The path has the operators that order each
-/// type: without its own, `citext` would be sorted in one way and compared in another.
-const SESSION: &str = "SET synchronous_commit = local; SET default_transaction_isolation = 'read committed'; \
-    SELECT set_config('search_path', 'pg_catalog, ' || string_agg(DISTINCT opcnamespace::regnamespace::text, ', '), false) \
-    FROM pg_opclass WHERE opcdefault AND opcmethod = 403";
-
 #[derive(Clone)]
 pub struct PostgresSource {
     connector: Connector,
@@ -71,7 +65,7 @@ impl PostgresSource {
     }
 
     async fn session(&self) -> Result<Session> {
-        let connection = self.connector.connect(SESSION).await?;
+        let connection = self.connector.connect("").await?;
         let source = self.clone();
         Ok(Session { source, connection, cluster: None, in_transaction: false, owes_flush: false, sample: None })
     }
