@@ -75,13 +75,23 @@ pub struct Writers {
     tasks: JoinSet<()>,
 }
 
+/// Draws the statements of a transaction. The flag is set for PostgreSQL.
+pub type Work = fn(&mut Rng, bool) -> String;
+
+pub fn work(random: &mut Rng, is_postgres: bool) -> String {
+    if is_postgres { super::postgres_bank::transaction(random) } else { transaction(random) }
+}
+
 impl Writers {
     pub fn start(server: &Arc<Server>, database: &str, random: &mut Rng) -> Self {
+        Self::doing(work, server, database, random)
+    }
+
+    pub fn doing(work: Work, server: &Arc<Server>, database: &str, random: &mut Rng) -> Self {
         let mut writers = Self { commits: Arc::default(), stop: CancellationToken::new(), tasks: JoinSet::new() };
         for _ in 0..3 {
             let (database, commits, stop) = (database.to_owned(), writers.commits.clone(), writers.stop.clone());
             let (server, mut random) = (server.clone(), random.fork());
-            let transaction = if server.is_postgres() { super::postgres_bank::transaction } else { transaction };
             writers.tasks.spawn(async move {
                 let mut client = None;
                 while !stop.is_cancelled() {
@@ -91,7 +101,7 @@ impl Writers {
                         client = server.try_client_in(&database).await.ok();
                         continue;
                     };
-                    let sql = format!("BEGIN; {}; COMMIT", transaction(&mut random));
+                    let sql = format!("BEGIN; {}; COMMIT", work(&mut random, server.is_postgres()));
                     if connected.try_rows(&sql).await.is_ok() {
                         commits.fetch_add(1, SeqCst);
                     } else if connected.try_rows("ROLLBACK").await.is_err() {

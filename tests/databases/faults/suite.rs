@@ -1,23 +1,32 @@
-//! Seeded faults under concurrent writes. `TABLESYNC_FAULTS` and `TABLESYNC_SEED` set how many, and which.
+//! Seeded faults under concurrent writes, cascades and schema changes. `docs/testing.md` has the settings.
 
+use std::io::Write;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
+use super::audit::Audit;
 use super::bank::{self, Writers};
-use super::postgres_bank;
-use crate::support::{Process, Proxy, Rig, Server, Version, eventually};
+use super::migrations::{self, Change, Step};
+use super::{family, postgres_bank};
+use crate::support::{Client, Process, Proxy, Rig, Server, Version, eventually};
+
+/// Many times a lease, which is as long as one table may delay the others.
+const STALL: Duration = Duration::from_mins(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Phase {
     FirstCopy,
     Resync,
     Stream,
+    /// No worker runs while several schema changes go by.
+    Behind,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Fault {
     Kill,
     /// Frozen, replaced and thawed.
@@ -31,11 +40,21 @@ enum Fault {
     SilentSink,
     SourceCrash,
     SinkCrash,
+    /// A transaction stays open on a target that must be altered.
+    LongReader,
 }
 
 const QUICK: [Fault; 6] =
     [Fault::Kill, Fault::Zombie, Fault::CutSource, Fault::CutSink, Fault::SlowCommits, Fault::Deadlocks];
-const SLOW: [Fault; 4] = [Fault::SilentSource, Fault::SilentSink, Fault::SourceCrash, Fault::SinkCrash];
+const SLOW: [Fault; 5] =
+    [Fault::SilentSource, Fault::SilentSink, Fault::SourceCrash, Fault::SinkCrash, Fault::LongReader];
+
+/// A table under schema changes.
+struct Shifting {
+    table: migrations::Table,
+    /// The changes that the worker may not have dealt with yet.
+    unseen: Vec<Step>,
+}
 
 struct Trial {
     rig: Rig,
@@ -44,6 +63,10 @@ struct Trial {
     to_sink: Proxy,
     worker: Process,
     revision: u32,
+    tables: Vec<String>,
+    shifting: [Shifting; 2],
+    audit: Audit,
+    changes: u64,
 }
 
 impl Trial {
@@ -51,9 +74,16 @@ impl Trial {
         let (source, sink) = (Server::start(source, &[]), Server::start(sink, sink_options));
         let (to_source, to_sink) = (Proxy::to(source.port).await, Proxy::to(sink.port).await);
         let mut rig = Rig::between(Arc::new(source), Arc::new(sink)).await;
-        let schema = if rig.source.is_postgres() { postgres_bank::schema() } else { bank::schema() };
-        rig.source.run(&schema).await;
+        let (is_postgres, mut random) = (rig.source.is_postgres(), Rng::with_seed(seed));
+        let shifting = migrations::Table::both(is_postgres).map(|table| Shifting { table, unseen: Vec::new() });
+        let mut schema = vec![if is_postgres { postgres_bank::schema() } else { bank::schema() }];
+        schema.push("CREATE TABLE pulse (id INT PRIMARY KEY, beat INT); INSERT INTO pulse VALUES (1, 0)".into());
+        schema.push(family::SCHEMA.into());
+        schema.extend((0..family::SHOPS).map(|shop| family::growth(&mut random, is_postgres, shop)));
+        schema.extend(shifting.iter().map(|it| it.table.create()));
+        rig.source.run(&schema.join("; ")).await;
         make_mails(&mut rig).await;
+        rig.spec["schemaChanges"] = json!("Mirror");
         let moving = json!({"name": rig.full_name("moving"), "splitColumn": "place"});
         rig.spec["sources"][0]["tables"].as_array_mut().unwrap().push(moving);
         rig.spec["snapshot"] = json!({"splitSize": 200, "fetchSize": 50});
@@ -64,60 +94,158 @@ impl Trial {
             connection["port"] = json!(port);
             connection["connectTimeout"] = json!("2s");
         }
-        let worker = rig.start();
-        let mut trial = Self { rig, random: Rng::with_seed(seed), to_source, to_sink, worker, revision: 0 };
+        let (tables, worker, audit) = (rig.source.tables().await, rig.start(), Audit::default());
+        let mut trial =
+            Self { rig, random, to_source, to_sink, worker, revision: 0, tables, shifting, audit, changes: 0 };
         trial.settle().await;
         trial
     }
 
-    async fn restart(&mut self) {
+    async fn kill(&mut self) {
         self.check_log();
         self.worker.kill().await;
-        self.worker = self.rig.start();
+        self.audit.read(&self.worker);
     }
 
-    /// A hold ends in a new copy, which would hide a lost change.
+    /// Gives the worker that it replaces.
+    fn start(&mut self) -> Process {
+        self.audit.dismiss(&self.worker);
+        std::mem::replace(&mut self.worker, self.rig.start())
+    }
+
     fn check_log(&mut self) {
-        let log = self.worker.log();
-        assert!(!self.worker.has_ended() && !log.contains("holding a table"), "{log}");
+        self.audit.read(&self.worker);
+        assert!(!self.worker.has_ended(), "{}", self.audit.story());
+    }
+
+    /// Waits until a change to a table with no troubles of its own has reached the sink.
+    async fn await_pulse(&mut self) {
+        self.rig.reconnect().await;
+        self.rig.source.run("UPDATE pulse SET beat = beat + 1").await;
+        let began = Instant::now();
+        eventually("the pulse arrives", async || {
+            self.check_log();
+            assert!(began.elapsed() < STALL, "the stream has stalled:\n{}", self.audit.story());
+            self.rig.compare("pulse").await
+        })
+        .await;
     }
 
     async fn settle(&mut self) {
-        self.rig.reconnect().await;
+        self.await_pulse().await;
+        eventually("the targets equal the source", async || {
+            self.check_log();
+            self.compare().await.map_err(|difference| format!("{difference}\n{}", self.audit.story()))
+        })
+        .await;
+        self.check_log();
+        self.note_caught_up();
+    }
+
+    async fn compare(&mut self) -> Result<(), String> {
         let query = format!(
             "SELECT COUNT(*) FROM _tablesync_tables \
              WHERE revision = {} AND stage = 'Planned' AND splits_done = splits_planned",
             self.revision
         );
-        eventually("every table is copied", async || {
-            let copied = self.rig.sink.try_rows(&query).await.map(|rows| rows.concat());
-            if copied.as_ref().is_ok_and(|copied| copied == &["5"]) { Ok(()) } else { Err(self.worker.log()) }
-        })
-        .await;
-        self.rig.await_equal(&self.worker).await;
-        self.check_log();
+        let copied = self.rig.sink.try_rows(&query).await.map_err(|error| error.to_string())?.concat();
+        if copied != [self.tables.len().to_string()] {
+            return Err(format!("only {copied:?} tables are copied"));
+        }
+        for Shifting { table, .. } in &self.shifting {
+            let source = outline(&mut self.rig.source, &self.rig.database, table.name).await;
+            let target = outline(&mut self.rig.sink, &self.rig.sink_database, table.name).await;
+            if source != target {
+                return Err(format!("{} has {source:?}, and its target {target:?}", table.name));
+            }
+        }
+        self.rig.compare_all().await
+    }
+
+    /// A change that leaves the form of the rows alone does not make the worker read the catalog, so it stays unseen.
+    fn note_caught_up(&mut self) {
+        for Shifting { unseen, .. } in &mut self.shifting {
+            let since = unseen.iter().rposition(|step| ![Change::Truncate, Change::Cosmetic].contains(&step.change));
+            unseen.drain(..since.map_or(0, |at| at + 1));
+        }
+    }
+
+    async fn migrate_both(&mut self, phase: Phase) {
+        for which in 0..2 {
+            self.migrate(which, &self.shifting[which].table.choices(), phase).await;
+        }
+    }
+
+    async fn migrate(&mut self, which: usize, choices: &[Change], phase: Phase) {
+        let Shifting { table, unseen } = &mut self.shifting[which];
+        let (step, statements) = table.migrate(choices, &mut self.random);
+        unseen.push(step);
+        self.changes += 1;
+        let is_being_copied = phase == Phase::FirstCopy || self.audit.has_cause_to_copy(table.name);
+        if is_being_copied || migrations::may_copy(unseen, self.rig.source.is_postgres()) {
+            // A reader and the stream may each meet it.
+            self.audit.allow_copies(table.name, 2);
+        }
+        let mut source = self.rig.source_server.client_in(&self.rig.database).await;
+        for statement in statements {
+            self.audit.note(&format!("{statement:.200}"));
+            // 5.7 loses what cascades into a table while it rebuilds it.
+            let is_unsafe = self.rig.source_server.version == Version::MySql57 && statement.starts_with("ALTER");
+            let lock =
+                format!("LOCK TABLES regions WRITE, shops WRITE, {} WRITE; {statement}; UNLOCK TABLES", table.name);
+            while let Err(error) = source.try_rows(if is_unsafe { &lock } else { &statement }).await {
+                assert!(error.to_string().to_lowercase().contains("deadlock"), "{error} in {statement}");
+            }
+        }
+    }
+
+    async fn begin(&mut self, phase: Phase, writers: &Writers) {
+        if phase == Phase::Stream {
+            return;
+        }
+        self.kill().await;
+        if phase == Phase::Behind {
+            for _ in 0..self.random.u8(2..6) {
+                writers.await_commits(self.random.u64(1..30)).await;
+                self.migrate_both(phase).await;
+            }
+            self.start();
+            return;
+        }
+        self.revision += 1;
+        self.rig.spec["resync"] = json!([{"revision": self.revision}]);
+        if phase == Phase::FirstCopy {
+            self.rig.renew_sink().await;
+            make_mails(&mut self.rig).await;
+        } else {
+            self.tables.iter().for_each(|table| self.audit.allow_copies(table, 1));
+        }
+        self.start();
+        self.worker.await_log("copying a table").await;
     }
 
     async fn round(&mut self, phase: Phase, faults: &[Fault]) {
         let (sink, database) = (self.rig.sink_server.clone(), self.rig.sink_database.clone());
-        let writers = Writers::start(&self.rig.source_server, &self.rig.database, &mut self.random);
+        // Before 8.0, a crash inside DDL leaves half a table, which a person must drop.
+        let migrates = sink.version != Version::MySql57 || !faults.contains(&Fault::SinkCrash);
+        let phase = if phase == Phase::Behind && !migrates { Phase::Stream } else { phase };
+        let writers = Writers::doing(work, &self.rig.source_server, &self.rig.database, &mut self.random);
         let stop = CancellationToken::new();
-        let totals =
-            (phase == Phase::Stream).then(|| tokio::spawn(bank::watch_total(sink, database.clone(), stop.clone())));
-        if phase != Phase::Stream {
-            self.worker.kill().await;
-            self.revision += 1;
-            self.rig.spec["resync"] = json!([{"revision": self.revision}]);
-            if phase == Phase::FirstCopy {
-                self.rig.renew_sink().await;
-                make_mails(&mut self.rig).await;
-            }
-            self.worker = self.rig.start();
-            self.worker.await_log("copying a table").await;
-        }
+        let totals = matches!(phase, Phase::Stream | Phase::Behind)
+            .then(|| tokio::spawn(bank::watch_total(sink, database.clone(), stop.clone())));
+        self.begin(phase, &writers).await;
         for fault in faults {
             writers.await_commits(self.random.u64(1..60)).await;
-            self.inject(*fault, &writers).await;
+            if migrates {
+                self.migrate_both(phase).await;
+                writers.await_commits(self.random.u64(..10)).await;
+            }
+            self.audit.note(&format!("{fault:?}"));
+            self.inject(*fault, phase, &writers).await;
+            if phase == Phase::Stream && self.random.bool() {
+                self.await_pulse().await;
+                self.note_caught_up();
+            }
         }
         writers.await_commits(20).await;
         writers.stop().await;
@@ -132,9 +260,12 @@ impl Trial {
         }
     }
 
-    async fn inject(&mut self, fault: Fault, writers: &Writers) {
+    async fn inject(&mut self, fault: Fault, phase: Phase, writers: &Writers) {
         match fault {
-            Fault::Kill => self.restart().await,
+            Fault::Kill => {
+                self.kill().await;
+                self.start();
+            }
             Fault::Zombie => self.replace_frozen(writers).await,
             Fault::CutSource => self.to_source.cut_after(self.random.i64(0..20_000)).await,
             Fault::CutSink => self.to_sink.cut_after(self.random.i64(0..20_000)).await,
@@ -142,10 +273,9 @@ impl Trial {
             Fault::SilentSink => self.to_sink.silence(),
             Fault::SourceCrash => reboot(self.rig.source_server.clone()).await,
             Fault::SinkCrash => {
-                // Before 8.0, a crash inside CREATE TABLE leaves half a table, which a person must drop.
                 if self.rig.sink_server.version == Version::MySql57 {
-                    self.rig.reconnect().await;
-                    self.rig.await_count("SELECT COUNT(*) FROM _tablesync_tables", 5).await;
+                    // Every target is then created, and altered as far as it must be.
+                    self.await_pulse().await;
                 }
                 reboot(self.rig.sink_server.clone()).await;
             }
@@ -157,7 +287,23 @@ impl Trial {
                 source.run("SET GLOBAL binlog_group_commit_sync_delay = 0").await;
             }
             Fault::Deadlocks => self.deadlock(writers).await,
+            Fault::LongReader => self.read_for_long(phase).await,
         }
+    }
+
+    /// The target cannot be altered, so its table may be held and copied again. The others must go on.
+    async fn read_for_long(&mut self, phase: Phase) {
+        let mut reader = self.rig.sink_server.client_in(&self.rig.sink_database).await;
+        eventually("the target is there", async || {
+            reader.run("ROLLBACK; BEGIN").await;
+            reader.try_rows("SELECT COUNT(*) FROM followed").await.map_err(|error| error.to_string())
+        })
+        .await;
+        self.audit.allow_hold("followed");
+        self.audit.allow_copies("followed", 2);
+        self.migrate(0, &[Change::Add, Change::Drop], phase).await;
+        self.await_pulse().await;
+        reader.run("COMMIT").await;
     }
 
     /// A commit that waits for a standby is in the log, and no reader sees it.
@@ -177,7 +323,7 @@ impl Trial {
         self.check_log();
         self.worker.signal("STOP");
         let epoch = self.rig.sink.count(EPOCH).await;
-        let zombie = std::mem::replace(&mut self.worker, self.rig.start());
+        let zombie = self.start();
         self.rig.await_count(EPOCH, epoch + 1).await;
         writers.await_commits(self.random.u64(1..80)).await;
         zombie.signal("CONT");
@@ -202,6 +348,24 @@ impl Trial {
     }
 }
 
+fn work(random: &mut Rng, is_postgres: bool) -> String {
+    let kinds = [bank::work, bank::work, bank::work, family::transaction, family::transaction, migrations::transaction];
+    random.choice(kinds).unwrap()(random, is_postgres)
+}
+
+/// The names of a table's columns, and of those in its key.
+async fn outline(client: &mut Client, database: &str, table: &str) -> Vec<String> {
+    let this = format!("table_schema = '{database}' AND table_name = '{table}'");
+    let is_primary = if client.is_postgres() { "constraint_name LIKE '%pkey%'" } else { "constraint_name = 'PRIMARY'" };
+    let query = format!(
+        "SELECT column_name FROM information_schema.columns WHERE {this} UNION ALL \
+         SELECT CONCAT('key ', column_name) FROM information_schema.key_column_usage WHERE {this} AND {is_primary}"
+    );
+    let mut names = client.rows(&query).await.concat();
+    names.sort();
+    names
+}
+
 async fn make_mails(rig: &mut Rig) {
     // A unique key must keep apart all that the source does.
     let options = if rig.source.is_postgres() && !rig.sink.is_postgres() { "COLLATE utf8mb4_0900_bin" } else { "" };
@@ -216,22 +380,34 @@ async fn reboot(server: Arc<Server>) {
     tokio::task::spawn_blocking(reboot).await.unwrap();
 }
 
-/// Every 16 faults hold each slow kind once and each quick kind twice.
+fn setting(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|value| value.parse().unwrap())
+}
+
+/// Every 17 faults hold each slow kind once and each quick kind twice.
 async fn run(version: Version, sink: Version, sink_options: &[&str]) {
-    let setting = |name: &str, default| std::env::var(name).map_or(default, |value| value.parse::<u64>().unwrap());
-    let (count, seed) = (setting("TABLESYNC_FAULTS", 32) / 2, setting("TABLESYNC_SEED", 1));
+    let (seed, seconds) = (setting("TABLESYNC_SEED").unwrap_or(1), setting("TABLESYNC_FAULT_SECONDS"));
     let mut trial = Trial::new(version, sink, sink_options, seed + version as u64).await;
-    let mut faults = Vec::new();
-    while (faults.len() as u64) < count {
-        let mut hand = [&QUICK[..], &QUICK, &SLOW].concat();
-        trial.random.shuffle(&mut hand);
-        faults.extend(hand);
+    let (pair, began) = (format!("{version:?} to {sink:?}, seed {seed}"), Instant::now());
+    let (mut hand, mut rounds, mut injected) = (Vec::new(), 0, 0);
+    while seconds.map_or(rounds == 0 || !hand.is_empty(), |seconds| began.elapsed().as_secs() < seconds) {
+        if hand.is_empty() {
+            hand = [&QUICK[..], &QUICK, &SLOW].concat();
+            trial.random.shuffle(&mut hand);
+        }
+        let faults = hand.split_off(hand.len().saturating_sub(2));
+        let phase = [Phase::Stream, Phase::FirstCopy, Phase::Behind, Phase::Resync][rounds % 4];
+        let title = format!("{pair}, round {rounds}: {faults:?} during {phase:?}");
+        println!("{title}");
+        trial.audit.begin_round(&title);
+        trial.round(phase, &faults).await;
+        (rounds, injected) = (rounds + 1, injected + faults.len());
     }
-    faults.truncate(count.try_into().unwrap());
-    for (round, faults) in faults.chunks(2).enumerate() {
-        let phase = [Phase::FirstCopy, Phase::Stream, Phase::Resync][round % 3];
-        println!("{version:?} to {sink:?}, seed {seed}, round {round}: {faults:?} during {phase:?}");
-        trial.round(phase, faults).await;
+    if seconds.is_some() {
+        let (changes, copies) = (trial.changes, trial.audit.copies);
+        let counts = format!("{rounds} rounds, {injected} faults, {changes} schema changes, {copies} new copies");
+        // The harness hides what a passing test prints, but not what it writes.
+        std::io::stderr().write_all(format!("{pair}: {counts}\n").as_bytes()).unwrap();
     }
 }
 
