@@ -1,7 +1,7 @@
 //! Tables under constant change. The accounts' total stays the same in every transaction.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -71,6 +71,7 @@ fn transaction(random: &mut Rng) -> String {
 
 pub struct Writers {
     commits: Arc<AtomicU64>,
+    is_paused: Arc<AtomicBool>,
     stop: CancellationToken,
     tasks: JoinSet<()>,
 }
@@ -88,15 +89,23 @@ impl Writers {
     }
 
     pub fn doing(work: Work, server: &Arc<Server>, database: &str, random: &mut Rng) -> Self {
-        let mut writers = Self { commits: Arc::default(), stop: CancellationToken::new(), tasks: JoinSet::new() };
+        let mut writers = Self {
+            commits: Arc::default(),
+            is_paused: Arc::default(),
+            stop: CancellationToken::new(),
+            tasks: JoinSet::new(),
+        };
         for _ in 0..3 {
             let (database, commits, stop) = (database.to_owned(), writers.commits.clone(), writers.stop.clone());
-            let (server, mut random) = (server.clone(), random.fork());
+            let (server, is_paused, mut random) = (server.clone(), writers.is_paused.clone(), random.fork());
             writers.tasks.spawn(async move {
                 let mut client = None;
                 while !stop.is_cancelled() {
                     // A pace that leaves the worker time to keep up on a small machine.
                     tokio::time::sleep(Duration::from_millis(8)).await;
+                    if is_paused.load(SeqCst) {
+                        continue;
+                    }
                     let Some(connected) = client.as_mut() else {
                         client = server.try_client_in(&database).await.ok();
                         continue;
@@ -117,6 +126,13 @@ impl Writers {
         let goal = self.commits.load(SeqCst) + more;
         let reached = async || if self.commits.load(SeqCst) >= goal { Ok(()) } else { Err("they are stuck".into()) };
         eventually("the writers have committed", reached).await;
+    }
+
+    /// On a small machine, a backlog could otherwise grow for as long as it is waited for.
+    pub async fn pause_for(&self, wait: impl Future<Output = ()>) {
+        self.is_paused.store(true, SeqCst);
+        wait.await;
+        self.is_paused.store(false, SeqCst);
     }
 
     pub async fn stop(self) {

@@ -118,15 +118,20 @@ impl Trial {
         assert!(!self.worker.has_ended(), "{}", self.audit.story());
     }
 
-    /// Waits until a change to a table with no troubles of its own has reached the sink.
+    /// Waits until a change to a table with no troubles of its own has reached the sink. A backlog is no stall.
     async fn await_pulse(&mut self) {
+        const PROGRESS: &str = "SELECT beat, checkpoint FROM pulse, _tablesync_sources";
         self.rig.reconnect().await;
-        self.rig.source.run("UPDATE pulse SET beat = beat + 1").await;
-        let began = Instant::now();
+        let beat = self.rig.source.value("UPDATE pulse SET beat = beat + 1; SELECT beat FROM pulse").await;
+        let (mut last, mut moved_at) = (Vec::new(), Instant::now());
         eventually("the pulse arrives", async || {
             self.check_log();
-            assert!(began.elapsed() < STALL, "the stream has stalled:\n{}", self.audit.story());
-            self.rig.compare("pulse").await
+            let progress = self.rig.sink.try_rows(PROGRESS).await.unwrap_or_default().concat();
+            if progress != last {
+                (last, moved_at) = (progress, Instant::now());
+            }
+            assert!(moved_at.elapsed() < STALL, "the stream has stalled:\n{}", self.audit.story());
+            if last.first() == Some(&beat) { Ok(()) } else { Err(self.audit.story().into()) }
         })
         .await;
     }
@@ -243,7 +248,7 @@ impl Trial {
             self.audit.note(&format!("{fault:?}"));
             self.inject(*fault, phase, &writers).await;
             if phase == Phase::Stream && self.random.bool() {
-                self.await_pulse().await;
+                writers.pause_for(self.await_pulse()).await;
                 self.note_caught_up();
             }
         }
@@ -275,7 +280,7 @@ impl Trial {
             Fault::SinkCrash => {
                 if self.rig.sink_server.version == Version::MySql57 {
                     // Every target is then created, and altered as far as it must be.
-                    self.await_pulse().await;
+                    writers.pause_for(self.await_pulse()).await;
                 }
                 reboot(self.rig.sink_server.clone()).await;
             }
@@ -287,12 +292,12 @@ impl Trial {
                 source.run("SET GLOBAL binlog_group_commit_sync_delay = 0").await;
             }
             Fault::Deadlocks => self.deadlock(writers).await,
-            Fault::LongReader => self.read_for_long(phase).await,
+            Fault::LongReader => self.read_for_long(phase, writers).await,
         }
     }
 
     /// The target cannot be altered, so its table may be held and copied again. The others must go on.
-    async fn read_for_long(&mut self, phase: Phase) {
+    async fn read_for_long(&mut self, phase: Phase, writers: &Writers) {
         let mut reader = self.rig.sink_server.client_in(&self.rig.sink_database).await;
         eventually("the target is there", async || {
             reader.run("ROLLBACK; BEGIN").await;
@@ -302,7 +307,7 @@ impl Trial {
         self.audit.allow_hold("followed");
         self.audit.allow_copies("followed", 2);
         self.migrate(0, &[Change::Add, Change::Drop], phase).await;
-        self.await_pulse().await;
+        writers.pause_for(self.await_pulse()).await;
         reader.run("COMMIT").await;
     }
 
@@ -349,8 +354,11 @@ impl Trial {
 }
 
 fn work(random: &mut Rng, is_postgres: bool) -> String {
-    let kinds = [bank::work, bank::work, bank::work, family::transaction, family::transaction, migrations::transaction];
-    random.choice(kinds).unwrap()(random, is_postgres)
+    match random.u8(..8) {
+        0 => family::transaction(random, is_postgres),
+        1 => migrations::transaction(random, is_postgres),
+        _ => bank::work(random, is_postgres),
+    }
 }
 
 /// The names of a table's columns, and of those in its key.

@@ -101,7 +101,7 @@ async fn upgrade(source: Arc<Server>, sink: Arc<Server>) {
             if table == "keyless" { String::new() } else { format!("; UPDATE {table} SET n = 1 WHERE id = 1") };
         rig.source.run(&format!("INSERT INTO {table} (id, n) VALUES (1000, 1){update}")).await;
     }
-    rig.source.run("DELETE FROM even WHERE id IN (2, 599)").await;
+    rig.source.run("DELETE FROM even WHERE id IN (2, 599); DELETE FROM parent WHERE id = 2").await;
 
     rig.program = today;
     // These write nothing, so they must read the ledger in the release's format.
@@ -116,6 +116,10 @@ async fn upgrade(source: Arc<Server>, sink: Arc<Server>) {
     rig.source.run("ALTER TABLE typed ADD later INT DEFAULT 8; UPDATE typed SET n = 2").await;
     converge_with_no_new_copy(&mut rig, &generations).await;
     rig.call(&["verify"]).await.succeeded();
+
+    // It would pass over what today's code keeps there.
+    rig.program = program();
+    rig.try_catch_up().await.failed().says("Run a newer TableSync");
 }
 
 /// On a shared server, the end of a prepared transaction would make other tests' syncs copy again.
