@@ -71,8 +71,12 @@ const SETTINGS: &[(&str, Scope, Rule)] = &[
     ("sql_notes", Only(SINK), Set("1")),
     // Later versions of MySQL take a privilege for it.
     ("max_error_count", Queries, SetOn(|it| !it.is_mysql_since((8, 0, 0)), "1024")),
-    // Or a target's TIMESTAMP gets a default, and changes with each update.
-    ("explicit_defaults_for_timestamp", Only(SINK), SetOn(|it| !it.mariadb || it.version >= (10, 10, 0), "1")),
+    // Or a target's TIMESTAMP gets a default, and changes with each update. MySQL 5.7 takes SUPER for it.
+    (
+        "explicit_defaults_for_timestamp",
+        Only(SINK),
+        SetOn(|it| it.version >= if it.mariadb { (10, 10, 0) } else { (8, 0, 0) }, "1"),
+    ),
     // Tables are copied in any order, and a delete must not cascade out of its share.
     ("foreign_key_checks", Only(SINK), Set("0")),
     ("unique_checks", Only(SINK), Set("1")),
