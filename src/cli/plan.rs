@@ -67,6 +67,9 @@ impl Args {
                     continue;
                 }
             };
+            for advice in &preview.advice {
+                eprintln!("warning: source {source}: {advice}");
+            }
             if preview.tables.is_empty() {
                 eprintln!("warning: source {source}: no table matches. Check the patterns, and the user's grants");
             }

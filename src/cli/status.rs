@@ -32,6 +32,8 @@ struct Source {
     running: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     position: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unmatched: Vec<String>,
 }
 
 impl Args {
@@ -41,7 +43,11 @@ impl Args {
             let found = engine::status(&job).await?;
             let (name, started) = (job.source_spec().name.clone(), found.is_some());
             let found = found.unwrap_or_default();
-            status.sources.push(Source { name, started, running: found.has_worker, position: found.position });
+            for advice in &found.unmatched {
+                eprintln!("warning: source {name}: {advice}");
+            }
+            let (running, position, unmatched) = (found.has_worker, found.position, found.unmatched);
+            status.sources.push(Source { name, started, running, position, unmatched });
             status.tables.extend(found.tables);
         }
         status.totals = Totals::of(&status.tables);

@@ -32,6 +32,7 @@ struct Table {
 impl Args {
     pub async fn run(self) -> Outcome {
         let (bar, mut tables) = (progress::rows_bar(), Vec::new());
+        let mut idle_sources = Vec::new();
         let show = |name: &TableName, rows, estimate: u64| {
             bar.set_prefix(name.to_string());
             bar.set_length(estimate.max(rows));
@@ -42,6 +43,11 @@ impl Args {
             let results = engine::verify(&job, self.repair, &show)
                 .await
                 .map_err(|it| it.about(format_args!("source {source}")))?;
+            if results.is_empty() {
+                idle_sources.push(format!(
+                    "source {source}: it has no table to compare. Correct its tables, or the user's grants"
+                ));
+            }
             tables.extend(results.into_iter().map(|(name, result)| Table {
                 source: source.clone(),
                 name: name.to_string(),
@@ -53,7 +59,9 @@ impl Args {
             Format::Json => print_json(&serde_json::json!({ "tables": tables }))?,
             Format::Text => print(text(&tables))?,
         }
-        if tables.iter().all(|table| table.result.verdict <= Verdict::Repaired) {
+        if !idle_sources.is_empty() {
+            Err(Failure::Failed(idle_sources.join("\n")))
+        } else if tables.iter().all(|table| table.result.verdict <= Verdict::Repaired) {
             Ok(())
         } else {
             Err(Failure::Findings)

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::Job;
 use super::admission::{
-    Exposure, Ground, Verdict, check_heirs, check_share, find_exposure, opening, passed_over, refuse_own_target,
+    Exposure, Ground, Verdict, check_heirs, check_share, find_exposure, list_tables, opening, refuse_own_target,
     share_conflict, shared_database, verdict,
 };
 use super::binding::{no_target, prepare, subject_of};
@@ -63,12 +63,9 @@ impl Preflight {
         if has_log {
             problems.extend(check_course(job, source, sink.as_deref_mut()).await.err());
         }
-        let (router, listed) = (job.router()?, source.list_tables().await?);
-        problems.extend(router.idle_patterns(&listed).into_iter().map(|pattern| {
-            Reason::NoTablesMatch
-                .because(format!("the pattern {pattern} matches no table. It must match all of database.table"))
-        }));
-        problems.extend(passed_over(&router, &source.list_derived().await?));
+        let router = job.router()?;
+        let (listed, advice) = list_tables(source, &router).await?;
+        problems.extend(advice);
         let mut sink_database = None;
         if let Some(sink) = &mut sink {
             sink_database = shared_database(job, source, &mut sink.ledger).await?;

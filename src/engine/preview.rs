@@ -1,5 +1,6 @@
 //! What a sync would do with each table. Writes nothing.
 
+use super::admission::list_tables;
 use super::binding::subject_of;
 use super::{Job, evolution};
 use crate::api::SplitSettings;
@@ -13,6 +14,8 @@ pub struct Preview {
     /// For planning the tables.
     pub session: Box<dyn SourceSession>,
     pub tables: Vec<(TableName, Result<TablePreview>)>,
+    /// On the entries of the spec that match nothing.
+    pub advice: Vec<Problem>,
 }
 
 pub struct TablePreview {
@@ -34,7 +37,9 @@ pub async fn preview(job: &Job) -> Result<Preview> {
     let mut session = job.open_source().connect().await?;
     let mut sink = job.open_sink().connect().await;
     let mut tables = Vec::new();
-    for (name, route) in job.router()?.select(session.list_tables().await?) {
+    let router = job.router()?;
+    let (listed, advice) = list_tables(session.as_mut(), &router).await?;
+    for (name, route) in router.select(listed) {
         let definition = session.describe(std::slice::from_ref(&name)).await?.pop().ok_or_else(no_table);
         let table = match definition.and_then(|it| Ok((Mapping::new(&it, &route.shape)?, it))) {
             Ok((mapping, definition)) => Ok(TablePreview {
@@ -51,7 +56,7 @@ pub async fn preview(job: &Job) -> Result<Preview> {
         };
         tables.push((name, table));
     }
-    Ok(Preview { session, tables })
+    Ok(Preview { session, tables, advice })
 }
 
 /// A comment names each index that is left out.

@@ -12,6 +12,8 @@ pub struct LedgerStatus {
     pub has_worker: bool,
     pub position: Option<String>,
     pub tables: Vec<TableStatus>,
+    /// A sentence for each pattern and `resync` entry that matches none of them.
+    pub unmatched: Vec<String>,
 }
 
 /// Writes nothing. `None` if the source has never run.
@@ -21,10 +23,13 @@ pub async fn status(job: &Job) -> Result<Option<LedgerStatus>> {
         return Ok(None);
     }
     let Some(source) = ledger.source().await? else { return Ok(None) };
+    let tables = ledger.progress().await?;
+    let names: Vec<_> = tables.iter().map(|table| table.name.clone()).collect();
     Ok(Some(LedgerStatus {
+        unmatched: job.router()?.idle_selections(&names).into_iter().map(|advice| advice.message).collect(),
         has_worker: ledger.is_attended().await?,
         position: source.checkpoint.map(|position| position.to_string()),
-        tables: table_statuses(job, &ledger.progress().await?, job.spec.mode == Mode::SnapshotOnly),
+        tables: table_statuses(job, &tables, job.spec.mode == Mode::SnapshotOnly),
     }))
 }
 

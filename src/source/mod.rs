@@ -69,6 +69,16 @@ pub trait Catalog: Send {
         Ok(Vec::new())
     }
 
+    /// The sequences, where the server shows them as tables.
+    async fn list_sequences(&mut self) -> Result<Vec<TableName>> {
+        Ok(Vec::new())
+    }
+
+    /// For a table that `describe` does not give: the grant that the user lacks, where that hides it.
+    async fn check_access(&mut self, _name: &TableName) -> Result<Option<Problem>> {
+        Ok(None)
+    }
+
     /// The definitions of those of `names` that exist, in no particular order.
     async fn describe(&mut self, names: &[TableName]) -> Result<Vec<TableDefinition>>;
 

@@ -1,5 +1,7 @@
 //! Matches source tables to the entries of a spec.
 
+mod idle;
+
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
@@ -105,19 +107,13 @@ impl Router {
         names.into_iter().filter_map(|name| self.route(&name).map(|route| (name, route))).collect()
     }
 
-    /// The patterns that match none of `existing`.
-    pub fn idle_patterns(&self, existing: &[TableName]) -> Vec<&str> {
-        let idle =
-            self.patterns.iter().filter(|(regex, _)| !existing.iter().any(|name| regex.is_match(&name.to_string())));
-        idle.filter_map(|(_, entry)| self.source().tables[*entry].pattern.as_deref()).collect()
-    }
-
     /// Whether the spec routes or excludes the table.
     pub fn mentions(&self, name: &TableName) -> bool {
         self.route(name).is_some() || self.exclude.iter().any(|pattern| pattern.is_match(&name.to_string()))
     }
 
-    pub fn route(&self, name: &TableName) -> Option<Route> {
+    /// The position in `tables` of the entry that picks the table.
+    fn entry_of(&self, name: &TableName) -> Option<usize> {
         let full = name.to_string();
         let by_pattern = || {
             let barred = name.is_ledger()
@@ -127,7 +123,11 @@ impl Router {
                 || self.exclude.iter().any(|regex| regex.is_match(&full));
             self.patterns.iter().find(|(regex, _)| !barred && regex.is_match(&full)).map(|(_, entry)| entry)
         };
-        let table = &self.source().tables[*self.names.get(&full).or_else(by_pattern)?];
+        self.names.get(&full).or_else(by_pattern).copied()
+    }
+
+    pub fn route(&self, name: &TableName) -> Option<Route> {
+        let (full, table) = (name.to_string(), &self.source().tables[self.entry_of(name)?]);
         let revisions = self.resyncs.iter().filter(|(regex, _)| regex.is_match(&full));
         Some(Route {
             shape: self.shape(table, name),

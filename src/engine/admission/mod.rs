@@ -15,7 +15,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use self::omissions::{check_heirs, passed_over};
+pub use self::omissions::{check_heirs, list_tables};
 pub use self::privacy::{Exposure, exclusion_hold, find_exposure};
 pub use self::roster::{Live, Roster};
 use self::screening::Sighting;
@@ -46,6 +46,7 @@ pub struct Admission {
     has_ended: bool,
     /// Set where the sink is on the source's server.
     sink_database: Option<String>,
+    listed: HashSet<TableName>,
     listed_at: Instant,
 }
 
@@ -65,6 +66,7 @@ impl Admission {
             sightings: HashMap::new(),
             has_ended: false,
             sink_database: None,
+            listed: HashSet::new(),
             listed_at: Instant::now(),
             crew,
         })
@@ -77,15 +79,13 @@ impl Admission {
     /// Looks at every table of the source, the spec and the ledger. `at` is where the stream stands.
     pub async fn admit_all(&mut self, ledger: &mut Ledger, at: Option<&Position>) -> Result<()> {
         let mut control = self.crew.control().await?;
-        let listed = control.session.list_tables().await?;
-        for advice in passed_over(&self.router, &control.session.list_derived().await?) {
+        let (listed, advice) = list_tables(control.session.as_mut(), &self.router).await?;
+        self.listed = listed.iter().cloned().collect();
+        for advice in advice {
             tracing::warn!(reason = %advice.reason, "{advice}");
         }
         self.sink_database = shared_database(&self.crew.job, control.session.as_mut(), ledger).await?;
         control.give_back();
-        for pattern in self.router.idle_patterns(&listed) {
-            tracing::warn!("the pattern {pattern} matches no table yet");
-        }
         let mut records: HashMap<_, _> = ledger.tables().await?.into_iter().map(|it| (it.name.clone(), it)).collect();
         // A table that is gone by now may still have changes in the log.
         let started = records.values().filter(|record| record.setup.is_some()).map(|record| record.name.clone());
@@ -172,7 +172,7 @@ impl Admission {
             let mut control = self.crew.control().await?;
             let listed = control.session.list_tables().await?;
             control.give_back();
-            self.listed_at = Instant::now();
+            (self.listed, self.listed_at) = (listed.iter().cloned().collect(), Instant::now());
             names.extend(listed.into_iter().filter(|name| !self.roster.live.contains_key(name)));
             names.sort();
             names.dedup();
@@ -271,7 +271,14 @@ impl Admission {
     }
 
     /// The catalog lacks the table. It also hides the tables that the user may not read.
-    async fn miss(&mut self, ledger: &mut Ledger, Candidate { route, record, .. }: &Candidate) -> Result<()> {
+    async fn miss(&mut self, ledger: &mut Ledger, Candidate { name, route, record }: &Candidate) -> Result<()> {
+        let was_synced = record.as_ref().is_some_and(|record| record.active && record.setup.is_some());
+        if !route.named && (was_synced || self.listed.contains(name)) {
+            let mut control = self.crew.control().await?;
+            let refusal = control.session.check_access(name).await?;
+            control.give_back();
+            refusal.map_or(Ok(()), Err)?;
+        }
         let denied =
             record.iter().filter_map(|record| record.hold.clone()).find(|it| it.reason == Reason::MissingPrivilege);
         match record {

@@ -2,6 +2,7 @@
 
 use super::Admission;
 use crate::model::{Problem, Reason, Result, TableDefinition, TableName};
+use crate::source::SourceSession;
 use crate::transform::Router;
 
 /// The most heirs that a message names.
@@ -24,8 +25,19 @@ pub fn check_heirs(router: &Router, table: &TableDefinition) -> Result<()> {
     )))
 }
 
+/// The source's tables, and advice on all that the spec asks for in vain.
+pub async fn list_tables(source: &mut dyn SourceSession, router: &Router) -> Result<(Vec<TableName>, Vec<Problem>)> {
+    let tables = source.list_tables().await?;
+    let mut advice = router.idle_entries(&tables);
+    advice.extend(passed_over(router, &source.list_derived().await?));
+    for name in source.list_sequences().await? {
+        advice.extend(router.left_out(&name, "is a sequence and is not synced. Put it in exclude"));
+    }
+    Ok((tables, advice))
+}
+
 /// Advice on what a pattern matches that is no table of its own. `derived` is as `Catalog::list_derived` gives it.
-pub fn passed_over(router: &Router, derived: &[(TableName, Option<TableName>)]) -> Vec<Problem> {
+fn passed_over(router: &Router, derived: &[(TableName, Option<TableName>)]) -> Vec<Problem> {
     let matched = derived.iter().filter(|(name, _)| router.route(name).is_some_and(|route| !route.named));
     let advice = matched.filter_map(|(name, whole)| match whole {
         Some(whole) if router.mentions(whole) => None,

@@ -43,7 +43,7 @@ impl Admission {
         let Some(table) = ledger.sink().describe(&setup.shape.share.table).await? else {
             return Ok(Some(Start { new_share: false, asked: false, keeps_rows: false }));
         };
-        if !record.active || setup != *stored {
+        if !record.active || setup != *stored || stored.has_private_values() {
             ledger.begin_locked().await?;
             ledger.register(&record.name, &setup.shape.share.table).await?;
             ledger.revise(record.id, &setup).await?;

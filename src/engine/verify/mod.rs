@@ -25,7 +25,7 @@ use self::prints::Suspect;
 pub use self::schedule::{Verifier, is_due, summarize};
 pub use self::snapshot::position_before_copy;
 use super::Job;
-use super::admission::shared_database;
+use super::admission::{list_tables, shared_database};
 use super::binding::{Binding, prepare};
 use super::copy::{Link, cost};
 use super::crew::Crew;
@@ -87,7 +87,12 @@ pub async fn verify(job: &Job, repairs: bool, progress: Progress<'_>) -> Result<
         None => Link::connect(&crew).await?,
     };
     let sink_database = shared_database(job, link.source.as_mut(), &mut link.ledger).await?;
-    for (name, _) in job.router()?.select(link.source.list_tables().await?) {
+    let router = job.router()?;
+    let (listed, advice) = list_tables(link.source.as_mut(), &router).await?;
+    for advice in advice {
+        tracing::warn!(source = job.source_spec().name, reason = %advice.reason, "{advice}");
+    }
+    for (name, _) in router.select(listed) {
         let is_target = sink_database.as_ref() == Some(&name.database) && link.ledger.is_target(&name.table).await?;
         if !known.contains(&name) && !is_target {
             let note = Some("the sync has not taken it up yet. Run the sync".into());

@@ -42,6 +42,15 @@ pub struct Setup {
 }
 
 impl Setup {
+    /// The first release stored them.
+    pub fn has_private_values(&self) -> bool {
+        let fillers = |setup: &Self| {
+            let attributes = setup.definition.lineage.iter().flat_map(|lineage| &lineage.attributes);
+            attributes.filter(|attribute| attribute.filler.is_some()).count()
+        };
+        fillers(self) > 0 && fillers(self) > fillers(&self.without_private_values())
+    }
+
     /// As the ledger may have it: a column's default is the value of every row that is older than the column.
     pub fn without_private_values(&self) -> Self {
         let mut setup = self.clone();

@@ -146,7 +146,7 @@ impl Ledger {
             self.text(&self.session.stored_name(&share.table)),
             tag_id(share),
             self.json(share),
-            self.json(setup),
+            self.json(&setup.without_private_values()),
             self.json(&since),
         );
         self.execute(&start).await?;
@@ -158,7 +158,8 @@ impl Ledger {
 
     /// Changes the setup within the same share. Under the source's lock.
     pub async fn revise(&mut self, id: i64, setup: &Setup) -> Result<()> {
-        let (share, setup, this) = (self.json(&setup.shape.share), self.json(setup), self.this_table(id));
+        let (share, setup, this) =
+            (self.json(&setup.shape.share), self.json(&setup.without_private_values()), self.this_table(id));
         self.execute(&format!("UPDATE _tablesync_tables SET share = {share}, setup = {setup} WHERE {this}"))
             .await
             .map(drop)

@@ -2,7 +2,7 @@ use async_trait::async_trait;
 
 use super::foreign_keys::Search;
 use super::{Session, preflight};
-use crate::model::{Ancestry, Problem, Result, TableDefinition, TableName};
+use crate::model::{Ancestry, Problem, Result, Severity, TableDefinition, TableName};
 use crate::mysql::catalog;
 use crate::source::Catalog;
 
@@ -10,6 +10,21 @@ use crate::source::Catalog;
 impl Catalog for Session {
     async fn list_tables(&mut self) -> Result<Vec<TableName>> {
         catalog::list_tables(&mut self.connection).await
+    }
+
+    async fn list_sequences(&mut self) -> Result<Vec<TableName>> {
+        if !self.connection.flavor().mariadb {
+            return Ok(Vec::new());
+        }
+        let query = "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_TYPE = 'SEQUENCE'";
+        Ok(self.connection.query(query).await?.rows().map(|row| TableName::new(row.text(0), row.text(1))).collect())
+    }
+
+    async fn check_access(&mut self, name: &TableName) -> Result<Option<Problem>> {
+        match preflight::check_select(&mut self.connection, name).await {
+            Err(problem) if problem.severity() == Severity::Table => Ok(None),
+            outcome => outcome,
+        }
     }
 
     async fn describe(&mut self, names: &[TableName]) -> Result<Vec<TableDefinition>> {

@@ -52,10 +52,7 @@ pub async fn check_table(
 ) -> Result<Vec<Problem>> {
     let (table, name) = (&definition.name, sql::table(&definition.name));
     let mut problems: Vec<_> = definition.columns.iter().filter_map(uncertain_labels).collect();
-    // With a grant on some columns only, the catalog hides the others, and the log does not.
-    if attempt(connection, &format!("SELECT * FROM {name} LIMIT 0")).await?.is_none() {
-        problems.push(missing(connection, Reason::MissingPrivilege, "SELECT", &name).await?);
-    }
+    problems.extend(check_select(connection, table).await?);
     if freezes && !may_freeze(connection, &table.database).await? {
         let problem = missing(connection, Reason::MissingPrivilege, "RELOAD, LOCK TABLES", "*.*").await?;
         problems.push(problem.about("a table with no key is copied under a brief lock"));
@@ -148,6 +145,15 @@ impl Settings {
     }
 }
 
+/// With a grant on some columns only, the catalog hides the others, and the log does not.
+pub async fn check_select(connection: &mut Connection, table: &TableName) -> Result<Option<Problem>> {
+    let name = sql::table(table);
+    if attempt(connection, &format!("SELECT * FROM {name} LIMIT 0")).await?.is_some() {
+        return Ok(None);
+    }
+    missing(connection, Reason::MissingPrivilege, "SELECT", &name).await.map(Some)
+}
+
 /// `None` if the user may not run it.
 async fn attempt(connection: &mut Connection, sql: &str) -> Result<Option<RowBatch>> {
     match connection.query(sql).await {
@@ -217,7 +223,11 @@ fn unlogged_storage(create_table: &str) -> Option<Problem> {
         if tokens.take_all(&["WITH", "SYSTEM", "VERSIONING"]) {
             break "system-versioned".into();
         }
-        if tokens.next()?.is(&["ENGINE"]) && tokens.take_symbol('=') && tokens.peek()?.is(ENGINES) {
+        let word = tokens.next()?;
+        if word.is(&["SEQUENCE"]) && tokens.take_symbol('=') {
+            break "sequence".into();
+        }
+        if word.is(&["ENGINE"]) && tokens.take_symbol('=') && tokens.peek()?.is(ENGINES) {
             break tokens.name()?;
         }
     };

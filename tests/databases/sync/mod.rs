@@ -15,3 +15,4 @@ mod story;
 mod twins;
 mod two_phase_alter;
 mod unlogged;
+mod unmatched;
