@@ -6,7 +6,7 @@ use std::collections::HashSet;
 
 use super::Link;
 use crate::engine::binding::{Binding, prepare};
-use crate::model::{Result, Row, Split, Value};
+use crate::model::{Reason, Result, Row, RowBatch, Split, Value};
 use crate::sink::ledger::{Claim, Task};
 
 const KEYS_PER_PAGE: u64 = 10_000;
@@ -23,9 +23,9 @@ pub async fn page(
     let limit = allowance.unwrap_or(KEYS_PER_PAGE).min(KEYS_PER_PAGE);
     let page = link.ledger.sink().read_keys(&binding.target, &Split::whole(), after, limit).await?;
     let keys: Vec<Row<'_>> = page.keys.rows().collect();
-    let found = binding.present_keys(link.source.as_mut(), &page.keys, claim.watermark.as_ref()).await?;
+    let found = find_present(link, claim, binding, &keys).await?;
     let view = link.seen().await?;
-    let found: HashSet<Vec<_>> = found.rows().map(|key| key.values().collect()).collect();
+    let found: HashSet<Vec<_>> = found.iter().flat_map(RowBatch::rows).map(|key| key.values().collect()).collect();
     let extra =
         keys.iter().zip(page.handles.rows()).filter(|(key, _)| !found.contains(&key.values().collect::<Vec<_>>()));
     let extra: Vec<_> = extra.map(|(_, handle)| handle).collect();
@@ -38,4 +38,25 @@ pub async fn page(
     link.ledger.sink().delete_handles(&binding.target, &extra).await?;
     link.ledger.finish_sweep(claim, view.as_ref(), next).await?;
     Ok(checked)
+}
+
+/// After a key has changed its type, the target can have keys that are no values of the new one. The source refuses to
+/// look for those, and has no such rows, so a refused list is halved until they stand alone.
+async fn find_present(link: &mut Link, claim: &Claim, binding: &Binding, keys: &[Row<'_>]) -> Result<Vec<RowBatch>> {
+    let (mut lists, mut found) = (vec![keys], Vec::new());
+    while let Some(list) = lists.pop() {
+        let mut sought = RowBatch::new(binding.mapping.layout.key.len());
+        for key in list {
+            sought.push_row(*key);
+        }
+        match binding.present_keys(link.source.as_mut(), &sought, claim.watermark.as_ref()).await {
+            Err(problem) if problem.reason == Reason::ValueRejected => {
+                if list.len() > 1 {
+                    lists.extend(list.chunks(list.len().div_ceil(2)));
+                }
+            }
+            outcome => found.push(outcome?),
+        }
+    }
+    Ok(found)
 }

@@ -11,6 +11,8 @@ pub const MOST_PARTS: usize = 16;
 const ROW_BYTES: u32 = 65_535;
 /// The header of a record, and the columns that InnoDB adds to it.
 const RECORD_HEADER: u32 = 18;
+/// The most that a long string leaves in its page: InnoDB moves out no value of up to 40 bytes.
+const STUB_BYTES: u32 = 41;
 /// What a key keeps free for a part that is no string, so that widening that part cuts no other.
 const OTHER_BYTES: u32 = 32;
 const INDEXED_CHARACTERS: u32 = 191;
@@ -48,8 +50,9 @@ impl Limits {
         (self.page_bytes / 2 - 66).min(16_383) - RECORD_HEADER - 1
     }
 
+    /// MariaDB counts only the pointer.
     fn stub_bytes(&self) -> u32 {
-        if self.is_mariadb { 21 } else { 41 }
+        if self.is_mariadb { 21 } else { STUB_BYTES }
     }
 
     /// As the server counts when it creates a table. MySQL takes any long enough string to leave the page.
@@ -61,7 +64,7 @@ impl Limits {
     /// A row of a MySQL source has fitted a page there, whatever its types allow. One from PostgreSQL has not.
     fn needed_in_page(&self, kind: &ColumnType) -> u32 {
         if kind.encoding() == Some(&self.foreign_text) {
-            sizes::in_page(kind, self.stub_bytes())
+            sizes::in_page(kind, STUB_BYTES)
         } else {
             self.counted_in_page(kind)
         }
@@ -120,10 +123,10 @@ impl Limits {
         };
         let mut over = excess(columns, &|kind| self.needed_in_page(kind), self.record_bytes());
         for &(_, at, _, width) in &strings {
-            let gain = self.needed_in_page(&columns[at].kind).saturating_sub(self.stub_bytes());
-            if over > 0 && gain > 0 {
+            let bytes = self.needed_in_page(&columns[at].kind);
+            if over > 0 && bytes > STUB_BYTES {
                 resize(&mut columns[at], Length::Varying(256_u32.div_ceil(width)));
-                over = over.saturating_sub(gain);
+                over = over.saturating_sub(bytes - self.needed_in_page(&columns[at].kind));
             }
         }
         let mut over = excess(columns, &sizes::in_row, ROW_BYTES);

@@ -50,7 +50,9 @@ fn check_column(source: &Column, table: &TableDefinition, name: &str) -> Option<
         );
     };
     let column = names::column(&own.name);
-    let retype = format!("TYPE {wanted} USING {column}::text::{wanted}");
+    let allow_null =
+        if source.nullable && !own.nullable { format!(", ALTER {column} DROP NOT NULL") } else { String::new() };
+    let retype = format!("TYPE {wanted} USING {column}::text::{wanted}{allow_null}");
     let (reason, fault, remedy) = match types::fit(&source.kind, &own.kind) {
         _ if own.generated && source.generated => return None,
         _ if own.generated => (Reason::TargetIncompatible, "is generated, and the source's is not", "DROP EXPRESSION"),

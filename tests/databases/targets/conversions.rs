@@ -123,6 +123,9 @@ async fn a_key_of_text_gets_the_room_that_a_new_one_would() {
         follow(&mut rig, &change).await;
         assert_as_new(&mut rig).await;
     }
+    // The target's old keys are no values of the new type.
+    follow(&mut rig, "ALTER TABLE t ALTER b TYPE uuid USING md5(b)::uuid").await;
+    follow(&mut rig, "ALTER TABLE t ALTER b TYPE text USING repeat(left(id, 1), 600)").await;
     // A key that shares its room must not cut the values that it has.
     rig.source.run(&format!("UPDATE t SET a = 'a'; {}", rekey("b, a"))).await;
     rig.try_catch_up().await.failed().says("column b");

@@ -87,6 +87,9 @@ async fn check_names_a_table_that_cannot_be_fitted() {
 async fn keys_stay_apart_in_a_sink_whose_collations_all_ignore_trailing_spaces() {
     for source in [Version::Postgres, Version::MySql84] {
         let mut rig = between(source, Version::MySql57).await;
+        if source == Version::MySql84 {
+            rig.source.run("ALTER DATABASE COLLATE utf8mb4_0900_ai_ci").await;
+        }
         let setup = "CREATE TABLE t (k varchar(9) PRIMARY KEY, v varchar(9) NOT NULL); CREATE TABLE own (k varchar(9) PRIMARY KEY); \
             INSERT INTO t VALUES ('é', 'a'), ('é ', 'b'); INSERT INTO own SELECT k FROM t";
         rig.source.run(setup).await;

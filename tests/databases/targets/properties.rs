@@ -27,6 +27,9 @@ async fn holds(source: Version, sink: Version) {
     let setting = |name: &str| std::env::var(name).map_or(1, |value| value.parse::<u64>().unwrap());
     for seed in (setting("TABLESYNC_SEED")..).take(setting("TABLESYNC_SEEDS").try_into().unwrap()) {
         let mut rig = between(source, sink).await;
+        if source == Version::MySql84 {
+            rig.source.run("ALTER DATABASE COLLATE utf8mb4_0900_ai_ci").await;
+        }
         let mut story = Story(seed, Generator::new(seed, &rig.source));
         let (generator, mut tables) = (&mut story.1, Vec::new());
         let is_mirror = seed % 3 != 0;
