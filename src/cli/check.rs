@@ -13,8 +13,9 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> Outcome {
         let (mut tables, mut errors, mut warnings) = (0, 0_u64, 0_u64);
+        let mut preflight = Preflight::default();
         for sync in self.manifests.jobs()?.chunk_by(|a, b| (&a.namespace, &a.name) == (&b.namespace, &b.name)) {
-            let mut preflight = Preflight::default();
+            preflight = preflight.next_sync();
             for job in sync {
                 for problem in preflight.check(job).await {
                     let is_advice = problem.severity() == Severity::Advice;

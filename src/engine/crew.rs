@@ -8,6 +8,7 @@ use tokio::sync::{MutexGuard, Notify, OnceCell, Semaphore, watch};
 
 use super::Job;
 use super::reporter::Reporter;
+use super::retries::Retries;
 use super::verify::MendHistory;
 use crate::model::{Position, Result};
 use crate::sink::Sink;
@@ -25,6 +26,7 @@ pub struct Crew {
     pub owner: i64,
     pub reporter: Reporter,
     pub signals: Signals,
+    pub retries: Retries,
     /// A permit for each reader that may be connected.
     pub seats: Semaphore,
     claims: Mutex<HashSet<i64>>,
@@ -74,6 +76,7 @@ impl Crew {
             owner: random_id(),
             reporter: Reporter::new(&job.source_spec().name),
             signals: Signals::default(),
+            retries: Retries::default(),
             seats: Semaphore::new(readers(&job) as usize),
             claims: Mutex::default(),
             control: tokio::sync::Mutex::default(),

@@ -6,6 +6,7 @@
 
 mod admission;
 mod binding;
+mod capacity;
 mod copy;
 mod crew;
 pub mod endpoint;
@@ -18,6 +19,7 @@ mod monitor;
 mod preflight;
 mod preview;
 mod reporter;
+mod retries;
 mod status;
 mod steward;
 mod stream;

@@ -8,6 +8,7 @@ use super::admission::{
     share_conflict, shared_database, verdict,
 };
 use super::binding::{no_target, prepare, subject_of};
+use super::capacity::{self, Demands};
 use super::evolution::{self, Feeder};
 use super::preview::no_table;
 use super::stream::jumps;
@@ -25,6 +26,7 @@ pub struct Preflight {
     shares: HashMap<(String, Option<String>), String>,
     /// The first table of each target.
     feeders: HashMap<String, Feeder>,
+    demands: Demands,
     /// The tables that were looked at.
     pub tables: u64,
 }
@@ -36,6 +38,11 @@ struct Sink {
 }
 
 impl Preflight {
+    /// For another sync, whose sources may be on the same servers.
+    pub fn next_sync(self) -> Self {
+        Self { demands: self.demands, ..Self::default() }
+    }
+
     pub async fn check(&mut self, job: &Job) -> Vec<Problem> {
         let mut problems = Vec::new();
         let (source, sink) = (job.open_source(), visit_sink(job, &mut problems).await);
@@ -60,7 +67,9 @@ impl Preflight {
         of_server.retain(|problem| !super::stream::is_made_up_for(problem, &job.spec));
         let has_log = job.follows_log() && of_server.iter().all(|problem| problem.severity() == Severity::Advice);
         problems.extend(of_server);
+        problems.extend(capacity::try_connections(job, sink.is_some()).await.err());
         if has_log {
+            problems.extend(self.demands.add(source).await?);
             problems.extend(check_course(job, source, sink.as_deref_mut()).await.err());
         }
         let router = job.router()?;

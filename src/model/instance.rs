@@ -1,7 +1,7 @@
 //! How a sink tells that it is the source's own server, where a table could be its own target.
 
 /// It is never stored.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Instance {
     /// No other server gives this name.
     Named(String),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::answers::{Answers, Outcome};
 use super::{Connector, Wire, errors, settings};
-use crate::model::{Result, RowBatch};
+use crate::model::{Problem, Reason, Result, RowBatch};
 use crate::network::{first_value, required_value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,6 +16,17 @@ pub struct Flavor {
 impl Flavor {
     pub fn is_mysql_since(self, version: (u16, u16, u16)) -> bool {
         !self.mariadb && self.version >= version
+    }
+
+    pub fn unsupported(self) -> Option<Problem> {
+        let (major, minor, patch) = self.version;
+        let (product, least) = if self.mariadb { ("MariaDB", (10, 5, 0)) } else { ("MySQL", (5, 7, 0)) };
+        (self.version < least).then(|| {
+            Reason::UnsupportedServer.because(format!(
+                "{product} {major}.{minor}.{patch} is too old. Upgrade to {}.{} or later",
+                least.0, least.1
+            ))
+        })
     }
 }
 

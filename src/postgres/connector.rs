@@ -50,7 +50,7 @@ impl Connector {
 
     /// Opens a connection for logical replication, and gives its WAL sender back.
     pub async fn try_replication(&self) -> Result<()> {
-        let wire = network::with_retries(self.spec.connect_retries, || self.connect_wire(&[])).await?;
+        let wire = self.connect_wire(&[]).await?;
         tokio::time::timeout(self.timeout(), wire.close()).await.ok();
         Ok(())
     }

@@ -17,7 +17,9 @@ use async_trait::async_trait;
 pub use self::alteration::*;
 pub use self::policy::*;
 use crate::api::{SecretStore, SinkSpec};
-use crate::model::{Checksum, ColumnType, Layout, Problem, Result, Row, RowBatch, Split, TableDefinition, Value};
+use crate::model::{
+    Checksum, ColumnType, Instance, Layout, Problem, Result, Row, RowBatch, Split, TableDefinition, Value,
+};
 
 pub fn open(spec: &SinkSpec, secrets: Arc<dyn SecretStore>) -> Arc<dyn Sink> {
     let policy = Policy::new(spec.unrepresentable);
@@ -105,8 +107,8 @@ pub trait Targets: Send {
     /// What is wrong with the server or with the user's grants. Writes nothing.
     async fn check_server(&mut self) -> Result<Vec<Problem>>;
 
-    /// As a source on the same server would give it.
-    async fn server_identity(&mut self) -> Result<String>;
+    /// Whether the source that gave it would see this sink's tables.
+    async fn is_instance(&mut self, instance: &Instance) -> Result<bool>;
 
     /// The name under which the server knows a table.
     fn stored_name(&self, table: &str) -> String;

@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 pub use self::log::*;
 use crate::api::{SecretStore, SourceSpec, StartAt, StopAt};
 use crate::model::{
-    Ancestry, Checksum, Commit, Position, Problem, Result, Row, RowBatch, Split, TableDefinition, TableName,
+    Ancestry, Checksum, Commit, Instance, Position, Problem, Result, Row, RowBatch, Split, TableDefinition, TableName,
 };
 use crate::split::{Probe, Subject};
 use crate::transform::{Facts, Needs};
@@ -55,8 +55,8 @@ pub trait Source: Send + Sync {
 }
 
 /// One connection to a source.
-pub trait SourceSession: Catalog + Positions + Probe + Subscription + Views + Lookup + QueryFacts {}
-impl<T: Catalog + Positions + Probe + Subscription + Views + Lookup + QueryFacts> SourceSession for T {}
+pub trait SourceSession: Catalog + Site + Positions + Probe + Subscription + Views + Lookup + QueryFacts {}
+impl<T: Catalog + Site + Positions + Probe + Subscription + Views + Lookup + QueryFacts> SourceSession for T {}
 
 #[async_trait]
 pub trait Catalog: Send {
@@ -92,6 +92,25 @@ pub trait Catalog: Send {
     /// For each table, the foreign keys whose cascades reach it, or why they cannot all be known.
     async fn ancestries(&mut self, names: &[TableName]) -> Result<Vec<Result<Ancestry>>> {
         Ok(names.iter().map(|_| Ok(Ancestry::default())).collect())
+    }
+}
+
+/// What a reader of the log will take one of, and has not yet.
+pub struct Demand {
+    pub server: Instance,
+    /// The setting that limits it.
+    pub setting: &'static str,
+    pub spare: u64,
+}
+
+/// What the source may have in common with the sink, or with other sources.
+#[async_trait]
+pub trait Site: Send {
+    /// It stays good for as long as this session lives.
+    async fn instance(&mut self) -> Result<Instance>;
+
+    async fn demands(&mut self) -> Result<Vec<Demand>> {
+        Ok(Vec::new())
     }
 }
 

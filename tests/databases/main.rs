@@ -17,6 +17,7 @@ mod postgres_source;
 mod preflight;
 mod query;
 mod released;
+mod settings;
 mod split;
 mod sync;
 mod targets;

@@ -24,6 +24,7 @@ pub use self::verdict::{Ground, Start, Verdict, opening, resync_required, schema
 use super::crew::Crew;
 use super::evolution::Doubts;
 use crate::api::Mode;
+use crate::engine::retries::Work;
 use crate::model::{Position, Problem, Reason, Result, Severity, TableDefinition, TableName};
 use crate::sink::ledger::{Ledger, Stage, TableRecord};
 use crate::transform::{Route, Router};
@@ -311,6 +312,9 @@ impl Admission {
         Candidate { name, route, record }: &Candidate,
         problem: Problem,
     ) -> Result<()> {
+        let is_held = record.as_ref().is_some_and(|record| record.hold.is_some());
+        let problem =
+            if is_held { problem } else { self.crew.retries.judge(Work::Admission(ledger.table_id(name)), problem) };
         if problem.severity() != Severity::Table {
             return Err(problem);
         }

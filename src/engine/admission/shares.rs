@@ -89,6 +89,6 @@ pub fn refuse_own_target(name: &TableName, share: &Share) -> Result<()> {
 
 /// The sink's database, if it is on the source's server.
 pub async fn shared_database(job: &Job, source: &mut dyn SourceSession, ledger: &mut Ledger) -> Result<Option<String>> {
-    let is_shared = source.server_identity().await? == ledger.sink().server_identity().await?;
+    let is_shared = ledger.sink().is_instance(&source.instance().await?).await?;
     Ok(is_shared.then(|| job.spec.sink.home().into()))
 }

@@ -11,6 +11,7 @@ use std::time::Duration;
 pub use self::planner::Planner;
 pub use self::reader::Reader;
 use super::crew::Crew;
+use super::retries::Work;
 use crate::model::{Position, Problem, Reason, Result, Severity};
 use crate::sink::ledger::{ClaimRequest, Ledger};
 use crate::source::SourceSession;
@@ -57,6 +58,7 @@ impl Link {
 
 /// Holds a table for a problem of its own, and passes on any other. The connections that met it must be closed.
 pub async fn give_up(crew: &Crew, id: i64, generation: i64, problem: Problem) -> Result<()> {
+    let problem = crew.retries.judge(Work::Copy(id), problem);
     if problem.severity() != Severity::Table {
         return Err(problem);
     }

@@ -11,6 +11,7 @@ use super::{LINGER, Link, cost, give_up, sweep};
 use crate::engine::binding::Binding;
 use crate::engine::crew::Crew;
 use crate::engine::reporter::{Duty, Health};
+use crate::engine::retries::Work;
 use crate::model::{Reason, Result, Split};
 use crate::sink::ledger::{Claim, Claimed, Portion, Task};
 
@@ -113,6 +114,7 @@ impl Reader {
                         portion.most = next_portion(claim.splits, started.elapsed());
                     }
                     refund = charge.saturating_sub(cost(&crew, rows));
+                    crew.retries.succeeded(|work| work == Work::Copy(claim.table_id));
                     known = Some((claim.generation, binding));
                     self.unfinished = None;
                     self.health.works();

@@ -6,8 +6,10 @@ use async_trait::async_trait;
 
 use super::design::Rules;
 use super::{Session, compatibility, ddl};
-use crate::model::{ColumnType, Layout, Problem, Reason, Result, Severity, TableDefinition, TableName};
+use crate::model::{ColumnType, Instance, Layout, Problem, Reason, Result, Severity, TableDefinition, TableName};
+use crate::mysql::settings::{Scope, Settings};
 use crate::mysql::{catalog, sql};
+use crate::network::SINK;
 use crate::sink::{Target, Targets, TypeRules};
 
 impl Session {
@@ -57,20 +59,9 @@ impl Session {
 impl Targets for Session {
     async fn check_server(&mut self) -> Result<Vec<Problem>> {
         let server = self.connection.server().to_owned();
-        let mut problems = Vec::new();
-        let settings = self.connection.query("SELECT @@read_only + 0, @@log_bin + 0, @@binlog_format").await?;
-        let settings = settings.row(0);
-        if settings.text(0) == "1" {
-            problems.push(
-                Reason::SinkMisconfigured.because(format!("{server} is read-only. Point the sync at the primary")),
-            );
-        }
-        if settings.text(1) == "1" && settings.text(2) == "STATEMENT" {
-            problems.push(Reason::SinkMisconfigured.because(format!(
-                "{server} has binlog_format STATEMENT, which refuses writes at READ COMMITTED. \
-                 Run there: SET GLOBAL binlog_format = 'ROW'"
-            )));
-        }
+        let mut problems = Settings::read(&mut self.connection).await?.problems(Scope::Only(SINK));
+        problems.extend(self.connection.flavor().unsupported());
+        let mut problems: Vec<_> = problems.into_iter().map(|problem| problem.about(&server)).collect();
         let missing = self.missing_privileges().await?.join(", ");
         if !missing.is_empty() {
             problems.push(Reason::MissingPrivilege.because(format!(
@@ -81,8 +72,8 @@ impl Targets for Session {
         Ok(problems)
     }
 
-    async fn server_identity(&mut self) -> Result<String> {
-        crate::source::mysql::server_identity(&mut self.connection).await
+    async fn is_instance(&mut self, instance: &Instance) -> Result<bool> {
+        self.connection.is_instance(instance).await
     }
 
     fn stored_name(&self, table: &str) -> String {

@@ -4,7 +4,9 @@ use async_trait::async_trait;
 
 use super::types::Type;
 use super::{Session, catalog, compatibility, ddl, names};
-use crate::model::{Layout, Problem, Reason, Result, TableDefinition, TableName};
+use crate::model::{Instance, Layout, Problem, Reason, Result, TableDefinition, TableName};
+use crate::network::SINK;
+use crate::postgres::settings::{self, Scope};
 use crate::postgres::sql;
 use crate::sink::{Target, Targets};
 
@@ -20,24 +22,17 @@ impl Session {
 impl Targets for Session {
     async fn check_server(&mut self) -> Result<Vec<Problem>> {
         let query = format!(
-            "SELECT current_setting('transaction_read_only'), current_setting('server_encoding'), \
-             quote_ident(current_user), quote_ident(current_database()), has_database_privilege(current_database(), 'CREATE'), \
+            "SELECT quote_ident(current_user), quote_ident(current_database()), has_database_privilege(current_database(), 'CREATE'), \
              (SELECT has_schema_privilege(oid, 'USAGE') AND has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE nspname = {})",
             sql::text(&self.schema)
         );
+        let unfit = settings::problems(&mut self.connection, Scope::Only(SINK)).await?;
         let facts = self.connection.query(query).await?;
-        let [read_only, encoding, user, database, may_create, may_use] =
-            std::array::from_fn(|at| facts.row(0).text(at));
+        let [user, database, may_create, may_use] = std::array::from_fn(|at| facts.row(0).text(at));
         let (server, version, schema) =
             (self.connection.server(), self.connection.major_version(), sql::name(&self.schema));
         let checks = [
             (version < OLDEST, Reason::UnsupportedServer, format!("is PostgreSQL {version}. Use {OLDEST} or later")),
-            (read_only == "on", Reason::SinkMisconfigured, "is read-only. Point the sync at the primary".into()),
-            (
-                encoding != "UTF8",
-                Reason::SinkMisconfigured,
-                format!("keeps the database in {encoding}, which lacks characters. Use one with ENCODING 'UTF8'"),
-            ),
             (
                 may_use == "f",
                 Reason::MissingPrivilege,
@@ -50,11 +45,12 @@ impl Targets for Session {
             ),
         ];
         let failed = checks.into_iter().filter(|check| check.0);
-        Ok(failed.map(|(_, reason, fault)| reason.because(format!("{server} {fault}"))).collect())
+        let failed = failed.map(|(_, reason, fault)| reason.because(format!("{server} {fault}")));
+        Ok(unfit.into_iter().map(|problem| problem.about(server)).chain(failed).collect())
     }
 
-    async fn server_identity(&mut self) -> Result<String> {
-        crate::postgres::server_identity(&mut self.connection).await
+    async fn is_instance(&mut self, instance: &Instance) -> Result<bool> {
+        Ok(crate::postgres::instance(&mut self.connection).await? == *instance)
     }
 
     fn stored_name(&self, table: &str) -> String {

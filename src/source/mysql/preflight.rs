@@ -2,44 +2,36 @@
 //!
 //! Grants are tried, not looked up: they can come through roles and wildcards.
 
-use std::collections::HashMap;
-
 use super::foreign_keys::{Search, cascading_keys};
 use super::{binlog, log_state};
-use crate::model::{Column, ColumnType, Problem, Reason, Result, RowBatch, TableDefinition, TableName};
+use crate::model::{Column, ColumnType, Problem, Reason, Result, RowBatch, Severity, TableDefinition, TableName};
+use crate::mysql::settings::{Scope, Settings};
 use crate::mysql::tokens::{Syntax, Tokens};
-use crate::mysql::{Connection, Flavor, sql};
-
-const DAY: f64 = 86_400.0;
+use crate::mysql::{Connection, sql};
 
 pub async fn check_server(connection: &mut Connection, follows_log: bool) -> Result<Vec<Problem>> {
-    let mut problems = Vec::from_iter(version(connection.flavor()));
+    let mut problems = Vec::from_iter(connection.flavor().unsupported());
     if !follows_log || !problems.is_empty() {
         return Ok(problems);
     }
-    let settings = Settings::read(connection).await?;
+    let mut settings = Settings::read(connection).await?;
     if settings.get("log_bin") != "ON" {
         problems.push(log_state::no_log(connection.server()));
     }
-    problems.extend(settings.row_logging());
-    problems.extend(settings.retention());
-    let logs_updates = settings.get("log_replica_updates") == "ON" || settings.get("log_slave_updates") == "ON";
-    if !logs_updates {
-        let is_read_only = settings.get("read_only") != "OFF";
-        if log_state::is_replica(connection).await?.unwrap_or(is_read_only) {
-            let name = if connection.flavor().is_mysql_since((8, 0, 26)) { "replica" } else { "slave" };
-            problems.push(Reason::LogMisconfigured.because(format!(
-                "the server is a replica that leaves its primary's changes out of its binlog. Set log_{name}_updates \
-                 in its configuration, and restart it"
-            )));
-        }
-    }
+    settings.is_replica = log_state::is_replica(connection).await?.unwrap_or(settings.get("read_only") != "OFF");
+    settings.read_rds(connection).await?;
+    problems.extend(settings.problems(Scope::Log));
     match attempt(connection, log_state::status_query(connection.flavor())).await? {
         Some(status) => problems.extend(status.rows().find_map(|row| lost_statements(&row.text(2), &row.text(3)))),
         None => problems.push(missing(connection, Reason::AccessDenied, "REPLICATION CLIENT", "*.*").await?),
     }
     if !binlog::is_permitted(connection).await? {
         problems.push(missing(connection, Reason::AccessDenied, "REPLICATION SLAVE", "*.*").await?);
+    }
+    if problems.iter().all(|problem| problem.severity() == Severity::Advice) {
+        // A proxy may pass on queries, and not the log.
+        let end = log_state::end(connection).await?;
+        problems.extend(binlog::seek::creation_time(connection, &end).await.err());
     }
     Ok(problems)
 }
@@ -86,65 +78,6 @@ pub async fn hidden_ancestor(connection: &mut Connection, ancestor: &TableName) 
     Ok(problem.about(format_args!("foreign keys cascade from {ancestor}, and following them needs its definition")))
 }
 
-fn version(flavor: Flavor) -> Option<Problem> {
-    let (major, minor, patch) = flavor.version;
-    let (product, least) = if flavor.mariadb { ("MariaDB", (10, 5, 0)) } else { ("MySQL", (5, 7, 0)) };
-    (flavor.version < least).then(|| {
-        Reason::UnsupportedServer.because(format!(
-            "{product} {major}.{minor}.{patch} is too old. Upgrade to {}.{} or later",
-            least.0, least.1
-        ))
-    })
-}
-
-struct Settings {
-    values: HashMap<String, String>,
-    flavor: Flavor,
-}
-
-impl Settings {
-    async fn read(connection: &mut Connection) -> Result<Self> {
-        let sql = "SHOW GLOBAL VARIABLES WHERE Variable_name LIKE '%log%' OR Variable_name = 'read_only'";
-        let values = connection.query(sql).await?.rows().map(|row| (row.text(0), row.text(1))).collect();
-        Ok(Self { values, flavor: connection.flavor() })
-    }
-
-    /// Empty where the server has no such setting.
-    fn get(&self, name: &str) -> &str {
-        self.values.get(name).map_or("", String::as_str)
-    }
-
-    fn remedy(&self, name: &str, value: &str) -> String {
-        if self.flavor.is_mysql_since((8, 0, 0)) {
-            format!("Run: SET PERSIST {name} = {value}")
-        } else {
-            format!("Put it in the server's configuration, and run: SET GLOBAL {name} = {value}")
-        }
-    }
-
-    fn row_logging(&self) -> impl Iterator<Item = Problem> {
-        let needs = [
-            ("binlog_format", "ROW", "changes must be logged as rows"),
-            ("binlog_row_image", "FULL", "updates need FULL"),
-            ("binlog_row_value_options", "", "updates need whole JSON values"),
-        ];
-        needs.into_iter().filter(|(name, value, _)| self.get(name) != *value).map(|(name, value, why)| {
-            let remedy = self.remedy(name, &sql::text(value));
-            Reason::LogMisconfigured.because(format!("{name} is {}, but {why}. {remedy}", self.get(name)))
-        })
-    }
-
-    fn retention(&self) -> Option<Problem> {
-        let seconds: f64 = self.get("binlog_expire_logs_seconds").parse().ok()?;
-        (seconds > 0.0 && seconds < DAY && self.get("binlog_expire_logs_auto_purge") != "OFF").then(|| {
-            Reason::ShortRetention.because(format!(
-                "the binlog is kept for only {seconds} seconds, so a longer pause needs a new copy. {}",
-                self.remedy("binlog_expire_logs_seconds", "604800")
-            ))
-        })
-    }
-}
-
 /// With a grant on some columns only, the catalog hides the others, and the log does not.
 pub async fn check_select(connection: &mut Connection, table: &TableName) -> Result<Option<Problem>> {
     let name = sql::table(table);
@@ -167,7 +100,7 @@ async fn may_freeze(connection: &mut Connection, database: &str) -> Result<bool>
     let absent = sql::table(&TableName::new(database, "_tablesync_absent"));
     match connection.execute(format!("FLUSH TABLES {absent} WITH READ LOCK; UNLOCK TABLES")).await {
         // A user with grants on single tables lacks SELECT on this one, which is checked last.
-        Err(problem) if problem.reason == Reason::MissingPrivilege => Ok(problem.message.contains("(error 1142:")),
+        Err(problem) if problem.reason == Reason::MissingPrivilege => Ok(connection.last_error() == Some(1142)),
         Err(problem) if problem.reason != Reason::TableNotFound => Err(problem),
         _ => Ok(true),
     }

@@ -1,51 +1,94 @@
 //! What is wrong with the server or the user's grants. Writes nothing.
 
-use super::Session;
-use crate::model::{Problem, Reason, Result};
-use crate::postgres::sql;
+use async_trait::async_trait;
 
-/// For following the log: a condition that must hold, and what to say otherwise.
-const REQUIREMENTS: [(&str, Reason, &str); 5] = [
-    ("NOT pg_is_in_recovery()", Reason::LogMisconfigured, "the source is a standby. Point the sync at the primary"),
-    (
-        "current_setting('wal_level') = 'logical'",
-        Reason::LogMisconfigured,
-        "the source's wal_level is not logical. Set it, and restart the server",
-    ),
-    (
-        "current_setting('synchronous_standby_names') !~ '[*]'",
-        Reason::LogMisconfigured,
-        "synchronous_standby_names has *, so the source's commits would wait for this sync. Name the standbys",
-    ),
-    (
-        "EXISTS (SELECT FROM pg_roles WHERE rolname = current_user AND (rolsuper OR rolreplication) \
-         OR rolname = 'rds_replication' AND pg_has_role(oid, 'MEMBER'))",
-        Reason::AccessDenied,
-        "the user may not read the source's log. Run ALTER ROLE ... REPLICATION",
-    ),
-    (
-        "current_setting('max_slot_wal_keep_size') <> '-1'",
-        Reason::UnboundedRetention,
-        "the source keeps WAL for a stopped sync until its disk is full. Set max_slot_wal_keep_size",
-    ),
-];
+use super::Session;
+use crate::model::{Instance, Problem, Reason, Result, Severity};
+use crate::network::{SOURCE, required_value};
+use crate::postgres::settings::{self, Scope};
+use crate::postgres::{self, sql};
+use crate::source::{Demand, Site};
+
+/// Everyone may call them, unless that was revoked.
+const LOG_FUNCTIONS: &str = "{pg_control_system,pg_current_wal_lsn,pg_current_wal_insert_lsn,pg_current_wal_flush_lsn,\
+    pg_walfile_name,pg_logical_emit_message,pg_create_logical_replication_slot,pg_drop_replication_slot}";
+
+#[async_trait]
+impl Site for Session {
+    async fn instance(&mut self) -> Result<Instance> {
+        postgres::instance(&mut self.connection).await
+    }
+
+    async fn demands(&mut self) -> Result<Vec<Demand>> {
+        let slot = self.slot().await?;
+        let needs = [slot.is_none(), !slot.is_some_and(|slot| slot.is_read())];
+        let query = "SELECT greatest(0, current_setting('max_replication_slots')::int - (SELECT count(*) FROM pg_replication_slots)), \
+            greatest(0, current_setting('max_wal_senders')::int - (SELECT count(*) FROM pg_stat_replication)), \
+            pg_postmaster_start_time()";
+        let (facts, mut demands) = (self.connection.query(query).await?, Vec::new());
+        let server = Instance::Named(required_value(self.connection.server(), &facts, 2)?);
+        for (at, setting) in ["max_replication_slots", "max_wal_senders"].into_iter().enumerate() {
+            let spare = required_value(self.connection.server(), &facts, at)?;
+            demands.extend(needs[at].then(|| Demand { server: server.clone(), setting, spare }));
+        }
+        Ok(demands)
+    }
+}
 
 impl Session {
     pub async fn server_problems(&mut self, follows_log: bool) -> Result<Vec<Problem>> {
         if self.connection.major_version() < 14 {
             return Ok(vec![Reason::UnsupportedServer.because("the source is older than PostgreSQL 14. Upgrade it")]);
         }
+        let mut problems = settings::problems(&mut self.connection, Scope::Only(SOURCE)).await?;
         if !follows_log {
-            return Ok(Vec::new());
+            return Ok(problems);
         }
-        let conditions = REQUIREMENTS.map(|(condition, ..)| condition).join(", ");
-        let answers = self.connection.query(format!("SELECT {conditions}")).await?;
-        let unmet = REQUIREMENTS.iter().enumerate().filter(|(at, _)| answers.rows().any(|row| row.text(*at) != "t"));
-        let mut problems: Vec<_> = unmet.map(|(_, (_, reason, message))| reason.because(*message)).collect();
+        problems.extend(settings::problems(&mut self.connection, Scope::Log).await?);
+        let missing_grants = self.missing_grants().await?;
+        if !missing_grants.is_empty() {
+            problems.extend(missing_grants);
+            problems.extend(self.publication_problem().await?);
+            return Ok(problems);
+        }
         problems.extend(self.slot_problem().await?);
         problems.extend(self.abandoned_slot().await?);
         problems.extend(self.publication_problem().await?);
+        if problems.iter().all(|problem| problem.severity() == Severity::Advice) {
+            problems.extend(self.replication_problem().await?);
+        }
         Ok(problems)
+    }
+
+    async fn missing_grants(&mut self) -> Result<Vec<Problem>> {
+        let query = format!(
+            "SELECT EXISTS (SELECT FROM pg_roles WHERE rolname = current_user AND (rolsuper OR rolreplication) \
+             OR rolname = 'rds_replication' AND pg_has_role(oid, 'MEMBER')), quote_ident(current_user), \
+             (SELECT string_agg(oid::regprocedure::text, ', ') FROM pg_proc WHERE proname = ANY ('{LOG_FUNCTIONS}') \
+             AND pronamespace = 'pg_catalog'::regnamespace AND NOT has_function_privilege(oid, 'EXECUTE'))"
+        );
+        let facts = self.connection.query(query).await?;
+        let [may_replicate, user, functions] = std::array::from_fn(|at| facts.row(0).text(at));
+        let remedies = [
+            (may_replicate != "t").then(|| format!("ALTER ROLE {user} REPLICATION")),
+            (!functions.is_empty()).then(|| format!("GRANT EXECUTE ON FUNCTION {functions} TO {user}")),
+        ];
+        let problem =
+            |remedy| Reason::AccessDenied.because(format!("the user may not read the source's log. Run: {remedy}"));
+        Ok(remedies.into_iter().flatten().map(problem).collect())
+    }
+
+    /// Before a slot is made, which would keep WAL for a reader that cannot come.
+    async fn replication_problem(&mut self) -> Result<Option<Problem>> {
+        // A worker takes over the sender of the one that it replaces.
+        let has_sender = self.slot().await?.is_some_and(|slot| slot.is_read());
+        Ok(match self.source.connector.try_replication().await {
+            Err(problem) if problem.reason == Reason::ServerBusy => (!has_sender).then(|| {
+                Reason::LogMisconfigured
+                    .because("the source has no WAL sender to spare. Raise max_wal_senders, and restart the server")
+            }),
+            outcome => outcome.err().map(|problem| problem.about("replication")),
+        })
     }
 
     async fn slot_problem(&mut self) -> Result<Option<Problem>> {

@@ -20,6 +20,12 @@ pub struct Slot {
     holder: Option<(i32, String)>,
 }
 
+impl Slot {
+    pub fn is_read(&self) -> bool {
+        self.holder.is_some()
+    }
+}
+
 /// The checksum keeps apart the names that are cut or have the same letters.
 pub fn default_name(owner: &str, source: &str) -> String {
     let full = format!("{owner}/{source}");

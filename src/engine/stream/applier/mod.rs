@@ -16,6 +16,7 @@ use crate::engine::admission::{Admission, resync_required};
 use crate::engine::binding::prepare_by;
 use crate::engine::crew::{Crew, Place};
 use crate::engine::evolution;
+use crate::engine::retries::Work;
 use crate::model::{Mark, Position, Problem, Reason, Result, Severity, TableName};
 use crate::sink::ledger::Ledger;
 use crate::source::{ChangeKind, Item, Outcome, Piece, Scope};
@@ -280,6 +281,7 @@ impl<'a> Applier<'a> {
             let can_repeat = self.written.is_none();
             let Err(Fault(table, problem)) = self.try_write().await else { return Ok(()) };
             let Some((id, name)) = table else { return Err(problem) };
+            let problem = self.crew.retries.judge(Work::Stream(id), problem);
             let holds = problem.severity() == Severity::Table && self.crew.job.spec.mode != Mode::StreamOnly;
             if !holds && (problem.reason != Reason::Contention || !can_repeat || deadlocks == DEADLOCK_RETRIES) {
                 return Err(problem.about(format_args!("table {name}")));
@@ -329,6 +331,7 @@ impl<'a> Applier<'a> {
         }
         self.ledger.commit_at(&self.position).await?;
         (self.checkpoint, self.written, self.has_news) = (self.position.clone(), None, false);
+        self.crew.retries.succeeded(|work| matches!(work, Work::Stream(_)));
         self.crew.reporter.progressed(|counters| counters.changes_applied += count);
         Ok(())
     }
