@@ -14,6 +14,7 @@ mod endpoint_metrics;
 mod evolution;
 mod forget;
 mod hold_ages;
+mod labels;
 mod lag;
 mod monitor;
 mod preflight;

@@ -60,6 +60,8 @@ pub enum Reason {
     NoReplicaIdentity,
     /// The log leaves the table out.
     NotPublished,
+    /// Another session has kept a lock on the target for about a lease.
+    TargetLocked,
     /// With no stream, a copy of a table that keeps changing is no state of it.
     SourceChanged,
 
@@ -123,6 +125,7 @@ impl Reason {
             | Self::ValueRejected
             | Self::NoReplicaIdentity
             | Self::NotPublished
+            | Self::TargetLocked
             | Self::SourceChanged
             | Self::QueryFailed => Severity::Table,
             Self::ShortRetention

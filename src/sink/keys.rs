@@ -110,6 +110,13 @@ pub fn other_unique_keys<'a>(layout: &'a Layout, table: &'a TableDefinition) -> 
     })
 }
 
+/// The unique keys over columns that only the target has.
+pub fn own_unique_keys<'a>(layout: &'a Layout, table: &'a TableDefinition) -> impl Iterator<Item = &'a Index> {
+    let is_own = |name: &str| !is_written(layout, name) && table.column(name).is_some_and(|column| !column.generated);
+    let unique = table.indexes.iter().filter(|index| index.kind != IndexKind::Plain);
+    unique.filter(move |index| index.parts.iter().all(|part| is_own(&part.column)))
+}
+
 fn is_unique_in_source(layout: &Layout, table: &TableDefinition, index: &Index, keeps_apart: KeepsApart) -> bool {
     let keeps_apart = |name: &str| match (layout.position(name), table.column(name)) {
         (Some(position), Some(column)) => keeps_apart(&layout.columns[position].kind, &column.kind),

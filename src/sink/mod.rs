@@ -2,11 +2,15 @@
 
 mod alteration;
 pub mod charsets;
+mod echo;
+mod guarded;
 mod keys;
 pub mod ledger;
 pub mod mysql;
 mod policy;
 pub mod postgres;
+mod spelling;
+mod watch;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -16,6 +20,8 @@ use async_trait::async_trait;
 
 pub use self::alteration::*;
 pub use self::policy::*;
+pub use self::spelling::comparable;
+pub use self::watch::{Blocked, LockState, Watch, probe_locks};
 use crate::api::{SecretStore, SinkSpec};
 use crate::model::{
     Checksum, ColumnType, Instance, Layout, Problem, Result, Row, RowBatch, Split, TableDefinition, Value,
@@ -37,6 +43,8 @@ pub trait Sink: Send + Sync {
     fn patience(&self) -> Duration;
 
     fn policy(&self) -> &Policy;
+
+    fn watch(&self) -> &Watch;
 
     /// A source's value as `Reads` gives it once it is stored. `None` if this kind of server cannot store it.
     fn read_back<'v>(&self, _kind: &ColumnType, value: &'v [u8]) -> Option<Cow<'v, [u8]>> {
@@ -88,6 +96,9 @@ pub trait Statements: Send {
     async fn seize(&mut self, name: &str) -> Result<()>;
 
     async fn is_seized(&mut self, name: &str) -> Result<bool>;
+
+    /// Tries the statement for a moment, and undoes it. Any other failure is for the table's next attempt to meet.
+    async fn is_still_blocked(&mut self, blocked: &Blocked) -> Result<bool>;
 
     /// Ends the connections of frozen workers that hold locks where the server's own timeouts do not reach.
     async fn end_stalled(&mut self) -> Result<()> {

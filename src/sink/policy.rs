@@ -1,11 +1,12 @@
 //! What becomes of a value that a kind of server cannot store.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::Sink;
 use crate::api::Unrepresentable;
-use crate::model::{Layout, Reason, Result, Row, RowBatch};
+use crate::model::{ColumnType, Layout, Reason, Result, Row, RowBatch};
 
 /// A sink's sessions share one, and with it the count.
 #[derive(Clone, Debug, Default)]
@@ -60,11 +61,20 @@ pub fn name_row(layout: &Layout, row: Option<Row<'_>>) -> String {
 
 /// The layout's rows as the sink would give them back, had it stored them.
 pub fn as_stored(sink: &dyn Sink, layout: &Layout, rows: &RowBatch) -> RowBatch {
+    stored_by(|kind, value| sink.read_back(kind, value), sink.policy(), layout, rows.rows())
+}
+
+pub(super) fn stored_by<'r>(
+    read_back: impl Fn(&ColumnType, &'r [u8]) -> Option<Cow<'r, [u8]>>,
+    policy: &Policy,
+    layout: &Layout,
+    rows: impl Iterator<Item = Row<'r>>,
+) -> RowBatch {
     let mut stored = RowBatch::new(layout.columns.len());
-    for (column, value) in rows.rows().flat_map(|row| row.values().enumerate()) {
-        match value.map(|value| sink.read_back(&layout.columns[column].kind, value)) {
+    for (column, value) in rows.flat_map(|row| row.values().enumerate()) {
+        match value.map(|value| read_back(&layout.columns[column].kind, value)) {
             Some(Some(kept)) if layout.key.iter().all(|part| part.column != column) => stored.push(Some(&kept)),
-            Some(None) if sink.policy().writes_null(layout, column) => stored.push(None),
+            Some(None) if policy.writes_null(layout, column) => stored.push(None),
             _ => stored.push(value),
         }
     }

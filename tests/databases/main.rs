@@ -23,3 +23,4 @@ mod sync;
 mod targets;
 mod values;
 mod verify;
+mod writes;

@@ -3,6 +3,7 @@
 //! A table starts with its definition as of a position, `since`. The stream skips its changes up to there, because
 //! the copy that follows has them. The first copy, a table added later and a resync are all this one mechanism.
 
+mod locks;
 mod omissions;
 mod privacy;
 mod roster;

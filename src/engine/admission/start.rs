@@ -9,7 +9,7 @@ use crate::engine::evolution;
 use crate::engine::verify::position_before_copy;
 use crate::model::{Damage, IndexKind, Layout, Position, Problem, Reason, Result, TableDefinition};
 use crate::sink::ledger::{Ledger, Migration, Setup, Stage, TableRecord, Trail};
-use crate::sink::{Alteration, Target, altered};
+use crate::sink::{Alteration, LockState, Target, altered};
 use crate::split;
 use crate::transform::Mapping;
 
@@ -145,7 +145,11 @@ impl Admission {
         if !self.screen(ledger, candidate, start, &definition, positions).await? {
             return Ok(());
         }
-        if let Some(target) = self.roster.resting(&definition)
+        let lock = self.lock_state(candidate);
+        if lock == LockState::Locked {
+            return Ok(());
+        }
+        if let Some(target) = self.roster.resting(&definition).filter(|_| lock != LockState::Freed)
             && ledger.sink().describe(&target.name.table).await?.as_ref() == Some(target)
         {
             return Ok(());

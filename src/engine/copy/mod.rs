@@ -6,7 +6,7 @@ mod reader;
 mod sweep;
 mod transfer;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use self::planner::Planner;
 pub use self::reader::Reader;
@@ -62,9 +62,17 @@ pub async fn give_up(crew: &Crew, id: i64, generation: i64, problem: Problem) ->
     if problem.severity() != Severity::Table {
         return Err(problem);
     }
+    let mut ledger = crew.ledger().await?;
+    if problem.reason == Reason::TargetNotFound {
+        tracing::warn!(reason = %problem.reason, "{problem}");
+        ledger.lose_target_of(id).await?;
+    }
+    if problem.reason == Reason::TargetLocked && is_stream_busy(&mut ledger).await? {
+        return Err(Reason::Contention.because("a copy has waited for a long transaction of the stream; trying again"));
+    }
     // The stream deals with a table that was altered.
     let hold = Some(&problem).filter(|problem| problem.reason != Reason::SchemaChanged);
-    if let Some(name) = crew.ledger().await?.give_up_on(id, generation, hold).await? {
+    if let Some(name) = ledger.give_up_on(id, generation, hold).await? {
         if hold.is_some() {
             crew.reporter.held(&name, &problem);
         } else {
@@ -73,6 +81,13 @@ pub async fn give_up(crew: &Crew, id: i64, generation: i64, problem: Problem) ->
     }
     crew.signals.stale_tables_wait.notify_one();
     Ok(())
+}
+
+/// Waits for the stream's transaction, and says whether that was a long one. Its locks are no reason for a hold.
+async fn is_stream_busy(ledger: &mut Ledger) -> Result<bool> {
+    let started = Instant::now();
+    ledger.begin_locked().await?;
+    ledger.rollback().await.map(|()| started.elapsed() > Duration::from_secs(2))
 }
 
 /// The time that the rate limit charges for so many rows.

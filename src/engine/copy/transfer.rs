@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::Link;
 use crate::engine::binding::{Binding, prepare};
+use crate::engine::labels::UncertainValues;
 use crate::model::{Result, Row, RowBatch, Split};
 use crate::sink::ledger::Ledger;
 use crate::source::SplitRead;
@@ -31,10 +32,18 @@ impl Transfer<'_> {
         prepare(&binding.mapping, link.source.as_mut()).await?;
         let (sender, receiver) = mpsc::channel(1);
         let read = SplitRead { subject: binding.subject(), split, wanted: &binding.mapping.wanted, limit };
-        tokio::try_join!(self.write(&mut link.ledger, receiver), link.source.read_split(read, sender))
+        let mut uncertain = UncertainValues::new(binding);
+        let write = self.write(&mut link.ledger, receiver, &mut uncertain);
+        let outcome = tokio::try_join!(write, link.source.read_split(read, sender))?;
+        uncertain.confirm(link.source.as_mut(), link.ledger.sink()).await.map(|()| outcome)
     }
 
-    async fn write(&self, ledger: &mut Ledger, mut batches: mpsc::Receiver<RowBatch>) -> Result<u64> {
+    async fn write(
+        &self,
+        ledger: &mut Ledger,
+        mut batches: mpsc::Receiver<RowBatch>,
+        uncertain: &mut UncertainValues<'_>,
+    ) -> Result<u64> {
         let (mut gathered, mut size, mut count) = (Vec::new(), 0, 0);
         let mut ping = tokio::time::interval_at(Instant::now() + self.patience / 4, self.patience / 4);
         let mut pause = None;
@@ -62,6 +71,7 @@ impl Transfer<'_> {
             if is_last || size >= LOAD_BYTES {
                 let rows: Vec<Row<'_>> = gathered.iter().flat_map(RowBatch::rows).collect();
                 ledger.sink().load(&self.binding.target, &rows).await?;
+                uncertain.add(&rows, true);
                 gathered.clear();
                 size = 0;
             }

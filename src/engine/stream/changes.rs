@@ -9,6 +9,7 @@ use super::twins;
 use crate::engine::admission::Live;
 use crate::engine::binding::Binding;
 use crate::engine::crew::Crew;
+use crate::engine::labels::UncertainValues;
 use crate::model::Position;
 use crate::model::{Mark, Problem, Reason, Result, Row, RowBatch};
 use crate::sink::SinkSession;
@@ -204,6 +205,13 @@ impl Changes {
             gaps.write(&self.table.binding, ledger, run).await?;
         }
         ledger.sink().upsert(target, &folded.upserts).await?;
+        let mut uncertain = UncertainValues::new(&self.table.binding);
+        uncertain.add(&folded.upserts, false);
+        if !uncertain.is_empty() {
+            let mut control = run.crew.control().await?;
+            uncertain.confirm(control.session.as_mut(), ledger.sink()).await?;
+            control.give_back();
+        }
         twins::confirm_apart(&self.table, &added, ledger).await.map(|()| count)
     }
 

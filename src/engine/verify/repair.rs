@@ -7,6 +7,7 @@ use super::Check;
 use super::keyless::Side;
 use super::prints::{self, Suspect};
 use super::settle::Finding;
+use crate::engine::labels::UncertainValues;
 use crate::model::{Reason, Result, RowBatch};
 use crate::sink::ledger::Claim;
 
@@ -52,6 +53,9 @@ impl Check<'_> {
         self.link.ledger.begin().await?;
         self.link.ledger.sink().delete(target, &gone).await?;
         self.link.ledger.sink().upsert(target, &found).await?;
+        let mut uncertain = UncertainValues::new(self.binding);
+        uncertain.add(&found, false);
+        uncertain.confirm(self.link.source.as_mut(), self.link.ledger.sink()).await?;
         self.link.ledger.finish_repair(claim, view.as_ref()).await
     }
 

@@ -201,6 +201,14 @@ impl Ledger {
         Ok(())
     }
 
+    /// `lose_target`, for the target of this table.
+    pub async fn lose_target_of(&mut self, id: i64) -> Result<()> {
+        match self.table(id).await?.and_then(|table| table.setup) {
+            Some(setup) => self.lose_target(&setup.shape.share.table).await,
+            None => Ok(()),
+        }
+    }
+
     /// Takes a table out of the sync. It keeps its share and, if its copy is complete, its progress.
     pub async fn park(&mut self, id: i64) -> Result<()> {
         let this = self.this_table(id);

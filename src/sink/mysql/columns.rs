@@ -5,6 +5,7 @@ use async_trait::async_trait;
 use super::clauses::{Script, changes};
 use super::design::Rules;
 use super::encode::in_share;
+use super::guard::Written;
 use super::rows::HARMLESS;
 use super::shown::Shown;
 use super::slots::slots;
@@ -12,6 +13,8 @@ use super::types::{self, Fit};
 use super::{Session, ddl, foreign, sizes};
 use crate::model::{Column, ColumnType, Length, Problem, Reason, Result, Severity, same_name};
 use crate::mysql::{is_duplicate, sql};
+use crate::sink::guarded::OtherColumns;
+use crate::sink::watch::Effect;
 use crate::sink::{Alteration, Columns, Policy, Target, TypeRules, altered, is_in_key, touches_key};
 
 /// A value of the layout's column, as a literal for the target's.
@@ -55,7 +58,7 @@ impl Refusal {
                 (Reason::InvalidKey, "its rows do not fit the new key. Drop the target, so that it is made anew".into())
             }
             _ if is_duplicate(&problem) => (Reason::TargetIncompatible, "values would clash on a unique key".into()),
-            Severity::Table => (Reason::TargetIncompatible, problem.message),
+            Severity::Table if problem.reason != Reason::TargetLocked => (Reason::TargetIncompatible, problem.message),
             _ => return problem,
         };
         reason.because(format!("the target could not be altered: {cause}. It needs: {statement:.600}"))
@@ -68,9 +71,7 @@ impl Session {
             return Ok(());
         }
         let statement = format!("ALTER TABLE {} {}", sql::table(&target.table.name), clauses.join(", "));
-        // The target's readers queue behind an ALTER that waits, so it gives way now and then.
-        let waiting = format!("SET lock_wait_timeout = 10; {statement}; SET lock_wait_timeout = DEFAULT");
-        self.connection.execute(waiting).await.map(drop).map_err(|problem| Refusal { problem, statement })
+        self.alter_table(target, &statement).await.map_err(|problem| Refusal { problem, statement })
     }
 
     async fn apply(&mut self, rules: &Rules, target: &Target, alterations: &[Alteration]) -> Result<(), Refusal> {
@@ -85,7 +86,11 @@ impl Session {
         let (mut clauses, plainer) = (script.clauses(), Script { keeps_defaults: false, ..script }.clauses());
         match self.run_alter(target, &clauses.all).await {
             // Only the server knows whether another kind of type can have the old default.
-            Err(refusal) if refusal.problem.severity() == Severity::Table && plainer != clauses => {
+            Err(refusal)
+                if refusal.problem.severity() == Severity::Table
+                    && refusal.problem.reason != Reason::TargetLocked
+                    && plainer != clauses =>
+            {
                 self.run_alter(target, &plainer.all).await?;
                 clauses = plainer;
             }
@@ -109,7 +114,7 @@ impl Session {
             let length = if new.kind.encoding().is_some() { "CHAR_LENGTH" } else { "LENGTH" };
             let (table, name) = (sql::table(&target.table.name), sql::name(&old.name));
             let query = format!("SELECT 1 FROM {table} WHERE {length}({name}) > {most} LIMIT 1");
-            if !self.connection.query(query).await?.is_empty() {
+            if !self.read(target, query).await?.is_empty() {
                 return Err(Reason::InvalidKey.because(format!(
                     "the target's key has room for a length of {most} in column {}, and a row has more. Shorten it in \
                      the source and drop the target, or name other columns in key",
@@ -157,15 +162,13 @@ impl Session {
             format!("{kept} WHERE {} AND ", in_share(target)),
         );
         let statement = [head.as_bytes(), set, tail.as_bytes(), condition].concat();
-        let warnings = self.connection.execute(statement).await?.warnings;
-        if warnings == 0 {
-            return Ok(());
-        }
-        let listed = self.connection.query("SHOW WARNINGS").await?;
-        if listed.rows().filter(|warning| HARMLESS.contains(&warning.parse(1).unwrap_or(0))).count() < warnings.into() {
+        let others = OtherColumns::note(self, target, changed).await?;
+        let Written { outcome, warnings } = self.write(target, Effect::Keeps, &statement, &[]).await?;
+        let harmless = warnings.rows().filter(|warning| HARMLESS.contains(&warning.parse(1).unwrap_or(0)));
+        if harmless.count() < outcome.warnings.into() {
             return Err(Reason::ValueRejected.because("the target changed a value while a column was filled in"));
         }
-        Ok(())
+        others.confirm(self).await
     }
 }
 
@@ -213,6 +216,6 @@ impl Columns for Session {
     async fn has_values(&mut self, target: &Target, column: &str) -> Result<bool> {
         let query =
             format!("SELECT 1 FROM {} WHERE {} IS NOT NULL LIMIT 1", sql::table(&target.table.name), sql::name(column));
-        Ok(!self.connection.query(query).await?.is_empty())
+        Ok(!self.read(target, query).await?.is_empty())
     }
 }

@@ -1,23 +1,29 @@
 //! Rows as statements, and as the file of a `LOAD DATA`.
 
-use super::compatibility;
 use super::slots::{Slot, slots};
+use super::{compatibility, json};
 use crate::model::{ColumnType, Index, Problem, Reason, Result, Row};
 use crate::mysql::{Flavor, sql};
+use crate::sink::keys::own_unique_keys;
 use crate::sink::{Target, name_row};
 
 pub struct Encoder<'a> {
-    target: &'a Target,
+    pub target: &'a Target,
     pub table: String,
     pub slots: Vec<Slot<'a>>,
     /// The source column's name and value, as SQL.
     tag: Option<(String, String)>,
+    /// The positions in the layout of the target's JSON columns.
+    documents: Vec<usize>,
 }
 
 impl<'a> Encoder<'a> {
     pub fn new(target: &'a Target) -> Result<Self> {
         let tag = target.layout.share.tag.as_ref().map(|tag| (sql::name(&tag.column), sql::text(&tag.value)));
-        Ok(Self { target, table: sql::table(&target.table.name), slots: slots(target)?, tag })
+        let slots = slots(target)?;
+        let documents =
+            slots.iter().filter(|slot| slot.column.kind == ColumnType::Json).map(|slot| slot.index).collect();
+        Ok(Self { target, table: sql::table(&target.table.name), slots, tag, documents })
     }
 
     /// The condition that keeps a statement inside the share.
@@ -38,6 +44,28 @@ impl<'a> Encoder<'a> {
                 && compatibility::other_unique_keys(layout, &self.target.table).next().is_none()
     }
 
+    /// A file has only the text of a document.
+    pub fn may_load(&self, row: Row<'_>) -> bool {
+        self.documents.iter().all(|column| row.get(*column).is_none_or(json::is_read_exactly))
+    }
+
+    pub fn own_unique_keys(&self) -> Vec<&str> {
+        own_unique_keys(&self.target.layout, &self.target.table).map(|index| index.name.as_str()).collect()
+    }
+
+    /// An upsert updates the row that it meets on any unique key. This assignment changes nothing, and overflows if
+    /// that row has another key. `new` gives the value that a column is to get.
+    fn check_of_key(&self, new: fn(&str) -> String) -> Option<String> {
+        let key = self.target.layout.key.iter().map(|part| (self.slots[part.column].name(), part.prefix));
+        let key: Vec<_> = key.chain(self.tag.iter().map(|tag| (tag.0.clone(), None))).collect();
+        let is_same = |(name, prefix): &(String, Option<u32>)| match (format!("{}.{name}", self.table), new(name)) {
+            (old, new) if let Some(prefix) = prefix => format!("LEFT({old}, {prefix}) <=> LEFT({new}, {prefix})"),
+            (old, new) => format!("{old} <=> {new}"),
+        };
+        let (same, name) = (key.iter().map(is_same).collect::<Vec<_>>().join(" AND "), self.written().next()?.name());
+        Some(format!("{name} = IF(EXP(IF({same}, 0, 1000)), {0}.{name}, NULL)", self.table))
+    }
+
     /// What stands before and after the rows of an upsert.
     pub fn insert_frame(&self, flavor: Flavor) -> (String, String) {
         let names: Vec<_> = self.written().map(Slot::name).chain(self.tag.iter().map(|tag| tag.0.clone())).collect();
@@ -46,12 +74,14 @@ impl<'a> Encoder<'a> {
             return (format!("INSERT {into}"), String::new());
         }
         // The key is set too: its spelling may have changed under a case-insensitive collation.
-        let (alias, value): (_, fn(&str) -> String) = if flavor.is_mysql_since((8, 0, 19)) {
-            (" AS _tablesync_new", |name| format!("{name} = _tablesync_new.{name}"))
+        let (alias, new): (_, fn(&str) -> String) = if flavor.is_mysql_since((8, 0, 19)) {
+            (" AS _tablesync_new", |name| format!("_tablesync_new.{name}"))
         } else {
-            ("", |name| format!("{name} = VALUES({name})"))
+            ("", |name| format!("VALUES({name})"))
         };
-        let updates: Vec<_> = names.iter().map(|name| value(name)).collect();
+        let check = if self.own_unique_keys().is_empty() { None } else { self.check_of_key(new) };
+        let updates: Vec<_> =
+            check.into_iter().chain(names.iter().map(|name| format!("{name} = {}", new(name)))).collect();
         (format!("INSERT {into}"), format!("{alias} ON DUPLICATE KEY UPDATE {}", updates.join(", ")))
     }
 
@@ -201,6 +231,7 @@ pub fn literal(out: &mut Vec<u8>, slot: &Slot<'_>, row: Row<'_>) -> Result<()> {
             out.extend(b"_binary");
             sql::quoted(out, bytes);
         }
+        (ColumnType::Json, Some(document)) if slot.column.kind == ColumnType::Json => json::literal(out, document),
         (kind, value) => sql::literal(out, kind, value),
     }
     Ok(())

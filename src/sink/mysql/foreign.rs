@@ -1,5 +1,6 @@
 //! The values of other kinds of server that MySQL has no spelling for.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use crate::model::{ColumnType, Encoding, Layout, Length, Result, Row, RowBatch};
@@ -32,6 +33,10 @@ pub fn fault(kind: &ColumnType, value: &[u8]) -> Option<&'static str> {
         }
         _ => None,
     }
+}
+
+pub fn read_back<'v>(kind: &ColumnType, value: &'v [u8]) -> Option<Cow<'v, [u8]>> {
+    fault(kind, value).is_none().then_some(Cow::Borrowed(value))
 }
 
 /// The rows with NULL in place of such values, where the policy allows that. `None` if they have none.

@@ -6,7 +6,8 @@ use super::Session;
 use super::encode::{Encoder, literal};
 use crate::model::{Result, Row, RowBatch};
 use crate::mysql::sql;
-use crate::sink::{Matches, Target};
+use crate::sink::watch::Effect;
+use crate::sink::{Matches, Target, guarded};
 
 /// `head`, and then the table with the conditions.
 fn statement(head: &str, encoder: &Encoder<'_>, columns: &[usize], rows: &[Row<'_>]) -> Result<Vec<u8>> {
@@ -33,7 +34,7 @@ impl Matches for Session {
         query.extend(format!(" LIMIT {limit}").as_bytes());
         let mut found = RowBatch::new(encoder.slots.len());
         for (slot, value) in
-            self.connection.query(query).await?.rows().flat_map(|row| encoder.slots.iter().zip(row.values()))
+            self.read(target, query).await?.rows().flat_map(|row| encoder.slots.iter().zip(row.values()))
         {
             found.push(value.map(|value| slot.restore(value)).as_deref());
         }
@@ -41,6 +42,8 @@ impl Matches for Session {
     }
 
     async fn delete_matching(&mut self, target: &Target, columns: &[usize], rows: &[Row<'_>]) -> Result<()> {
-        self.connection.execute(statement("DELETE", &Encoder::new(target)?, columns, rows)?).await.map(drop)
+        let target = &*guarded::current(self, target).await?;
+        let statement = statement("DELETE", &Encoder::new(target)?, columns, rows)?;
+        self.write(target, Effect::Removes, &statement, &[]).await.map(drop)
     }
 }

@@ -8,6 +8,8 @@ mod ddl;
 mod design;
 mod encode;
 mod foreign;
+mod guard;
+mod json;
 mod limits;
 mod matching;
 mod patch;
@@ -27,7 +29,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use sha2::{Digest, Sha256};
 
-use super::{Indexes, Policy, Sink, SinkSession, Statements, Syntax};
+use super::watch::Guard;
+use super::{Blocked, Indexes, Policy, Sink, SinkSession, Statements, Syntax, Watch};
 use crate::api::{ConnectionSpec, SecretStore};
 use crate::model::{ColumnType, Reason, Result, RowBatch};
 use crate::mysql::{Connection, Connector, sql};
@@ -44,6 +47,7 @@ pub struct MySqlSink {
     connector: Connector,
     database: String,
     policy: Policy,
+    watch: Watch,
 }
 
 impl MySqlSink {
@@ -52,12 +56,16 @@ impl MySqlSink {
             database: spec.database.clone().unwrap_or_default(),
             connector: Connector::new("sink", spec, secrets),
             policy,
+            watch: Watch::default(),
         }
     }
 }
 
 struct Session {
     connection: Connection,
+    guard: Guard,
+    /// MariaDB's count, as of the last write.
+    triggers_run: u64,
     policy: Policy,
     database: String,
     syntax: Syntax,
@@ -78,8 +86,9 @@ impl Sink for MySqlSink {
         let patience = self.patience().as_secs();
         let settings = connection
             .query(format!(
-                "SET net_read_timeout = {patience}, net_write_timeout = {patience}; \
-                 SELECT @@max_allowed_packet, @@local_infile + 0, @@lower_case_table_names, @@max_error_count"
+                "{}; SET net_read_timeout = {patience}, net_write_timeout = {patience}; \
+                 SELECT @@max_allowed_packet, @@local_infile + 0, @@lower_case_table_names, @@max_error_count",
+                guard::settings(patience)
             ))
             .await?;
         match connection.execute(format!("USE {}", sql::name(&self.database))).await {
@@ -91,6 +100,8 @@ impl Sink for MySqlSink {
         Ok(Box::new(Session {
             connection,
             policy: self.policy.clone(),
+            guard: Guard::new(self.watch.clone()),
+            triggers_run: 0,
             database: self.database.clone(),
             syntax: Syntax {
                 begin: format!("SET wait_timeout = {patience}; BEGIN"),
@@ -114,8 +125,12 @@ impl Sink for MySqlSink {
         &self.policy
     }
 
+    fn watch(&self) -> &Watch {
+        &self.watch
+    }
+
     fn read_back<'v>(&self, kind: &ColumnType, value: &'v [u8]) -> Option<Cow<'v, [u8]>> {
-        foreign::fault(kind, value).is_none().then_some(Cow::Borrowed(value))
+        foreign::read_back(kind, value)
     }
 
     fn patience(&self) -> Duration {
@@ -140,11 +155,19 @@ impl Statements for Session {
     }
 
     async fn query(&mut self, sql: &str) -> Result<RowBatch> {
-        self.connection.query(sql).await
+        let rows = self.connection.query(sql).await;
+        self.guard.follow(&self.syntax, sql, rows.is_ok());
+        rows
     }
 
     async fn execute(&mut self, sql: &str) -> Result<u64> {
-        Ok(self.connection.execute(sql).await?.affected)
+        let outcome = self.connection.execute(sql).await;
+        self.guard.follow(&self.syntax, sql, outcome.is_ok());
+        Ok(outcome?.affected)
+    }
+
+    async fn is_still_blocked(&mut self, blocked: &Blocked) -> Result<bool> {
+        self.probe(blocked).await
     }
 
     async fn has_table(&mut self, name: &str) -> Result<bool> {

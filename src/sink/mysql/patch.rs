@@ -1,11 +1,12 @@
 //! Sets some columns of rows, and leaves the others as they are.
 
 use super::encode::{Encoder, literal};
+use super::rows::{DUPLICATE, check_warnings};
 use super::{Session, compatibility};
 use crate::model::{Result, Row};
-use crate::mysql::is_duplicate;
 use crate::sink::Target;
 use crate::sink::keys::displaced;
+use crate::sink::watch::Effect;
 
 impl Session {
     pub(super) async fn patch_rows(&mut self, target: &Target, columns: &[usize], rows: &[Row<'_>]) -> Result<()> {
@@ -24,10 +25,10 @@ impl Session {
             statement.pop();
             statement.extend(format!(" WHERE {} AND ", encoder.in_share()).as_bytes());
             encoder.has_key(&mut statement, row)?;
-            match self.connection.execute(statement).await {
-                Err(problem) if is_duplicate(&problem) => return Err(displaced()),
-                Ok(outcome) if outcome.affected == 0 && can_displace => return Err(displaced()),
-                outcome => self.check_warnings(&encoder, outcome?, row).await?,
+            match self.write(target, Effect::Keeps, &statement, &[]).await {
+                Err(_) if self.connection.last_error() == Some(DUPLICATE) => return Err(displaced()),
+                Ok(written) if written.outcome.affected == 0 && can_displace => return Err(displaced()),
+                written => check_warnings(&encoder, &written?, row)?,
             }
         }
         Ok(())

@@ -49,11 +49,12 @@ fn prints_alike(source: &ColumnType, target: &ColumnType) -> bool {
 #[async_trait]
 impl Reads for Session {
     async fn has_rows(&mut self, target: &Target) -> Result<bool> {
-        Ok(!self
-            .connection
-            .query(format!("SELECT 1 FROM {} LIMIT 1", share(target, &Split::whole())?))
-            .await?
-            .is_empty())
+        let has_rows =
+            !self.read(target, format!("SELECT 1 FROM {} LIMIT 1", share(target, &Split::whole())?)).await?.is_empty();
+        if !has_rows {
+            self.guard.watch.expect_no_rows(target);
+        }
+        Ok(has_rows)
     }
 
     async fn read_keys(
@@ -83,7 +84,7 @@ impl Reads for Session {
         }
         query.extend(format!(" ORDER BY {} LIMIT {limit}", names.join(", ")).as_bytes());
         let mut page = KeyPage { keys: RowBatch::new(key.len()), handles: RowBatch::new(columns.len()) };
-        for row in self.connection.query(query).await?.rows() {
+        for row in self.read(target, query).await?.rows() {
             for (slot, value) in key.iter().zip(row.values()) {
                 page.keys.push(value.map(|value| slot.restore(value)).as_deref());
             }
@@ -98,7 +99,7 @@ impl Reads for Session {
         for rows in rows.chunks(KEYS_PER_STATEMENT) {
             let mut query = (select_rows(target, &encoder.slots)? + " AND ").into_bytes();
             encoder.has_key(&mut query, rows)?;
-            restore(&encoder.slots, &self.connection.query(query).await?, &mut found);
+            restore(&encoder.slots, &self.read(target, query).await?, &mut found);
         }
         Ok(found)
     }

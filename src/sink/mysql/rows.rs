@@ -3,23 +3,30 @@
 use async_trait::async_trait;
 
 use super::encode::{Encoder, in_share};
+use super::guard::{FRAME_BYTES, Written};
 use super::reads::KEYS_PER_STATEMENT;
 use super::{Session, compatibility, foreign};
-use crate::model::{Column, ColumnType, IndexKind, Result, Row};
-use crate::mysql::{Outcome, sql};
+use crate::model::{Column, ColumnType, Layout, Result, Row, RowBatch};
+use crate::mysql::sql;
+use crate::sink::guarded::{self, Writer};
 use crate::sink::keys::handle_columns;
-use crate::sink::{Rows, Target};
+use crate::sink::watch::{Effect, Guard};
+use crate::sink::{Target, stored_by};
 
 const STATEMENT_BYTES: usize = 1 << 20;
 /// Below this, the extra round trip of `LOAD DATA` costs more than it saves.
 const ROWS_WORTH_LOADING: usize = 32;
-/// The same for the stream, which must first look at the target again.
+/// The same for the stream, where it deletes the rows that it replaces.
 const CHANGES_WORTH_LOADING: usize = 1000;
 /// A file takes two round trips, and need not fit `max_allowed_packet`.
 const FILE_BYTES: usize = 4 << 20;
 /// Deprecations, and advice on statement-based logging.
 pub const HARMLESS: [u32; 3] = [1287, 1592, 1681];
 const TOO_LARGE: &str = "it is larger than the sink's max_allowed_packet";
+pub const DUPLICATE: u16 = 1062;
+/// What the upsert's own check of the key raises.
+const OUT_OF_RANGE: u16 = 1690;
+const NO_LOCAL_INFILE: [u16; 2] = [1148, 3948];
 
 impl Session {
     async fn load_file(&mut self, encoder: &Encoder<'_>, mut rows: &[Row<'_>]) -> Result<()> {
@@ -32,8 +39,9 @@ impl Session {
                 encoder.load_row(&mut file, rows[taken])?;
                 taken += 1;
             }
-            let outcome = self.connection.load(&statement, &file).await?;
-            self.check_warnings(encoder, outcome, &rows[..taken]).await?;
+            let written = self.write(encoder.target, Effect::Adds, statement.as_bytes(), &file).await;
+            self.local_infile &= !self.connection.last_error().is_some_and(|code| NO_LOCAL_INFILE.contains(&code));
+            check_warnings(encoder, &written?, &rows[..taken])?;
             rows = &rows[taken..];
         }
         Ok(())
@@ -41,7 +49,7 @@ impl Session {
 
     async fn insert(&mut self, encoder: &Encoder<'_>, mut rows: &[Row<'_>]) -> Result<()> {
         let (head, tail) = encoder.insert_frame(self.connection.flavor());
-        let room = self.max_packet.saturating_sub(tail.len() + 16);
+        let room = self.max_packet.saturating_sub(tail.len() + FRAME_BYTES);
         let mut statement = buffer(rows, STATEMENT_BYTES);
         while !rows.is_empty() {
             let mut taken = 0;
@@ -60,9 +68,12 @@ impl Session {
             if taken > 0 {
                 statement.pop();
                 statement.extend(tail.as_bytes());
-                let outcome = self.connection.execute(&statement).await?;
-                self.check_warnings(encoder, outcome, &rows[..taken]).await?;
-            } else if self.local_infile && encoder.may_replace() {
+                let written = self.write(encoder.target, Effect::Adds, &statement, &[]).await?;
+                self.guard.note_insert(encoder.target);
+                check_warnings(encoder, &written, &rows[..taken])?;
+            } else if self.local_infile && encoder.may_replace() && encoder.may_load(rows[0]) {
+                let is_keyed = !encoder.target.layout.key.is_empty();
+                self.guard.is_meddled |= is_keyed && !self.guard.has_no_insert_trigger(encoder.target);
                 self.load_file(encoder, &rows[..1]).await?;
             } else {
                 return Err(encoder.rejected(Some(rows[0]), TOO_LARGE));
@@ -72,51 +83,23 @@ impl Session {
         Ok(())
     }
 
-    /// A stream may run for months. A file would reset a column that someone has added to the target since, garble
-    /// one with another character set, or delete the rows that meet on a new unique key. The read keeps the table as
-    /// it is until the transaction ends.
-    async fn is_unchanged(&mut self, Target { table, .. }: &Target) -> Result<bool> {
-        let (database, name) = (sql::text(&table.name.database), sql::text(&table.name.table));
-        let this = format!("TABLE_SCHEMA = {database} AND TABLE_NAME = {name}");
-        let query = format!(
-            "SELECT 1 FROM {} LIMIT 0; \
-             SELECT @@local_infile AND (SELECT COUNT(*) FROM information_schema.STATISTICS WHERE {this} AND NON_UNIQUE = 0) = {}",
-            sql::table(&table.name),
-            table.indexes.iter().filter(|it| it.kind != IndexKind::Plain).map(|it| it.parts.len()).sum::<usize>()
-        );
-        Ok(self.connection.value(query).await? == Some(1)
-            && crate::mysql::catalog::columns(&mut self.connection, &table.name).await? == table.columns)
-    }
-
-    /// A warning means that the server changed a value. Its text may quote the value, so only the column is passed on.
-    pub(super) async fn check_warnings(
-        &mut self,
-        encoder: &Encoder<'_>,
-        outcome: Outcome,
-        rows: &[Row<'_>],
-    ) -> Result<()> {
-        const TRUNCATED: u32 = 1265;
-        if outcome.warnings == 0 {
-            return Ok(());
+    /// The server parses a file much faster than a statement. But a file does not show whether it ran a trigger, so
+    /// the first row of a transaction goes ahead in a statement.
+    async fn put_once(&mut self, encoder: &Encoder<'_>, mut rows: &[Row<'_>], worth_loading: usize) -> Result<()> {
+        let target = encoder.target;
+        self.make_room(target, encoder, rows).await?;
+        let is_bulk = self.local_infile && rows.len() >= worth_loading && encoder.may_replace();
+        if is_bulk && !self.guard.has_no_insert_trigger(target) {
+            self.insert(encoder, &rows[..1]).await?;
+            rows = &rows[1..];
         }
-        let warnings = self.connection.query("SHOW WARNINGS").await?;
-        if warnings.len() < outcome.warnings.into() || outcome.warnings == u16::MAX {
-            return Err(encoder.rejected(None, "the server gave more warnings than it lists"));
+        let is_bulk = is_bulk && self.guard.has_no_insert_trigger(target);
+        let (loaded, inserted): (Vec<_>, Vec<_>) = rows.iter().partition(|row| is_bulk && encoder.may_load(**row));
+        for rows in with_few_warnings(encoder, &loaded, self.max_warnings) {
+            self.load_file(encoder, rows).await?;
         }
-        for warning in warnings.rows() {
-            let (code, text) = (warning.parse(1).unwrap_or(0), warning.text(2));
-            let (text, number) = text.rsplit_once(" at row ").unwrap_or((&text, ""));
-            let named = |column: &&Column| {
-                text.ends_with(&format!(" '{}'", column.name)) || text.ends_with(&format!(".`{}`", column.name))
-            };
-            let column = encoder.slots.iter().map(|slot| slot.column).find(named);
-            // We send only positions that exist, so this is the source's own error value, stored as it is.
-            let is_enum_error = code == TRUNCATED && column.is_some_and(|column| is_enum(&column.kind));
-            if !is_enum_error && !HARMLESS.contains(&code) {
-                let row = number.parse::<usize>().ok().and_then(|number| rows.get(number.checked_sub(1)?));
-                let place = column.map_or("the server".into(), |column| format!("column {}", column.name));
-                return Err(encoder.rejected(row.copied(), &format!("{place} would change a value (warning {code})")));
-            }
+        for rows in with_few_warnings(encoder, &inserted, self.max_warnings) {
+            self.insert(encoder, rows).await?;
         }
         Ok(())
     }
@@ -136,11 +119,38 @@ impl Session {
                     encoder.displaced_by(&mut statement, index, *row)?;
                 }
                 statement.push(b')');
-                self.connection.execute(statement).await?;
+                self.write(target, Effect::Removes, &statement, &[]).await?;
             }
         }
         Ok(())
     }
+}
+
+/// A warning means that the server changed a value. Its text may quote the value, so only the column is passed on.
+pub fn check_warnings(encoder: &Encoder<'_>, Written { outcome, warnings }: &Written, rows: &[Row<'_>]) -> Result<()> {
+    const TRUNCATED: u32 = 1265;
+    if outcome.warnings == 0 {
+        return Ok(());
+    }
+    if warnings.len() < outcome.warnings.into() || outcome.warnings == u16::MAX {
+        return Err(encoder.rejected(None, "the server gave more warnings than it lists"));
+    }
+    for warning in warnings.rows() {
+        let (code, text) = (warning.parse(1).unwrap_or(0), warning.text(2));
+        let (text, number) = text.rsplit_once(" at row ").unwrap_or((&text, ""));
+        let named = |column: &&Column| {
+            text.ends_with(&format!(" '{}'", column.name)) || text.ends_with(&format!(".`{}`", column.name))
+        };
+        let column = encoder.slots.iter().map(|slot| slot.column).find(named);
+        // We send only positions that exist, so this is the source's own error value, stored as it is.
+        let is_enum_error = code == TRUNCATED && column.is_some_and(|column| is_enum(&column.kind));
+        if !is_enum_error && !HARMLESS.contains(&code) {
+            let row = number.parse::<usize>().ok().and_then(|number| rows.get(number.checked_sub(1)?));
+            let place = column.map_or("the server".into(), |column| format!("column {}", column.name));
+            return Err(encoder.rejected(row.copied(), &format!("{place} would change a value (warning {code})")));
+        }
+    }
+    Ok(())
 }
 
 /// Large enough for a statement of these rows, if they are short. To grow would copy it again and again.
@@ -170,79 +180,87 @@ fn delete_where(encoder: &Encoder<'_>) -> Vec<u8> {
 }
 
 #[async_trait]
-impl Rows for Session {
-    async fn upsert(&mut self, target: &Target, rows: &[Row<'_>]) -> Result<()> {
-        if let Some(replaced) = foreign::replace(&self.policy, &target.layout, rows)? {
-            return self.upsert(target, &replaced.rows().collect::<Vec<_>>()).await;
-        }
-        let encoder = Encoder::new(target)?;
-        self.make_room(target, &encoder, rows).await?;
-        // The server parses a file much faster than a statement.
-        let is_bulk = self.local_infile && rows.len() >= CHANGES_WORTH_LOADING && encoder.may_replace();
-        let is_bulk = is_bulk && self.is_unchanged(target).await?;
-        for rows in with_few_warnings(&encoder, rows, self.max_warnings) {
-            if is_bulk { self.load_file(&encoder, rows).await? } else { self.insert(&encoder, rows).await? }
-        }
-        Ok(())
+impl Writer for Session {
+    fn guard(&mut self) -> &mut Guard {
+        &mut self.guard
     }
 
-    async fn load(&mut self, target: &Target, rows: &[Row<'_>]) -> Result<()> {
-        if let Some(replaced) = foreign::replace(&self.policy, &target.layout, rows)? {
-            return self.load(target, &replaced.rows().collect::<Vec<_>>()).await;
-        }
-        let encoder = Encoder::new(target)?;
-        if !self.local_infile || rows.len() < ROWS_WORTH_LOADING || !encoder.may_replace() {
-            return self.upsert(target, rows).await;
-        }
-        for rows in with_few_warnings(&encoder, rows, self.max_warnings) {
-            self.load_file(&encoder, rows).await?;
-        }
-        Ok(())
+    fn as_stored(&self, layout: &Layout, rows: &[Row<'_>]) -> RowBatch {
+        stored_by(foreign::read_back, &self.policy, layout, rows.iter().copied())
     }
 
-    async fn patch(&mut self, target: &Target, columns: &[usize], rows: &[Row<'_>]) -> Result<()> {
+    async fn name_meddlers(&mut self, target: &Target) -> Result<String> {
+        let mut names = self.trigger_names(&target.table.name).await?;
+        names.extend(guarded::sighting(self, target).await?.traits.meddlers.iter().cloned());
+        if names.is_empty() {
+            let table = sql::text(&target.table.name.table);
+            return Ok(format!("a trigger (SHOW TRIGGERS LIKE {table} names it to a user with the TRIGGER privilege)"));
+        }
+        Ok(names.join(" or "))
+    }
+
+    async fn put(&mut self, target: &Target, rows: &[Row<'_>], are_mostly_new: bool) -> Result<()> {
         if let Some(replaced) = foreign::replace(&self.policy, &target.layout, rows)? {
-            return self.patch(target, columns, &replaced.rows().collect::<Vec<_>>()).await;
+            return self.put(target, &replaced.rows().collect::<Vec<_>>(), are_mostly_new).await;
+        }
+        let encoder = Encoder::new(target)?;
+        let worth_loading = if are_mostly_new { ROWS_WORTH_LOADING } else { CHANGES_WORTH_LOADING };
+        for _ in 0..if target.layout.key.is_empty() { 1 } else { guarded::DUPLICATE_TRIES } {
+            let Err(problem) = self.put_once(&encoder, rows, worth_loading).await else { return Ok(()) };
+            match (self.connection.last_error(), encoder.own_unique_keys().join(" or ")) {
+                (Some(DUPLICATE), _) => {}
+                (Some(OUT_OF_RANGE), keys) if !keys.is_empty() => {
+                    return Err(encoder.rejected(None, &format!("it would overwrite another on the unique key {keys}")));
+                }
+                _ => return Err(problem),
+            }
+        }
+        Err(encoder.rejected(None, "it gives a duplicate in a unique key, there or in a table that a trigger fills"))
+    }
+
+    async fn set(&mut self, target: &Target, columns: &[usize], rows: &[Row<'_>]) -> Result<()> {
+        if let Some(replaced) = foreign::replace(&self.policy, &target.layout, rows)? {
+            return self.set(target, columns, &replaced.rows().collect::<Vec<_>>()).await;
         }
         self.patch_rows(target, columns, rows).await
     }
 
-    async fn delete(&mut self, target: &Target, rows: &[Row<'_>]) -> Result<()> {
+    async fn remove(&mut self, target: &Target, rows: &[Row<'_>]) -> Result<()> {
         let rows: Vec<_> = rows.iter().copied().filter(|row| foreign::has_storable_key(&target.layout, *row)).collect();
         let encoder = Encoder::new(target)?;
         for rows in rows.chunks(KEYS_PER_STATEMENT) {
             let mut statement = delete_where(&encoder);
             encoder.has_key(&mut statement, rows)?;
-            self.connection.execute(statement).await?;
+            self.write(target, Effect::Removes, &statement, &[]).await?;
         }
         Ok(())
     }
 
-    async fn delete_one(&mut self, target: &Target, row: Row<'_>) -> Result<bool> {
+    async fn remove_one(&mut self, target: &Target, row: Row<'_>) -> Result<bool> {
         if let Some(replaced) = foreign::replace(&self.policy, &target.layout, &[row])? {
-            return self.delete_one(target, replaced.row(0)).await;
+            return self.remove_one(target, replaced.row(0)).await;
         }
         let encoder = Encoder::new(target)?;
         let mut statement = delete_where(&encoder);
         encoder.equals(&mut statement, row)?;
         statement.extend(b" LIMIT 1");
-        if statement.len() >= self.max_packet {
+        if statement.len() + FRAME_BYTES >= self.max_packet {
             return Err(encoder.rejected(Some(row), TOO_LARGE));
         }
-        Ok(self.connection.execute(statement).await?.affected == 1)
+        Ok(self.write(target, Effect::Removes, &statement, &[]).await?.outcome.affected == 1)
     }
 
-    async fn delete_all(&mut self, target: &Target) -> Result<()> {
+    async fn remove_all(&mut self, target: &Target) -> Result<()> {
         let statement = format!("DELETE FROM {} WHERE {}", sql::table(&target.table.name), in_share(target));
-        self.connection.execute(statement).await.map(drop)
+        self.write(target, Effect::Removes, statement.as_bytes(), &[]).await.map(drop)
     }
 
-    async fn delete_handles(&mut self, target: &Target, handles: &[Row<'_>]) -> Result<()> {
+    async fn remove_handles(&mut self, target: &Target, handles: &[Row<'_>]) -> Result<()> {
         let (encoder, columns) = (Encoder::new(target)?, handle_columns(target)?);
         for handles in handles.chunks(KEYS_PER_STATEMENT) {
             let mut statement = delete_where(&encoder);
             sql::has_values(&mut statement, &columns, handles)?;
-            self.connection.execute(statement).await?;
+            self.write(target, Effect::Removes, &statement, &[]).await?;
         }
         Ok(())
     }

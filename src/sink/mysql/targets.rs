@@ -8,7 +8,7 @@ use super::design::Rules;
 use super::{Session, compatibility, ddl};
 use crate::model::{ColumnType, Instance, Layout, Problem, Reason, Result, Severity, TableDefinition, TableName};
 use crate::mysql::settings::{Scope, Settings};
-use crate::mysql::{catalog, sql};
+use crate::mysql::sql;
 use crate::network::SINK;
 use crate::sink::{Target, Targets, TypeRules};
 
@@ -93,7 +93,7 @@ impl Targets for Session {
         // `check_target` cannot ask for them.
         self.rules().await?;
         let name = TableName::new(&self.database, self.stored_name(table));
-        Ok(catalog::describe(&mut self.connection, &[name]).await?.pop())
+        self.sight(table, name).await
     }
 
     fn check_target(&self, layout: &Layout, table: &TableDefinition) -> Vec<Problem> {

@@ -4,27 +4,59 @@ use serde::Deserialize;
 
 use super::names;
 use super::types::Type;
-use crate::model::{ColumnType, Encoding, Length, Problem, Reason, Result, TableDefinition, TableName};
+use crate::model::{ColumnType, Encoding, Length, Problem, Reason, Result, TableName};
 use crate::postgres::{Connection, catalog, sql};
+use crate::sink::watch::{Sighting, Traits};
 
 /// Stands for any collation under which texts can be equal whose bytes are not.
 const LOOSE: &str = "nondeterministic";
 
+/// The table `c`, with its partitions and children.
+const TREE: &str = "(CASE WHEN c.relhassubclass THEN ARRAY(WITH RECURSIVE tree (id) AS (SELECT c.oid UNION \
+    SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = id) SELECT id FROM tree) ELSE ARRAY[c.oid] END)";
+
+/// Of the table `c`: all that can change a row with no error. A new index cannot, since an upsert names its key.
+pub fn stamp() -> String {
+    format!(
+        "concat_ws(' ', c.oid, c.relpersistence, c.relrowsecurity, c.relforcerowsecurity, \
+         ARRAY(SELECT xmin::text FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 ORDER BY attnum), \
+         ARRAY(SELECT concat(oid, tgenabled) FROM pg_trigger WHERE tgrelid = ANY {TREE} ORDER BY oid), \
+         ARRAY(SELECT concat(oid, ev_enabled) FROM pg_rewrite WHERE ev_class = c.oid ORDER BY oid))"
+    )
+}
+
 /// Of the table `c`. A domain is known by its base, which the definition has.
-const DETAILS: &str = "json_build_object(\
+fn details() -> String {
+    format!(
+        "json_build_object('id', c.oid::int8, 'stamp', {}, \
+    'meddlers', ARRAY(SELECT 'trigger ' || tgname FROM pg_trigger WHERE tgrelid = ANY {TREE} AND NOT tgisinternal \
+        AND tgenabled <> 'D' UNION SELECT 'rule ' || rulename FROM pg_rewrite WHERE ev_class = c.oid AND ev_enabled <> 'D' ORDER BY 1), \
+    'may_defer', EXISTS (SELECT FROM pg_trigger WHERE tgrelid = ANY {TREE}) OR c.relhasrules, \
+    'rewrites', ARRAY(SELECT rulename FROM pg_rewrite WHERE ev_class = c.oid AND ev_type IN ('2', '3') AND ev_enabled <> 'D'), \
+    'hides_rows', row_security_active(c.oid), \
     'columns', (SELECT COALESCE(json_agg(json_build_object('name', a.attname, 'comment', col_description(c.oid, a.attnum), \
         'declared', CASE WHEN t.typtype <> 'd' THEN format_type(t.oid, a.atttypmod) END, \
         'labels', (SELECT json_agg(enumlabel) FROM pg_enum WHERE enumtypid = t.oid), \
         'is_loose', EXISTS (SELECT FROM pg_collation WHERE oid = a.attcollation AND NOT collisdeterministic))), '[]') \
         FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid WHERE a.attrelid = c.oid AND a.attnum > 0), \
-    'rules', ARRAY(SELECT conname FROM pg_constraint WHERE conrelid = c.oid AND contype IN ('f', 'x') UNION \
+    'rules', ARRAY(SELECT conname FROM pg_constraint WHERE conrelid = ANY {TREE} AND contype IN ('f', 'x') UNION \
         SELECT x.relname FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid WHERE i.indrelid = c.oid AND i.indisunique \
-        AND (i.indpred IS NOT NULL OR NOT i.indimmediate OR NOT i.indisvalid OR to_jsonb(i) @> '{\"indnullsnotdistinct\": true}')), \
-    'denied', ARRAY(SELECT name FROM unnest('{SELECT,INSERT,UPDATE,DELETE}'::text[]) name WHERE NOT has_table_privilege(c.oid, name)), \
-    'is_logged', c.relpersistence = 'p')";
+        AND (i.indpred IS NOT NULL OR NOT i.indimmediate OR NOT i.indisvalid OR to_jsonb(i) @> '{{\"indnullsnotdistinct\": true}}')), \
+    'denied', ARRAY(SELECT name FROM unnest('{{SELECT,INSERT,UPDATE,DELETE}}'::text[]) name WHERE NOT has_table_privilege(c.oid, name)), \
+    'is_logged', c.relpersistence = 'p')",
+        stamp()
+    )
+}
 
 #[derive(Deserialize)]
 struct Details {
+    id: u64,
+    stamp: String,
+    meddlers: Vec<String>,
+    may_defer: bool,
+    /// The rules on INSERT and UPDATE, which a COPY passes over and an upsert refuses.
+    rewrites: Vec<String>,
+    hides_rows: bool,
     columns: Vec<Attribute>,
     /// Those that depend on the order in which rows arrive, and that no upsert can settle.
     rules: Vec<String>,
@@ -42,10 +74,12 @@ struct Attribute {
 }
 
 /// Columns have their full names, which a comment gives where the server's is shorter.
-pub async fn describe(connection: &mut Connection, name: TableName) -> Result<Option<TableDefinition>> {
+pub async fn describe(connection: &mut Connection, name: TableName) -> Result<Option<Sighting>> {
     let names = [name];
+    let Some((_, details)) = catalog::ask::<Details>(connection, &names, &details()).await?.pop() else {
+        return Ok(None);
+    };
     let Some(mut table) = catalog::describe(connection, &names).await?.pop() else { return Ok(None) };
-    let Some((_, details)) = catalog::ask::<Details>(connection, &names, DETAILS).await?.pop() else { return Ok(None) };
     if let Some(problem) = details.obstacle(&table.name) {
         return Err(problem);
     }
@@ -59,7 +93,8 @@ pub async fn describe(connection: &mut Connection, name: TableName) -> Result<Op
             column.name = full;
         }
     }
-    Ok(Some(table))
+    let traits = Traits { id: details.id, meddlers: details.meddlers, may_defer: details.may_defer };
+    Ok(Some(Sighting { stamp: details.stamp, table, traits }))
 }
 
 impl Details {
@@ -68,6 +103,21 @@ impl Details {
             return Some(Reason::MissingPrivilege.because(format!(
                 "the sink's user lacks privileges on the target. Run there: GRANT {} ON {} TO that user",
                 self.denied.join(", "),
+                sql::table(table)
+            )));
+        }
+        if self.hides_rows {
+            return Some(Reason::TargetIncompatible.because(format!(
+                "the target's row security could hide rows from the sink's user, or refuse them. Run there: \
+                 ALTER TABLE {} DISABLE ROW LEVEL SECURITY, or give that user BYPASSRLS",
+                sql::table(table)
+            )));
+        }
+        if let Some(rule) = self.rewrites.first() {
+            return Some(Reason::TargetIncompatible.because(format!(
+                "the target's rule {rule} would rewrite the sync's statements. Use a trigger, and run there: \
+                 DROP RULE {} ON {}",
+                sql::name(rule),
                 sql::table(table)
             )));
         }

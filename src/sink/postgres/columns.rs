@@ -12,20 +12,27 @@ use super::{Session, names, widening};
 use crate::model::{Problem, Reason, Result, Severity};
 use crate::postgres::errors::is_duplicate;
 use crate::postgres::{catalog, sql};
+use crate::sink::guarded::OtherColumns;
+use crate::sink::watch::Effect;
 use crate::sink::{Alteration, Columns, Target, TypeRules, altered, touches_key};
 
 impl Session {
     /// In one transaction. An index build would keep the stream waiting to its end, so it starts again afterwards.
-    async fn run_script(&mut self, table: &str, statements: &str) -> Result<()> {
-        self.attempt(format!(
+    async fn run_script(&mut self, target: &Target, statements: &str) -> Result<()> {
+        let cancel_builds = format!(
             "SELECT pg_cancel_backend(pid) FROM pg_stat_progress_create_index JOIN pg_stat_activity USING (pid) \
              WHERE relid = to_regclass({}) AND application_name = 'tablesync' AND usename = session_user \
              AND pg_stat_activity.datname = current_database()",
-            sql::text(table)
-        ))
-        .await?;
-        // The target's readers queue behind an ALTER that waits, so it gives way now and then.
-        self.connection.execute(format!("SET LOCAL lock_timeout = '10s'; {statements}")).await.map(drop)
+            sql::text(&sql::table(&target.table.name))
+        );
+        self.alter_table(target, &cancel_builds, statements).await
+    }
+
+    /// The statement sets the `changed` columns.
+    async fn update(&mut self, target: &Target, changed: &[&str], statement: String) -> Result<()> {
+        let others = OtherColumns::note(self, target, changed).await?;
+        self.write(target, Effect::Keeps, statement).await?;
+        others.confirm(self).await
     }
 }
 
@@ -35,7 +42,7 @@ fn explain(problem: Problem, touches_key: bool, statements: &str) -> Problem {
             (Reason::InvalidKey, "its rows do not fit the new key. Drop the target, so that it is made anew".into())
         }
         _ if is_duplicate(&problem) => (Reason::TargetIncompatible, "values would clash on a unique key".into()),
-        Severity::Table => (Reason::TargetIncompatible, problem.message),
+        Severity::Table if problem.reason != Reason::TargetLocked => (Reason::TargetIncompatible, problem.message),
         _ => return problem,
     };
     reason.because(format!("the target could not be altered: {cause}. It needs: {statements:.600}"))
@@ -48,24 +55,24 @@ impl Columns for Session {
     }
 
     async fn alter(&mut self, target: &Target, alterations: &[Alteration]) -> Result<()> {
-        let (layout, table, policy) = (&target.layout, sql::table(&target.table.name), self.policy.clone());
+        let (layout, policy) = (&target.layout, self.policy.clone());
         let after = Target { layout: layout.clone(), table: altered(&target.table, layout, alterations) };
         let extras = catalog::ask(&mut self.connection, std::slice::from_ref(&target.table.name), EXTRAS).await?;
         let extras: Vec<Extras> = extras.into_iter().flat_map(|(_, extras): (_, Vec<_>)| extras).collect();
         let mut script = Script { before: target, after, extras: &extras, policy: &policy, emptied: Emptied::None };
         let mut statements = script.statements(alterations);
-        let (needed, mut outcome) = (statements.text.clone(), self.run_script(&table, &statements.text).await);
+        let (needed, mut outcome) = (statements.text.clone(), self.run_script(target, &statements.text).await);
         for emptied in [Emptied::Share, Emptied::All] {
             if outcome.as_ref().is_err_and(|problem| problem.reason == Reason::ValueRejected) {
                 script.emptied = emptied;
                 statements = script.statements(alterations);
-                outcome = self.run_script(&table, &statements.text).await;
+                outcome = self.run_script(target, &statements.text).await;
             }
         }
         outcome.map_err(|problem| explain(problem, touches_key(layout, alterations), &needed))?;
         for (column, statement) in statements.defaults {
-            match self.run_script(&table, &statement).await {
-                Err(problem) if problem.severity() == Severity::Table => {
+            match self.run_script(target, &statement).await {
+                Err(problem) if problem.severity() == Severity::Table && problem.reason != Reason::TargetLocked => {
                     statements
                         .losses
                         .push(format!("column {column} loses its default, which its new type cannot have"));
@@ -91,7 +98,7 @@ impl Columns for Session {
         };
         let (table, share) = (sql::table(&target.table.name), in_share(target));
         let statement = format!("UPDATE {table} t SET {name} = {value} WHERE {share} AND ({is_done}) IS NOT TRUE");
-        self.connection.execute(statement).await?;
+        self.update(target, &[column], statement).await?;
         self.policy.count(replaced);
         Ok(())
     }
@@ -102,15 +109,11 @@ impl Columns for Session {
             (names::in_target(target, from), names::in_target(target, to), sql::table(&target.table.name));
         let value = if kind(from) == kind(to) { old.clone() } else { conversion(&old, &kind(from), &kind(to)) };
         let statement = format!("UPDATE {table} t SET {new} = {value}, {old} = NULL WHERE {}", in_share(target));
-        self.connection.execute(statement).await.map(drop)
+        self.update(target, &[from, to], statement).await
     }
 
     async fn has_values(&mut self, target: &Target, column: &str) -> Result<bool> {
         let (table, name) = (sql::table(&target.table.name), names::in_target(target, column));
-        Ok(!self
-            .connection
-            .query(format!("SELECT 1 FROM {table} WHERE num_nulls({name}) = 0 LIMIT 1"))
-            .await?
-            .is_empty())
+        Ok(!self.read(target, format!("SELECT 1 FROM {table} WHERE num_nulls({name}) = 0 LIMIT 1")).await?.is_empty())
     }
 }

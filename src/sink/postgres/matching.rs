@@ -6,7 +6,7 @@ use super::Session;
 use super::encode::{Encoder, Slot, to_seek};
 use super::rows::is_in;
 use crate::model::{Result, Row, RowBatch};
-use crate::sink::{Matches, Target};
+use crate::sink::{Matches, Target, guarded};
 
 /// Between them they hold for all rows of `t` that match.
 fn conditions(encoder: &Encoder<'_>, columns: &[usize], rows: &[Row<'_>]) -> Vec<String> {
@@ -31,7 +31,7 @@ impl Matches for Session {
         for condition in conditions(&encoder, columns, rows) {
             let query =
                 format!("SELECT {selected} FROM {} t WHERE {condition} LIMIT {}", encoder.table, limit - found.len());
-            let printed = self.connection.query(query).await?;
+            let printed = self.read(target, query).await?;
             for (slot, printed) in printed.rows().flat_map(|row| encoder.slots.iter().zip(row.values())) {
                 found.push(printed.map(|printed| slot.codec.read(printed)).as_deref());
             }
@@ -40,9 +40,10 @@ impl Matches for Session {
     }
 
     async fn delete_matching(&mut self, target: &Target, columns: &[usize], rows: &[Row<'_>]) -> Result<()> {
+        let target = &*guarded::current(self, target).await?;
         let encoder = Encoder::new(target, &self.policy)?;
         for condition in conditions(&encoder, columns, rows) {
-            self.connection.execute(format!("DELETE FROM {} t WHERE {condition}", encoder.table)).await?;
+            self.delete_where(target, &condition).await?;
         }
         Ok(())
     }

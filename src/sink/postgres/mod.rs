@@ -5,6 +5,7 @@ mod columns;
 mod compatibility;
 mod ddl;
 mod encode;
+mod guard;
 mod indexes;
 mod matching;
 mod names;
@@ -23,7 +24,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use sha2::{Digest, Sha256};
 
-use super::{Policy, Sink, SinkSession, Statements, Syntax};
+use super::watch::Guard;
+use super::{Blocked, Policy, Sink, SinkSession, Statements, Syntax, Watch};
 use crate::api::{SecretStore, SinkSpec};
 use crate::model::{ColumnType, Reason, Result, RowBatch, Severity};
 use crate::postgres::{Connection, Connector, sql};
@@ -41,6 +43,7 @@ pub struct PostgresSink {
     connector: Connector,
     schema: String,
     policy: Policy,
+    watch: Watch,
 }
 
 impl PostgresSink {
@@ -49,12 +52,15 @@ impl PostgresSink {
             connector: Connector::new("sink", spec.connection().clone(), secrets),
             schema: spec.home().into(),
             policy,
+            watch: Watch::default(),
         }
     }
 }
 
 struct Session {
     connection: Connection,
+    guard: Guard,
+    preparations: guard::Preparations,
     schema: String,
     syntax: Syntax,
     /// In seconds.
@@ -83,6 +89,8 @@ impl Sink for PostgresSink {
             },
             patience,
             policy: self.policy.clone(),
+            guard: Guard::new(self.watch.clone()),
+            preparations: guard::Preparations::default(),
             conflicts: rows::Conflicts::default(),
         }))
     }
@@ -93,6 +101,10 @@ impl Sink for PostgresSink {
 
     fn policy(&self) -> &Policy {
         &self.policy
+    }
+
+    fn watch(&self) -> &Watch {
+        &self.watch
     }
 
     fn read_back<'v>(&self, kind: &ColumnType, value: &'v [u8]) -> Option<Cow<'v, [u8]>> {
@@ -138,11 +150,19 @@ impl Statements for Session {
     }
 
     async fn query(&mut self, sql: &str) -> Result<RowBatch> {
-        self.connection.query(sql).await
+        let rows = self.connection.query(sql).await;
+        self.guard.follow(&self.syntax, sql, rows.is_ok());
+        rows
     }
 
     async fn execute(&mut self, sql: &str) -> Result<u64> {
-        self.connection.execute(sql).await
+        let count = self.connection.execute(sql).await;
+        self.guard.follow(&self.syntax, sql, count.is_ok());
+        count
+    }
+
+    async fn is_still_blocked(&mut self, blocked: &Blocked) -> Result<bool> {
+        self.probe(blocked).await
     }
 
     async fn has_table(&mut self, name: &str) -> Result<bool> {

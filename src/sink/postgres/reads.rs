@@ -18,7 +18,11 @@ fn select_rows(encoder: &Encoder<'_>, condition: &str) -> String {
 impl Reads for Session {
     async fn has_rows(&mut self, target: &Target) -> Result<bool> {
         let query = format!("SELECT 1 FROM {} t WHERE {} LIMIT 1", sql::table(&target.table.name), in_share(target));
-        Ok(!self.connection.query(query).await?.is_empty())
+        let has_rows = !self.read(target, query).await?.is_empty();
+        if !has_rows {
+            self.guard.watch.expect_no_rows(target);
+        }
+        Ok(has_rows)
     }
 
     async fn read_keys(&mut self, target: &Target, _: &Split, after: Option<&[Value]>, limit: u64) -> Result<KeyPage> {
@@ -36,7 +40,7 @@ impl Reads for Session {
             in_share(target)
         );
         let mut page = KeyPage { keys: RowBatch::new(key.len()), handles: RowBatch::new(handle.len()) };
-        for row in self.connection.query(query).await?.rows() {
+        for row in self.read(target, query).await?.rows() {
             for (at, printed) in row.values().enumerate() {
                 match key.get(at) {
                     Some(slot) => page.keys.push(printed.map(|printed| slot.codec.read(printed)).as_deref()),
@@ -51,7 +55,7 @@ impl Reads for Session {
         let encoder = Encoder::new(target, &self.policy)?;
         let (key, mut found) = (encoder.key(), RowBatch::new(encoder.slots.len()));
         for set in to_seek(&key, rows) {
-            let printed = self.connection.query(select_rows(&encoder, &is_in(target, &key, &set))).await?;
+            let printed = self.read(target, select_rows(&encoder, &is_in(target, &key, &set))).await?;
             for (slot, printed) in printed.rows().flat_map(|row| encoder.slots.iter().zip(row.values())) {
                 found.push(printed.map(|printed| slot.codec.read(printed)).as_deref());
             }
@@ -61,7 +65,8 @@ impl Reads for Session {
 
     async fn scan(&mut self, target: &Target, out: mpsc::Sender<RowBatch>) -> Result<()> {
         let encoder = Encoder::new(target, &self.policy)?;
-        let mut stream = self.connection.stream(select_rows(&encoder, &in_share(target)));
+        let settings = self.usual_settings().await?;
+        let mut stream = self.connection.stream(settings + &select_rows(&encoder, &in_share(target)));
         let read = |column: usize, printed: &[u8], out: &mut Vec<u8>| {
             out.extend_from_slice(&encoder.slots[column].codec.read(printed));
         };

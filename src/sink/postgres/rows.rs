@@ -4,12 +4,13 @@ use async_trait::async_trait;
 
 use super::encode::{Encoder, Sets, Slot, in_share, list, literal, tag, to_seek};
 use super::types::Type;
-use super::{COPY_MARK, Session};
-use crate::model::{Result, Row};
-use crate::postgres::errors::is_duplicate;
+use super::{COPY_MARK, Session, values};
+use crate::model::{IndexKind, Layout, Result, Row, RowBatch};
 use crate::postgres::sql;
+use crate::sink::guarded::{self, Writer};
 use crate::sink::keys::{displaced, other_unique_keys};
-use crate::sink::{Rows, Target};
+use crate::sink::watch::{Effect, Guard};
+use crate::sink::{Target, stored_by};
 
 /// A COPY that meets a row which exists is work lost, and in a resync each one would. So after a conflict the next
 /// loads are upserts, twice as many each time.
@@ -66,14 +67,33 @@ fn on_conflict(encoder: &Encoder<'_>, spares_equal: bool) -> String {
 }
 
 impl Session {
+    /// Tries again where a duplicate may come from another writer: on a second unique key, or through a trigger.
     async fn insert(&mut self, encoder: &Encoder<'_>, rows: &[Row<'_>], spares_equal: bool) -> Result<()> {
+        let target = encoder.target;
+        let unique_keys = target.table.indexes.iter().filter(|index| index.kind != IndexKind::Plain).count();
+        if unique_keys <= 1 && guarded::sighting(self, target).await?.traits.meddlers.is_empty() {
+            return self.insert_once(encoder, rows, spares_equal).await;
+        }
+        self.write(target, Effect::Keeps, "SAVEPOINT inserting".into()).await?;
+        for _ in 1..guarded::DUPLICATE_TRIES {
+            match self.insert_once(encoder, rows, spares_equal).await {
+                Ok(()) => return self.connection.execute("RELEASE inserting").await.map(drop),
+                Err(_) if self.has_met_duplicate() => drop(self.connection.execute("ROLLBACK TO inserting").await?),
+                Err(problem) => return Err(problem),
+            }
+        }
+        self.connection.execute("RELEASE inserting").await?;
+        self.insert_once(encoder, rows, spares_equal).await
+    }
+
+    async fn insert_once(&mut self, encoder: &Encoder<'_>, rows: &[Row<'_>], spares_equal: bool) -> Result<()> {
         let (sets, replaced) = encoder.to_write(&encoder.written(), rows)?;
         self.make_room(encoder, rows).await?;
         let tag = tag(encoder.target).map(|tag| format!(", {}", sql::text(tag.1))).unwrap_or_default();
         let head = format!("INSERT INTO {} AS t ({}) OVERRIDING SYSTEM VALUE", encoder.table, encoder.column_list());
         let tail = on_conflict(encoder, spares_equal);
         for set in sets {
-            self.connection.execute(format!("{head} SELECT u.*{tag} FROM ({set}) u{tail}")).await?;
+            self.write(encoder.target, Effect::Adds, format!("{head} SELECT u.*{tag} FROM ({set}) u{tail}")).await?;
         }
         self.policy.count(replaced);
         Ok(())
@@ -97,7 +117,7 @@ impl Session {
                     list("t.", &key),
                     list("u.", &key)
                 );
-                self.connection.execute(statement).await?;
+                self.write(encoder.target, Effect::Removes, statement).await?;
             }
         }
         Ok(())
@@ -107,16 +127,16 @@ impl Session {
         let (input, replaced) = encoder.copy_input(rows)?;
         let wait = self.patience + (input.len() >> 20) as u64;
         let statement = format!("{COPY_MARK}{wait} s */ COPY {} ({}) FROM STDIN", encoder.table, encoder.column_list());
-        self.connection.copy_in(&statement, &input).await?;
+        self.write_input(encoder.target, &statement, &input).await?;
         self.policy.count(replaced);
         Ok(())
     }
 
     /// False, with nothing written, if a row is in the way.
     async fn try_copy(&mut self, encoder: &Encoder<'_>, rows: &[Row<'_>]) -> Result<bool> {
-        self.connection.execute("SAVEPOINT copying").await?;
+        self.write(encoder.target, Effect::Keeps, "SAVEPOINT copying".into()).await?;
         let has_met_rows = match self.copy(encoder, rows).await {
-            Err(problem) if is_duplicate(&problem) => true,
+            Err(_) if self.has_met_duplicate() => true,
             outcome => outcome.map(|()| false)?,
         };
         self.connection
@@ -128,8 +148,7 @@ impl Session {
 
     async fn delete_sets(&mut self, encoder: &Encoder<'_>, slots: &[&Slot<'_>], sets: Vec<String>) -> Result<()> {
         for set in sets {
-            let condition = is_in(encoder.target, slots, &set);
-            self.connection.execute(format!("DELETE FROM {} t WHERE {condition}", encoder.table)).await?;
+            self.delete_where(encoder.target, &is_in(encoder.target, slots, &set)).await?;
         }
         Ok(())
     }
@@ -149,15 +168,23 @@ pub fn prints_as(target: &Target, slot: &Slot<'_>, text: Option<&[u8]>) -> Strin
 }
 
 #[async_trait]
-impl Rows for Session {
-    async fn upsert(&mut self, target: &Target, rows: &[Row<'_>]) -> Result<()> {
-        self.insert(&Encoder::new(target, &self.policy)?, rows, false).await
+impl Writer for Session {
+    fn guard(&mut self) -> &mut Guard {
+        &mut self.guard
     }
 
-    async fn load(&mut self, target: &Target, rows: &[Row<'_>]) -> Result<()> {
+    fn as_stored(&self, layout: &Layout, rows: &[Row<'_>]) -> RowBatch {
+        stored_by(values::read_back, &self.policy, layout, rows.iter().copied())
+    }
+
+    async fn name_meddlers(&mut self, target: &Target) -> Result<String> {
+        Ok(guarded::sighting(self, target).await?.traits.meddlers.join(" or "))
+    }
+
+    async fn put(&mut self, target: &Target, rows: &[Row<'_>], are_mostly_new: bool) -> Result<()> {
         let encoder = Encoder::new(target, &self.policy)?;
-        if rows.is_empty() {
-            return Ok(());
+        if !are_mostly_new {
+            return self.insert(&encoder, rows, false).await;
         }
         if target.layout.key.is_empty() {
             return self.copy(&encoder, rows).await;
@@ -168,7 +195,7 @@ impl Rows for Session {
         self.insert(&encoder, rows, true).await
     }
 
-    async fn patch(&mut self, target: &Target, columns: &[usize], rows: &[Row<'_>]) -> Result<()> {
+    async fn set(&mut self, target: &Target, columns: &[usize], rows: &[Row<'_>]) -> Result<()> {
         let encoder = Encoder::new(target, &self.policy)?;
         let changed = encoder.written().into_iter().filter(|slot| !slot.is_key && columns.contains(&slot.index));
         let (key, changed): (_, Vec<_>) = (encoder.key(), changed.collect());
@@ -179,8 +206,8 @@ impl Rows for Session {
         let head = format!("UPDATE {} t SET {}", encoder.table, assignments("u", &changed));
         let condition = format!("{} AND ({}) = ({})", in_share(target), list("t.", &key), list("u.", &key));
         for set in sets {
-            match self.connection.execute(format!("{head} FROM ({set}) u WHERE {condition}")).await {
-                Err(problem) if is_duplicate(&problem) => return Err(displaced()),
+            match self.write(target, Effect::Keeps, format!("{head} FROM ({set}) u WHERE {condition}")).await {
+                Err(_) if self.has_met_duplicate() && has_second_key(target) => return Err(displaced()),
                 outcome => matched += outcome?,
             }
         }
@@ -191,13 +218,13 @@ impl Rows for Session {
         Ok(())
     }
 
-    async fn delete(&mut self, target: &Target, rows: &[Row<'_>]) -> Result<()> {
+    async fn remove(&mut self, target: &Target, rows: &[Row<'_>]) -> Result<()> {
         let encoder = Encoder::new(target, &self.policy)?;
         let key = encoder.key();
         self.delete_sets(&encoder, &key, to_seek(&key, rows)).await
     }
 
-    async fn delete_one(&mut self, target: &Target, row: Row<'_>) -> Result<bool> {
+    async fn remove_one(&mut self, target: &Target, row: Row<'_>) -> Result<bool> {
         let encoder = Encoder::new(target, &self.policy)?;
         let mut conditions = vec![in_share(target)];
         for slot in &encoder.slots {
@@ -209,15 +236,19 @@ impl Rows for Session {
         }
         let one = format!("SELECT tableoid, ctid FROM {} t WHERE {} LIMIT 1", encoder.table, conditions.join(" AND "));
         let statement = format!("DELETE FROM {} WHERE (tableoid, ctid) = ({one} FOR UPDATE)", encoder.table);
-        Ok(self.connection.execute(statement).await? == 1)
+        self.guard.is_meddled = false;
+        let is_deleted = self.write(target, Effect::Removes, statement).await? == 1;
+        if !is_deleted && self.guard.is_meddled && !self.read(target, one).await?.is_empty() {
+            return Err(guarded::meddled(self, target, "kept a row from being deleted").await);
+        }
+        Ok(is_deleted)
     }
 
-    async fn delete_all(&mut self, target: &Target) -> Result<()> {
-        let statement = format!("DELETE FROM {} t WHERE {}", sql::table(&target.table.name), in_share(target));
-        self.connection.execute(statement).await.map(drop)
+    async fn remove_all(&mut self, target: &Target) -> Result<()> {
+        self.delete_where(target, &in_share(target)).await
     }
 
-    async fn delete_handles(&mut self, target: &Target, handles: &[Row<'_>]) -> Result<()> {
+    async fn remove_handles(&mut self, target: &Target, handles: &[Row<'_>]) -> Result<()> {
         let encoder = Encoder::new(target, &self.policy)?;
         let slots = encoder.handle()?;
         let mut sets = Sets::new(&slots);

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use super::types::Type;
-use super::{Session, catalog, compatibility, ddl, names};
+use super::{Session, compatibility, ddl, names};
 use crate::model::{Instance, Layout, Problem, Reason, Result, TableDefinition, TableName};
 use crate::network::SINK;
 use crate::postgres::settings::{self, Scope};
@@ -64,7 +64,7 @@ impl Targets for Session {
                 "a target cannot be named {table:?}. Set a target that does not start with _tablesync_"
             )));
         }
-        catalog::describe(&mut self.connection, name).await
+        self.sight(table, name).await
     }
 
     fn check_target(&self, layout: &Layout, table: &TableDefinition) -> Vec<Problem> {

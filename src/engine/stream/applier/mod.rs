@@ -276,11 +276,22 @@ impl<'a> Applier<'a> {
 
     /// Writes the batch, again after a deadlock, and without a table that refuses its rows.
     async fn write(&mut self) -> Result<()> {
-        let mut deadlocks = 0;
+        let (mut deadlocks, mut has_waited) = (0, false);
         loop {
             let can_repeat = self.written.is_none();
             let Err(Fault(table, problem)) = self.try_write().await else { return Ok(()) };
             let Some((id, name)) = table else { return Err(problem) };
+            if problem.reason == Reason::TargetNotFound {
+                self.ledger.rollback().await?;
+                self.ledger.lose_target_of(id).await?;
+                return Err(Reason::Contention.because(problem.message));
+            }
+            // The lock may be that of a reader whose source has fallen silent. It gives up within two leases.
+            if problem.reason == Reason::TargetLocked && can_repeat && self.claimed.contains(&id) && !has_waited {
+                self.ledger.rollback().await?;
+                has_waited = true;
+                continue;
+            }
             let problem = self.crew.retries.judge(Work::Stream(id), problem);
             let holds = problem.severity() == Severity::Table && self.crew.job.spec.mode != Mode::StreamOnly;
             if !holds && (problem.reason != Reason::Contention || !can_repeat || deadlocks == DEADLOCK_RETRIES) {

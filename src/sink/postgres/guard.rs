@@ -1,0 +1,189 @@
+//! Sends the statements on targets: with the proof that the table is as it was seen, and with no long wait for a lock.
+
+use std::time::{Duration, Instant};
+
+use super::types::Type;
+use super::{Session, catalog};
+use crate::model::{Problem, Reason, Result, RowBatch, TableDefinition, TableName};
+use crate::postgres::sql;
+use crate::sink::watch::{ALTER_WAIT, Blocked, Effect, lock_wait};
+use crate::sink::{Target, guarded};
+
+const LOCK_TIMEOUT: &str = "55P03";
+const DUPLICATE: &str = "23505";
+/// A longer statement is not kept to probe with.
+const LONGEST_PROBE: usize = 4 << 20;
+/// What fails at the commit could not be laid at any table's door.
+const CHECK_DEFERRED: &str = "; SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED";
+
+/// The session's own path has only the sink's schema, so that it never finds another's ledger. A target's triggers
+/// expect the path that the user's other sessions have, and its types need the operators of their extensions.
+const FIND_PATH: &str = "SELECT concat_ws(', ', current_setting('search_path'), \
+    (SELECT NULLIF(reset_val, '') FROM pg_settings WHERE name = 'search_path'), 'public', \
+    (SELECT string_agg(DISTINCT extnamespace::regnamespace::text, ', ') FROM pg_extension \
+    WHERE extnamespace <> 'pg_catalog'::regnamespace))";
+
+#[derive(Default)]
+pub struct Preparations {
+    search_path: Option<String>,
+    has_stamp_query: bool,
+}
+
+impl Session {
+    /// Describes a table, and notes how it was seen. `target` is its name in the spec.
+    pub(super) async fn sight(&mut self, target: &str, name: TableName) -> Result<Option<TableDefinition>> {
+        let sighting = catalog::describe(&mut self.connection, name).await;
+        let table = sighting.as_ref().ok().and_then(|it| Some(it.as_ref()?.table.clone()));
+        // Its extension may be newer than the path.
+        if table.iter().flat_map(|table| &table.columns).any(|it| matches!(Type::of(&it.kind), Type::Other(_))) {
+            self.preparations.search_path = None;
+        }
+        self.guard.watch.saw(target, sighting?);
+        Ok(table)
+    }
+
+    /// One statement with no rows, which sets what statements on targets need until the transaction ends.
+    async fn settings(&mut self, wait: Duration) -> Result<String> {
+        let Preparations { search_path, has_stamp_query } = &mut self.preparations;
+        if search_path.is_none() {
+            let stamp = catalog::stamp();
+            let prepare =
+                format!("PREPARE tablesync_stamp (regclass) AS SELECT {stamp} FROM pg_class c WHERE c.oid = $1");
+            let query = if *has_stamp_query { FIND_PATH.into() } else { format!("{prepare}; {FIND_PATH}") };
+            (*search_path, *has_stamp_query) = (self.connection.value(query).await?, true);
+        }
+        Ok(format!(
+            "SELECT WHERE set_config('lock_timeout', '{}', true) || set_config('search_path', {}, true) = ''; ",
+            wait.as_millis(),
+            sql::text(search_path.as_deref().unwrap_or_default())
+        ))
+    }
+
+    pub(super) async fn usual_settings(&mut self) -> Result<String> {
+        self.settings(Duration::from_secs(lock_wait(self.patience))).await
+    }
+
+    /// Runs one statement that changes a target's rows, and gives the number that it matched.
+    pub(super) async fn write(&mut self, target: &Target, effect: Effect, mut statement: String) -> Result<u64> {
+        let sighting = guarded::sighting(self, target).await?;
+        let duties = self.guard.begin_write(target, sighting, effect);
+        let table = sql::table(&target.table.name);
+        let lock = format!("LOCK TABLE {table} IN ROW EXCLUSIVE MODE");
+        let probe = if statement.len() <= LONGEST_PROBE { format!("{lock}; {statement}") } else { lock.clone() };
+        if duties.reads_stamp {
+            let (settings, name) = (self.usual_settings().await?, sql::text(&table));
+            // The size spares a search past dead rows.
+            let is_empty = if duties.expects_rows {
+                format!("SELECT 1 WHERE pg_relation_size({name}) = 0 AND NOT EXISTS (SELECT FROM {table}); ")
+            } else {
+                String::new()
+            };
+            statement.insert_str(0, &format!("{settings}{lock}; EXECUTE tablesync_stamp ({name}); {is_empty}"));
+        }
+        let tail = if duties.sighting.traits.may_defer { CHECK_DEFERRED } else { "" };
+        statement.push_str(tail);
+        let results = self.connection.results(statement).await;
+        let results = results.map_err(|problem| self.explain(target, problem, &probe, &[]))?;
+        if duties.reads_stamp {
+            let first_value = |at: usize| Some(results.get(at)?.0.rows().next()?.text(0));
+            let (stamp, is_empty) =
+                (first_value(2).unwrap_or_default(), duties.expects_rows && first_value(3).is_some());
+            guarded::confirm(self, target, &duties, &stamp, is_empty).await?;
+        }
+        Ok(results.iter().nth_back(tail.matches(';').count()).map_or(0, |result| result.1))
+    }
+
+    /// Runs a `COPY ... FROM STDIN` into a target.
+    pub(super) async fn write_input(&mut self, target: &Target, statement: &str, input: &[u8]) -> Result<()> {
+        if !self.guard.is_proven(target) {
+            self.write(target, Effect::Keeps, "SELECT".into()).await?;
+        }
+        let sighting = guarded::sighting(self, target).await?;
+        let may_defer = self.guard.begin_write(target, sighting, Effect::Adds).sighting.traits.may_defer;
+        let outcome = self.connection.copy_in(statement, input).await;
+        outcome.map_err(|problem| self.explain(target, problem, statement, input))?;
+        if may_defer {
+            self.write(target, Effect::Keeps, "SELECT".into()).await?;
+        }
+        Ok(())
+    }
+
+    /// Deletes the rows of `t` for which the condition holds, which must keep to the share. Fails if a trigger keeps one.
+    pub(super) async fn delete_where(&mut self, target: &Target, condition: &str) -> Result<()> {
+        let rows = format!("FROM {} t WHERE {condition}", sql::table(&target.table.name));
+        self.guard.is_meddled = false;
+        self.write(target, Effect::Removes, format!("DELETE {rows}")).await?;
+        if self.guard.is_meddled && !self.read(target, format!("SELECT 1 {rows} LIMIT 1")).await?.is_empty() {
+            return Err(guarded::meddled(self, target, "kept a row from being deleted").await);
+        }
+        Ok(())
+    }
+
+    /// For a query of a target.
+    pub(super) async fn read(&mut self, target: &Target, query: String) -> Result<RowBatch> {
+        let settings = self.usual_settings().await?;
+        let rows = self.connection.query(settings + &query).await;
+        let probe = format!("LOCK TABLE {} IN ACCESS SHARE MODE", sql::table(&target.table.name));
+        rows.map_err(|problem| self.explain(target, problem, &probe, &[]))
+    }
+
+    /// Runs DDL in one transaction, and tries for its lock for a lease. `clear_way` comes before each attempt.
+    pub(super) async fn alter_table(&mut self, target: &Target, clear_way: &str, statements: &str) -> Result<()> {
+        let deadline = Instant::now() + Duration::from_secs(self.patience);
+        loop {
+            self.attempt(clear_way.into()).await?;
+            let settings = self.settings(ALTER_WAIT).await?;
+            match self.connection.execute(settings + statements).await {
+                Err(problem) if self.has_failed_with(LOCK_TIMEOUT) && Instant::now() + ALTER_WAIT >= deadline => {
+                    return Err(self.explain(
+                        target,
+                        problem,
+                        &format!("LOCK {}", sql::table(&target.table.name)),
+                        &[],
+                    ));
+                }
+                Err(_) if self.has_failed_with(LOCK_TIMEOUT) => tokio::time::sleep(ALTER_WAIT).await,
+                outcome => return outcome.map(drop),
+            }
+        }
+    }
+
+    fn has_failed_with(&self, code: &str) -> bool {
+        self.connection.last_error().is_some_and(|error| error.code == code)
+    }
+
+    pub(super) fn has_met_duplicate(&self) -> bool {
+        self.has_failed_with(DUPLICATE)
+    }
+
+    /// Waiting longer or trying again would not help with these, so they hold the table.
+    fn explain(&self, target: &Target, problem: Problem, probe: &str, input: &[u8]) -> Problem {
+        match self.connection.last_error() {
+            Some(error) if error.code == LOCK_TIMEOUT => {
+                let table = sql::text(&sql::table(&target.table.name));
+                let holders = format!("SELECT pid, mode FROM pg_locks WHERE relation = {table}::regclass");
+                self.guard.watch.block(target, Blocked { statement: probe.into(), input: input.into() }, &holders)
+            }
+            Some(error) if error.code == DUPLICATE => Reason::ValueRejected.because(format!(
+                "a write to target {} gives a duplicate in the unique index {} of table {}. Make that a plain index, \
+                 or change the row in the source",
+                target.table.name.table,
+                error.constraint.as_deref().unwrap_or("?"),
+                error.table.as_deref().unwrap_or("?")
+            )),
+            _ => problem,
+        }
+    }
+
+    pub(super) async fn probe(&mut self, Blocked { statement, input }: &Blocked) -> Result<bool> {
+        let (settings, statement) = (self.settings(ALTER_WAIT / 10).await?, String::from_utf8_lossy(statement));
+        self.connection.execute(format!("BEGIN; {settings}")).await?;
+        let outcome = if input.is_empty() {
+            self.connection.execute(statement).await
+        } else {
+            self.connection.copy_in(&statement, input).await
+        };
+        let is_blocked = outcome.is_err() && self.has_failed_with(LOCK_TIMEOUT);
+        self.connection.execute("ROLLBACK").await.map(|_| is_blocked)
+    }
+}

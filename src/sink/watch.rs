@@ -1,0 +1,254 @@
+//! What a worker knows of its targets, which other people may change or lock at any time.
+//!
+//! A statement is built for a definition, and could do harm under another: a new unique key makes an upsert overwrite
+//! a stranger's row, and a narrower type rounds. So the first write to a target in each transaction also locks the
+//! definition and reads its stamp, in the same round trip. Nothing commits unless that is the stamp of the sighting
+//! that the statement was built for.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use super::{Sink, Target};
+use crate::model::{Problem, Reason, Result, TableDefinition};
+
+/// A frozen worker loses its locks after a lease, and must get no table held. So a write waits this much longer.
+const BEYOND_LEASE: Duration = Duration::from_secs(5);
+/// The target's readers queue behind an ALTER that waits, so it gives way after this long, for as long again.
+pub const ALTER_WAIT: Duration = Duration::from_secs(2);
+/// Between two rounds of probes for locks.
+const PROBE_PAUSE: Duration = Duration::from_secs(3);
+
+pub fn lock_wait(lease_seconds: u64) -> u64 {
+    lease_seconds + BEYOND_LEASE.as_secs()
+}
+
+/// A target as it was last described.
+pub struct Sighting {
+    /// Changes with all that a write depends on. It was read no later than the rest.
+    pub stamp: String,
+    pub table: TableDefinition,
+    pub traits: Traits,
+}
+
+/// What no definition shows.
+#[derive(Default, PartialEq, Eq)]
+pub struct Traits {
+    /// Differs for a table that was created again, where the server tells.
+    pub id: u64,
+    /// What can change a row with no error, as far as the catalog shows it. Each reads like `trigger audit`.
+    pub meddlers: Vec<String>,
+    /// Some of a write's checks may be put off until the commit.
+    pub may_defer: bool,
+}
+
+/// A statement that waited in vain for a lock, with the input that it takes.
+pub struct Blocked {
+    pub statement: Vec<u8>,
+    pub input: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum LockState {
+    #[default]
+    Unknown,
+    Locked,
+    /// A probe has just got the lock.
+    Freed,
+}
+
+#[derive(Default)]
+struct Notes {
+    sighting: Option<Arc<Sighting>>,
+    /// This worker has committed a row, and deleted none since.
+    has_rows: bool,
+    has_fired_triggers: bool,
+    blocked: Option<Arc<Blocked>>,
+    is_freed: bool,
+}
+
+/// A sink's sessions share one.
+#[derive(Clone, Default)]
+pub struct Watch {
+    targets: Arc<Mutex<HashMap<String, Notes>>>,
+    /// Held by the one task that probes for locks.
+    probing: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Watch {
+    fn with<T>(&self, table: &str, work: impl FnOnce(&mut Notes) -> T) -> T {
+        work(self.targets.lock().unwrap_or_else(PoisonError::into_inner).entry(table.into()).or_default())
+    }
+
+    pub(super) fn saw(&self, table: &str, sighting: Option<Sighting>) {
+        self.with(table, |notes| notes.sighting = sighting.map(Arc::new));
+    }
+
+    pub(super) fn sighting(&self, table: &str) -> Option<Arc<Sighting>> {
+        self.with(table, |notes| notes.sighting.clone())
+    }
+
+    pub(super) fn expect_no_rows(&self, target: &Target) {
+        self.with(name(target), |notes| notes.has_rows = false);
+    }
+
+    pub(super) fn has_fired_triggers(&self, target: &Target) -> bool {
+        self.with(name(target), |notes| notes.has_fired_triggers)
+    }
+
+    pub(super) fn note_triggers(&self, target: &Target, have_fired: bool) {
+        self.with(name(target), |notes| notes.has_fired_triggers = have_fired);
+    }
+
+    /// Keeps the statement to probe with, and gives the hold. `holders` is a query that lists the sessions at fault.
+    pub(super) fn block(&self, target: &Target, probe: Blocked, holders: &str) -> Problem {
+        self.with(name(target), |notes| notes.blocked = Some(Arc::new(probe)));
+        Reason::TargetLocked.because(format!(
+            "another session keeps a lock on target {}, with an open transaction or a long statement. The table goes \
+             on by itself once that ends. To find the session, run on the sink: {holders}",
+            target.table.name.table
+        ))
+    }
+
+    fn blocked(&self) -> Vec<(String, Arc<Blocked>)> {
+        let targets = self.targets.lock().unwrap_or_else(PoisonError::into_inner);
+        targets.iter().filter_map(|(table, notes)| Some((table.clone(), notes.blocked.clone()?))).collect()
+    }
+
+    fn free(&self, table: &str) {
+        self.with(table, |notes| (notes.blocked, notes.is_freed) = (None, true));
+    }
+
+    /// `Freed` is told once.
+    pub fn take_lock_state(&self, table: &str) -> LockState {
+        self.with(table, |notes| match (&notes.blocked, std::mem::take(&mut notes.is_freed)) {
+            (Some(_), _) => LockState::Locked,
+            (None, true) => LockState::Freed,
+            (None, false) => LockState::Unknown,
+        })
+    }
+}
+
+/// Finds out which of the targets that were locked are free again. It returns at once if another call is at it.
+pub async fn probe_locks(sink: &dyn Sink) -> Result<()> {
+    let watch = sink.watch();
+    let Ok(_probing) = watch.probing.try_lock() else { return Ok(()) };
+    let mut session = sink.connect().await?;
+    for (table, blocked) in watch.blocked() {
+        if !session.is_still_blocked(&blocked).await? {
+            watch.free(&table);
+        }
+    }
+    drop(session);
+    tokio::time::sleep(PROBE_PAUSE).await;
+    Ok(())
+}
+
+/// What a statement does to the number of a target's rows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effect {
+    Adds,
+    Keeps,
+    Removes,
+}
+
+/// What a write must find out along the way.
+pub struct Duties {
+    pub sighting: Arc<Sighting>,
+    pub reads_stamp: bool,
+    /// Whether to look if the table is empty, which would mean that somebody else has emptied it.
+    pub expects_rows: bool,
+}
+
+struct Touched {
+    sighting: Arc<Sighting>,
+    is_proven: bool,
+    /// An insert has run no trigger, and none can be created before the transaction ends.
+    has_no_insert_trigger: bool,
+    last_effect: Effect,
+}
+
+/// One session's part: the targets of its open transaction.
+pub struct Guard {
+    pub watch: Watch,
+    touched: HashMap<String, Touched>,
+    /// A trigger or the like may have changed a row since this was last reset.
+    pub is_meddled: bool,
+}
+
+impl Guard {
+    pub fn new(watch: Watch) -> Self {
+        Self { watch, touched: HashMap::new(), is_meddled: false }
+    }
+
+    /// The sighting that this transaction goes by. `None` if the target must be described first.
+    pub fn sighting(&mut self, target: &Target) -> Option<Arc<Sighting>> {
+        if let Some(touched) = self.touched.get(name(target)) {
+            return Some(touched.sighting.clone());
+        }
+        let sighting = self.watch.sighting(name(target))?;
+        let touched = Touched {
+            sighting: sighting.clone(),
+            is_proven: false,
+            has_no_insert_trigger: false,
+            last_effect: Effect::Keeps,
+        };
+        self.touched.insert(name(target).into(), touched);
+        Some(sighting)
+    }
+
+    /// Before this session alters the target.
+    pub fn forget(&mut self, target: &Target) {
+        self.touched.remove(name(target));
+        self.watch.saw(name(target), None);
+    }
+
+    pub fn is_proven(&self, target: &Target) -> bool {
+        self.touched.get(name(target)).is_some_and(|touched| touched.is_proven)
+    }
+
+    pub fn begin_write(&mut self, target: &Target, sighting: Arc<Sighting>, effect: Effect) -> Duties {
+        let reads_stamp = !self.is_proven(target);
+        // In a pooled share, other workers delete the rows that this one wrote.
+        let expects_rows =
+            reads_stamp && !target.layout.share.pooled && self.watch.with(name(target), |notes| notes.has_rows);
+        if effect == Effect::Removes {
+            self.watch.expect_no_rows(target);
+        }
+        if let Some(touched) = self.touched.get_mut(name(target)).filter(|_| effect != Effect::Keeps) {
+            touched.last_effect = effect;
+        }
+        self.is_meddled |= !sighting.traits.meddlers.is_empty();
+        Duties { sighting, reads_stamp, expects_rows }
+    }
+
+    pub fn prove(&mut self, target: &Target) {
+        self.touched.get_mut(name(target)).into_iter().for_each(|touched| touched.is_proven = true);
+    }
+
+    pub fn has_no_insert_trigger(&self, target: &Target) -> bool {
+        self.touched.get(name(target)).is_some_and(|touched| touched.has_no_insert_trigger)
+    }
+
+    /// Right after an insert.
+    pub fn note_insert(&mut self, target: &Target) {
+        self.touched.get_mut(name(target)).into_iter().for_each(|it| it.has_no_insert_trigger = !self.is_meddled);
+    }
+
+    /// For each of the ledger's statements, since those end the transactions.
+    pub fn follow(&mut self, syntax: &super::Syntax, sql: &str, has_succeeded: bool) {
+        let commits = sql.ends_with(syntax.commit);
+        if !commits && !sql.ends_with(syntax.rollback) && !sql.starts_with(&syntax.begin) {
+            return;
+        }
+        for (table, Touched { last_effect, .. }) in self.touched.drain() {
+            if commits && has_succeeded && last_effect != Effect::Keeps {
+                self.watch.with(&table, |notes| notes.has_rows = last_effect == Effect::Adds);
+            }
+        }
+    }
+}
+
+fn name(target: &Target) -> &str {
+    &target.layout.share.table
+}
