@@ -1,6 +1,6 @@
 //! The worker's peak memory on work far larger than it, for `docs/guarantees.md`.
 //!
-//! Run it with `cargo bench --bench memory`. It fails above 128 MB.
+//! Run it with `cargo bench --bench memory`. It fails above 128 MB, and for the rows of NULLs above 64 MB.
 #![allow(clippy::unwrap_used)]
 
 #[path = "../tests/support/mod.rs"]
@@ -34,9 +34,23 @@ fn report(work: &str, worker: &Process, started: Instant) {
     assert!(worker.peak_memory() < 128);
 }
 
+/// A NULL takes a bit in the log, and far more once it is decoded.
+async fn apply_sparse_rows() {
+    let mut rig = Rig::new(Version::MySql84).await;
+    let columns: Vec<_> = (0..1000).map(|column| format!("c{column} INT")).collect();
+    rig.source.run(&format!("CREATE TABLE t (id INT PRIMARY KEY, {})", columns.join(", "))).await;
+    rig.catch_up().await;
+    rig.source.run(&format!("INSERT t (id) SELECT n FROM {}", numbers(20_000))).await;
+    let (mut worker, started) = (rig.start(), Instant::now());
+    await_ledger(&mut rig, &mut worker, "SELECT COUNT(*) = 20000 FROM t").await;
+    report("Apply 20,000 rows with 1,000 NULL columns", &worker, started);
+    assert!(worker.peak_memory() <= 64);
+}
+
 #[tokio::main]
 async fn main() {
     println!("| Work | Peak memory | Time |\n|---|---|---|");
+    apply_sparse_rows().await;
     let mut rig = Rig::new(Version::MySql84).await;
     rig.source.run(&format!("{TABLE}; SET sql_log_bin = 0")).await;
     fill(&mut rig, 10).await;

@@ -1941,6 +1941,10 @@ spec:
                       format: double
                       nullable: true
                       type: number
+                    mending:
+                      description: Why the table waits to be compared with the source and put right, although nobody asked for that.
+                      nullable: true
+                      type: string
                     message:
                       description: Why the table is held, and what to do.
                       nullable: true

@@ -131,6 +131,9 @@ pub struct TableStatus {
     pub splits: SplitCounts,
     /// Rows written by the copy.
     pub rows_copied: u64,
+    /// Why the table waits to be compared with the source and put right, although nobody asked for that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mending: Option<String>,
     /// The last check against the source.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verification: Option<Verification>,

@@ -67,7 +67,7 @@ fn text(status: &Status) -> String {
     }
     let mut tables =
         vec![["SOURCE", "TABLE", "TARGET", "PHASE", "STRATEGY", "SPLITS", "ROWS COPIED"].map(String::from)];
-    let mut holds = String::new();
+    let mut notes = String::new();
     for table in &status.tables {
         tables.push([
             table.source.clone(),
@@ -79,12 +79,14 @@ fn text(status: &Status) -> String {
             HumanCount(table.rows_copied).to_string(),
         ]);
         if let Some(message) = &table.message {
-            write!(holds, "\nsource {}: table {} is held: {message}\n", table.source, table.name).ok();
+            write!(notes, "\nsource {}: table {} is held: {message}\n", table.source, table.name).ok();
+        } else if let Some(cause) = &table.mending {
+            write!(notes, "\nsource {}: table {} waits to be compared: {cause}\n", table.source, table.name).ok();
         }
     }
     if status.tables.is_empty() {
         columns(&sources)
     } else {
-        format!("{}\n{}{holds}", columns(&sources), columns(&tables))
+        format!("{}\n{}{notes}", columns(&sources), columns(&tables))
     }
 }

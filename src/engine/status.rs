@@ -58,6 +58,7 @@ pub fn table_statuses(job: &Job, tables: &[TableProgress], ended: bool) -> Vec<T
             strategy_reason: choice.map(|choice| choice.reason.clone()),
             splits: table.splits,
             rows_copied: table.rows_copied,
+            mending: table.mend.as_ref().filter(|_| table.awaits_mend()).map(|request| request.cause.clone()),
             verification: table.verification.clone().filter(|_| table.is_copied()),
         }
     };

@@ -133,10 +133,6 @@ fn damaged(cause: impl std::fmt::Display) -> crate::model::Problem {
         .because(format!("a record in the ledger is damaged ({cause}). Restore the sink, or run tablesync forget"))
 }
 
-fn number<T: std::str::FromStr + Default>(row: Row<'_>, column: usize) -> T {
-    row.parse(column).unwrap_or_default()
-}
-
 /// Ids come from names, so that any worker knows them without asking.
 fn id_of(parts: &[&str]) -> i64 {
     let digest = Sha256::digest(parts.join("\0"));

@@ -1,6 +1,6 @@
 //! The ledger's tables and their format version.
 
-use super::{Ledger, number};
+use super::{Ledger, integer};
 use crate::model::{Reason, Result};
 
 pub const FORMAT: u32 = 2;
@@ -50,7 +50,7 @@ impl Ledger {
         }
         // This connection may be older than the database.
         self.session.ensure_database().await?;
-        match number(self.query("SELECT MAX(version) FROM _tablesync_format").await?.row(0), 0) {
+        match integer(self.query("SELECT MAX(version) FROM _tablesync_format").await?.row(0), 0)? {
             0 => Ok(false),
             known @ 1..=FORMAT => {
                 self.format = known;

@@ -4,6 +4,7 @@ use async_trait::async_trait;
 
 use super::Session;
 use super::encode::{Encoder, literal};
+use super::reads::restore;
 use crate::model::{Result, Row, RowBatch};
 use crate::mysql::sql;
 use crate::sink::watch::Effect;
@@ -33,11 +34,7 @@ impl Matches for Session {
         let mut query = statement(&head, &encoder, columns, rows)?;
         query.extend(format!(" LIMIT {limit}").as_bytes());
         let mut found = RowBatch::new(encoder.slots.len());
-        for (slot, value) in
-            self.read(target, query).await?.rows().flat_map(|row| encoder.slots.iter().zip(row.values()))
-        {
-            found.push(value.map(|value| slot.restore(value)).as_deref());
-        }
+        restore(&encoder.slots, &self.read(target, query).await?, &mut found);
         Ok(found)
     }
 

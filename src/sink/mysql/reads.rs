@@ -26,7 +26,7 @@ fn select_rows(target: &Target, slots: &[Slot<'_>]) -> Result<String> {
     Ok(format!("SELECT {list} FROM {}", share(target, &Split::whole())?))
 }
 
-fn restore(slots: &[Slot<'_>], rows: &RowBatch, out: &mut RowBatch) {
+pub fn restore(slots: &[Slot<'_>], rows: &RowBatch, out: &mut RowBatch) {
     for (slot, value) in rows.rows().flat_map(|row| slots.iter().zip(row.values())) {
         out.push(value.map(|value| slot.restore(value)).as_deref());
     }

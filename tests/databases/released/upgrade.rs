@@ -151,3 +151,16 @@ async fn from_postgres() {
 async fn within_postgres() {
     upgrade(Server::shared(Version::Postgres), Server::shared(Version::Postgres)).await;
 }
+
+#[tokio::test]
+async fn orphans_that_the_release_left_are_removed() {
+    let mut rig = Rig::new(Version::MySql84).await;
+    let today = std::mem::replace(&mut rig.program, program());
+    copy_first_tables(&mut rig).await;
+    rig.source.run("DELETE FROM parent WHERE id = 2").await;
+    rig.catch_up().await;
+    assert_eq!(rig.sink.count("SELECT COUNT(*) FROM child WHERE parent = 2").await, 1);
+    let generations = rig.sink.rows(GENERATIONS).await;
+    rig.program = today;
+    converge_with_no_new_copy(&mut rig, &generations).await;
+}

@@ -129,9 +129,9 @@ async fn text_keys_match_as_in_the_source() {
         rig.source.run("DELETE FROM p WHERE name = 'bob'; UPDATE p SET name = 'alf' WHERE name = 'al'; UPDATE p SET name = 'EVE' WHERE name = 'eve'").await;
         let ended = rig.converge().await;
         if rig.sink.is_postgres() {
-            assert_mended(&ended)
+            assert_mended(&ended);
         } else {
-            assert_followed(&ended)
+            assert_followed(&ended);
         }
         assert_followed(&rig.converge().await);
     }
@@ -158,9 +158,9 @@ async fn tables_and_columns_on_the_way_need_not_be_synced() {
         change(&mut rig).await;
         let ended = rig.catch_up().await;
         if is_mended {
-            assert_mended(&ended)
+            assert_mended(&ended);
         } else {
-            assert_followed(&ended)
+            assert_followed(&ended);
         }
         rig.compare(compared).await.unwrap();
         rig.call(&["verify"]).await.succeeded();
@@ -291,4 +291,23 @@ async fn readers_never_see_an_orphan_and_verify_finds_no_difference_in_flight() 
     tokio::select! { () = churn => (), () = check => () }
     rig.await_equal(&worker).await;
     assert!(!worker.log().contains(COMPARING), "{}", worker.log());
+}
+
+#[tokio::test]
+async fn a_mend_shows_in_the_status_and_outlives_its_worker() {
+    let mut rig = shop(Server::shared(Version::MySql84), Server::sink()).await;
+    rig.spec["sources"][0]["tables"] = json!([{"name": rig.full_name("items")}]);
+    rig.catch_up().await;
+    let mut reader = rig.sink_server.client_in(&rig.sink_database).await;
+    reader.run("BEGIN; SELECT * FROM items FOR UPDATE").await;
+    rig.source.run("DELETE FROM users WHERE id = 2").await;
+    let mut worker = rig.start();
+    worker.await_log(COMPARING).await;
+    worker.kill().await;
+    assert!(rig.table_status("items").await["mending"].as_str().unwrap().contains("foreign key"));
+    rig.call(&["status"]).await.succeeded().says("items waits to be compared");
+    reader.run("ROLLBACK").await;
+    assert_mended(&rig.catch_up().await);
+    rig.compare("items").await.unwrap();
+    assert!(rig.table_status("items").await["mending"].is_null());
 }
