@@ -17,6 +17,7 @@ test: ## Fetch the servers and run every test; the cluster tests need root
 
 soak: ## Run the fault suite for an hour, show that tests fail without the guards, and measure memory
 	TABLESYNC_FAULT_SECONDS=$(TABLESYNC_FAULT_SECONDS) scripts/test.sh databases faults::suite
+	TABLESYNC_SEEDS=12 scripts/test.sh databases targets::properties
 	scripts/mutants.sh
 	cargo bench --locked --bench memory
 

@@ -52,7 +52,7 @@ impl<'b> UncertainValues<'b> {
     pub fn new(binding: &'b Binding) -> Self {
         let layout = &binding.mapping.layout;
         let is_uncertain = |at: &usize| labels(&layout.columns[*at].kind).iter().any(|label| label.contains('?'));
-        let columns = (0..layout.columns.len()).filter(|at| !layout.key.is_empty() && is_uncertain(at)).collect();
+        let columns = (0..layout.columns.len()).filter(is_uncertain).collect();
         Self { binding, columns, found: Vec::new() }
     }
 
@@ -63,6 +63,8 @@ impl<'b> UncertainValues<'b> {
     /// One row for each value is enough where the source `stands_still`, as it does in a view.
     pub fn add(&mut self, rows: &[Row<'_>], stands_still: bool) {
         let layout = &self.binding.mapping.layout;
+        // With no key, the value is all that a row is sought by.
+        let stands_still = stands_still || layout.key.is_empty();
         for (at, row) in self.columns.iter().flat_map(|at| rows.iter().map(move |row| (*at, row))) {
             let text = row.get(at).and_then(|value| by_catalog(&layout.columns[at].kind, value));
             let is_known = |(column, known): &(usize, RowBatch)| *column == at && known.row(0).get(at) == row.get(at);
@@ -86,20 +88,17 @@ impl<'b> UncertainValues<'b> {
             let shown = row.get(at).and_then(|value| by_catalog(&layout.columns[at].kind, value));
             // A row that has changed since tells nothing, and will be written again.
             let real = self.in_source(source, at, row).await?.filter(|real| Some(as_catalog_shows(real)) == shown);
-            let stored = self.in_target(sink, at, row).await?;
-            match real {
-                Some(real) if stored.is_some_and(|stored| stored != real) => {
-                    return Err(Reason::ValueRejected.because(format!(
-                        "column {} of {} has a label with an emoji or another rare character, which the source's \
-                         catalog shows as a question mark. Change that label in the source, or give the column of a \
-                         MySQL target the real labels",
-                        layout.columns[at].name,
-                        name_row(layout, Some(row))
-                    )));
-                }
-                Some(_) => drop(settled.insert((at, row.get(at)))),
-                None => {}
+            let Some(real) = real else { continue };
+            if !self.is_in_target(sink, at, row, &real).await? {
+                return Err(Reason::ValueRejected.because(format!(
+                    "column {} of {} has a label with an emoji or another rare character, which the source's catalog \
+                     shows as a question mark. Change that label in the source, or give the column of a MySQL target \
+                     the real labels",
+                    layout.columns[at].name,
+                    name_row(layout, Some(row))
+                )));
             }
+            settled.insert((at, row.get(at)));
         }
         Ok(())
     }
@@ -111,6 +110,12 @@ impl<'b> UncertainValues<'b> {
         let last = table.columns.len();
         table.columns.push(as_text(&table.columns[origin]));
         let wanted: Vec<_> = (0..=last).map(|column| column == last).collect();
+        if mapping.layout.key.is_empty() {
+            let mut value = RowBatch::new(1);
+            value.push(row.get(at));
+            let subject = Subject { table: &table, key: &[origin], ..self.binding.subject() };
+            return Ok(source.look_up_any(subject, value.row(0), &wanted).await?.rows().next().map(|it| it.text(last)));
+        }
         let mut key = RowBatch::new(mapping.layout.key.len());
         mapping.layout.key.iter().for_each(|part| key.push(row.get(part.column)));
         let (subject, key) = (Subject { table: &table, ..self.binding.subject() }, mapping.source_keys(&[key.row(0)]));
@@ -118,7 +123,8 @@ impl<'b> UncertainValues<'b> {
         Ok(found.rows().next().map(|found| found.text(last)))
     }
 
-    async fn in_target(&self, sink: &mut dyn SinkSession, at: usize, row: Row<'_>) -> Result<Option<String>> {
+    /// Whether the row has got the real label.
+    async fn is_in_target(&self, sink: &mut dyn SinkSession, at: usize, row: Row<'_>, real: &str) -> Result<bool> {
         let Target { layout, table } = &self.binding.target;
         let mut columns: Vec<_> = layout.key.iter().map(|part| layout.columns[part.column].clone()).collect();
         let mut table = table.clone();
@@ -127,10 +133,19 @@ impl<'b> UncertainValues<'b> {
         table.columns.push(text.clone());
         columns.push(text);
         let mut sought = RowBatch::new(columns.len());
-        layout.key.iter().map(|part| row.get(part.column)).chain([None]).for_each(|value| sought.push(value));
+        layout
+            .key
+            .iter()
+            .map(|part| row.get(part.column))
+            .chain([Some(real.as_bytes())])
+            .for_each(|value| sought.push(value));
         let key = layout.key.iter().enumerate().map(|(column, part)| KeyPart { column, ..*part }).collect();
         let target = Target { layout: Layout { columns, key, ..layout.clone() }, table };
-        let found = sink.read_rows(&target, &[sought.row(0)]).await?;
-        Ok(found.rows().next().and_then(|found| found.parse(layout.key.len())))
+        let is_real = |found: Row<'_>| found.get(layout.key.len()) == Some(real.as_bytes());
+        Ok(if layout.key.is_empty() {
+            sink.read_matching(&target, &[0], &[sought.row(0)], &[true], 1).await?.rows().any(is_real)
+        } else {
+            sink.read_rows(&target, &[sought.row(0)]).await?.rows().all(is_real)
+        })
     }
 }

@@ -33,8 +33,14 @@ impl Retries {
         Reason::ServerBusy.because(problem.message)
     }
 
-    pub fn succeeded(&self, is_it: impl Fn(Work) -> bool) {
-        self.failing().retain(|work, _| !is_it(*work));
+    /// After it has succeeded.
+    pub fn clear(&self, work: Work) {
+        self.failing().remove(&work);
+    }
+
+    /// After the stream has committed.
+    pub fn clear_stream(&self) {
+        self.failing().retain(|work, _| !matches!(work, Work::Stream(_)));
     }
 
     fn has_lasted(&self, work: Work, now: Instant) -> bool {
@@ -65,7 +71,7 @@ mod tests {
         let fails = |work, seconds| retries.has_lasted(work, start + Duration::from_secs(seconds));
         assert!((0..20).all(|_| !fails(Work::Copy(1), 0)));
         assert!(!fails(Work::Copy(1), 1) && !fails(Work::Copy(1), 2) && !fails(Work::Copy(2), 3));
-        retries.succeeded(|work| work == Work::Copy(1));
+        retries.clear(Work::Copy(1));
         assert_eq!([4, 5, 6, 7, 8].map(|at| fails(Work::Copy(1), at)), [false, false, false, true, false]);
     }
 }

@@ -41,6 +41,7 @@ pub struct Membership {
     pub schema_version: Option<u32>,
     /// The id of the table of its large values, if it has one. `SET UNLOGGED` replaces it, and `VACUUM FULL` does not.
     pub toast: Option<u32>,
+    pub tablespace: u32,
     /// Its present file is known to come from a `TRUNCATE`.
     pub is_truncated: bool,
 }

@@ -5,7 +5,9 @@ use serde::de::DeserializeOwned;
 
 use super::types::Type;
 use super::{Connection, sql};
-use crate::model::{Column, Dialect, Index, IndexKind, IndexPart, Problem, Reason, Result, TableDefinition, TableName};
+use crate::model::{
+    Column, Dialect, Index, IndexKind, IndexPart, Problem, Reason, Result, RowBatch, TableDefinition, TableName,
+};
 
 /// The columns of the table `c`. Domains are followed down to their base.
 const COLUMNS: &str = "(SELECT json_agg(json_build_object('name', a.attname, 'nullable', NOT a.attnotnull, \
@@ -24,6 +26,14 @@ const INDEXES: &str = "(SELECT json_agg(json_build_object('name', x.relname, 'ki
         LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = k.number WHERE k.place <= i.indnkeyatts\
     )) ORDER BY NOT i.indisprimary, NOT i.indisreplident, x.relname) FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid \
     WHERE i.indrelid = c.oid AND i.indisvalid AND i.indpred IS NULL AND x.relam = 403)";
+
+/// `money` counts the smallest unit of the currency that `lc_monetary` names. The database's setting says what its
+/// clients mean, and comes before one that only this user has.
+const MONEY_SCALE: &str = "SELECT set_config('lc_monetary', COALESCE((SELECT substr(setting, length('lc_monetary=') + 1) \
+        FROM pg_db_role_setting s JOIN pg_database d ON d.oid = s.setdatabase, unnest(s.setconfig) setting \
+        WHERE d.datname = current_database() AND s.setrole = 0 AND setting ^@ 'lc_monetary='), reset_val), false) \
+    FROM pg_settings WHERE name = 'lc_monetary'; \
+    SELECT scale(1::money::numeric), set_config('lc_monetary', 'C', false)";
 
 #[derive(Deserialize)]
 struct Described {
@@ -68,13 +78,30 @@ pub async fn ask<T: DeserializeOwned>(
          JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = asked.name AND c.relkind IN ('r', 'p', 'f')",
         names.join(", ")
     );
-    let rows = connection.query(query).await?;
+    let rows = self::query(connection, query).await?;
     let answers = rows.rows().map(|row| {
-        let answer = serde_json::from_slice(row.get(2).unwrap_or(b"null"))
+        let answer = serde_json::from_str(&String::from_utf8_lossy(row.get(2).unwrap_or(b"null")))
             .map_err(|error| unknown_catalog(connection.server(), error))?;
         Ok((TableName::new(row.text(0), row.text(1)), answer))
     });
     answers.collect()
+}
+
+/// The decimals that the database's clients see in `money`.
+pub async fn money_scale(connection: &mut Connection) -> Result<u8> {
+    let scale = connection.value(MONEY_SCALE).await?;
+    scale.ok_or_else(|| unknown_catalog(connection.server(), "money has no scale"))
+}
+
+/// For a query of the catalog. A database in `SQL_ASCII` can have any bytes there, and the server would refuse the
+/// whole answer over one name. They come as they are, and must be read as lossy text.
+pub async fn query(connection: &mut Connection, query: String) -> Result<RowBatch> {
+    if !connection.stores_any_bytes() {
+        return connection.query(query).await;
+    }
+    let script = format!("SET LOCAL client_encoding = 'SQL_ASCII'; {query}; SET LOCAL client_encoding = 'UTF8'");
+    let answer = connection.results(script).await?.into_iter().nth(1);
+    answer.map(|(rows, _)| rows).ok_or_else(|| unknown_catalog(connection.server(), "a query has no answer"))
 }
 
 pub fn unknown_catalog(server: &str, cause: impl std::fmt::Display) -> Problem {

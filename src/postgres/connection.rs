@@ -23,6 +23,10 @@ impl Connection {
         self.wire.major_version
     }
 
+    pub fn stores_any_bytes(&self) -> bool {
+        self.wire.is_sql_ascii
+    }
+
     /// Reads like `the source at db:5432`.
     pub fn server(&self) -> &str {
         &self.watchdog.server

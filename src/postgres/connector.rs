@@ -79,10 +79,12 @@ impl Connector {
             if process == wire.process || self.keeps_sessions.load(Ordering::Relaxed) {
                 wire.process = process;
             } else {
-                let mut other = self.dial(&[]).await?;
-                let outcome = pooler::require_sessions([wire, &mut other]).await;
-                other.say_goodbye();
-                outcome?;
+                for _ in 0..pooler::OTHER_CLIENTS {
+                    let mut other = self.dial(&[]).await?;
+                    let outcome = pooler::require_sessions([wire, &mut other]).await;
+                    other.say_goodbye();
+                    outcome?;
+                }
                 self.keeps_sessions.store(true, Ordering::Relaxed);
                 wire.process = pooler::server_process(wire).await?;
             }

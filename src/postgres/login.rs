@@ -45,6 +45,7 @@ pub async fn log_in(wire: &mut Wire, login: &Login, parameters: &[(&str, &str)])
                 let major = setting[VERSION.len()..].split(|byte| !byte.is_ascii_digit()).next();
                 wire.major_version = major.and_then(crate::model::parse).ok_or_else(|| wire.input.garbled())?;
             }
+            (b'S', setting) if setting.starts_with(b"server_encoding\0SQL_ASCII\0") => wire.is_sql_ascii = true,
             (b'K', mut key) => wire.process = key.try_get_i32().map_err(|_| wire.input.garbled())?,
             (b'S' | b'N', _) => {}
             _ => return Err(wire.input.garbled()),

@@ -22,6 +22,7 @@ pub struct Wire {
     /// The id of the server's process.
     pub process: i32,
     pub(super) major_version: u32,
+    pub(super) is_sql_ascii: bool,
     state: State,
 }
 
@@ -119,7 +120,7 @@ impl Wire {
     pub(super) fn new(socket: Box<dyn Socket>, server: &str) -> Self {
         let (socket, output) = tokio::io::split(socket);
         let input = Input { socket, buffer: BytesMut::new(), server: server.into(), last_error: None };
-        Self { input, output: Output(output), process: 0, major_version: 0, state: State::Ready }
+        Self { input, output: Output(output), process: 0, major_version: 0, is_sql_ascii: false, state: State::Ready }
     }
 
     pub(super) async fn send(&mut self, write: impl FnOnce(&mut BytesMut) -> std::io::Result<()>) -> Result<()> {

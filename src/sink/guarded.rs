@@ -97,7 +97,7 @@ pub async fn confirm(
 
 fn lost(target: &Target) -> Problem {
     Reason::TargetNotFound.because(format!(
-        "somebody has emptied or replaced target {}, so its tables are copied again",
+        "somebody has emptied or replaced target {}, so its tables start again",
         target.layout.share.table
     ))
 }

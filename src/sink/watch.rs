@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::{Sink, Target};
-use crate::model::{Problem, Reason, Result, TableDefinition};
+use crate::model::{Problem, Reason, Result, TableDefinition, TableName};
 
 /// A frozen worker loses its locks after a lease, and must get no table held. So a write waits this much longer.
 const BEYOND_LEASE: Duration = Duration::from_secs(5);
@@ -58,11 +58,14 @@ pub enum LockState {
 }
 
 #[derive(Default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent")]
 struct Notes {
     sighting: Option<Arc<Sighting>>,
     /// This worker has committed a row, and deleted none since.
     has_rows: bool,
     has_fired_triggers: bool,
+    /// Its deferred triggers and constraints run after each write, where what they do can be laid at its door.
+    checks_early: bool,
     blocked: Option<Arc<Blocked>>,
     is_freed: bool,
 }
@@ -165,6 +168,7 @@ struct Touched {
     is_proven: bool,
     /// An insert has run no trigger, and none can be created before the transaction ends.
     has_no_insert_trigger: bool,
+    checks_early: bool,
     last_effect: Effect,
 }
 
@@ -191,10 +195,28 @@ impl Guard {
             sighting: sighting.clone(),
             is_proven: false,
             has_no_insert_trigger: false,
+            checks_early: self.watch.with(name(target), |notes| notes.checks_early),
             last_effect: Effect::Keeps,
         };
         self.touched.insert(name(target).into(), touched);
         Some(sighting)
+    }
+
+    pub fn checks_early(&self, target: &Target) -> bool {
+        self.touched.get(name(target)).is_some_and(|touched| touched.checks_early)
+    }
+
+    /// The tables of this transaction that may have put something off until the commit.
+    pub fn deferring(&self) -> Vec<&TableName> {
+        let defers = |it: &&Touched| it.is_proven && it.sighting.traits.may_defer && !it.checks_early;
+        self.touched.values().filter(defers).map(|touched| &touched.sighting.table.name).collect()
+    }
+
+    /// From now on, for those tables.
+    pub fn check_early(&self) {
+        for (table, touched) in &self.touched {
+            self.watch.with(table, |notes| notes.checks_early |= touched.sighting.traits.may_defer);
+        }
     }
 
     /// Before this session alters the target.

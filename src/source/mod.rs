@@ -226,6 +226,11 @@ pub trait Lookup: Send {
         position: Option<&Position>,
     ) -> Result<RowBatch>;
 
+    /// As `look_up`, for a key that many rows may have. It may stop after the first.
+    async fn look_up_any(&mut self, subject: Subject<'_>, key: Row<'_>, wanted: &[bool]) -> Result<RowBatch> {
+        self.look_up(subject, &[key], wanted, None).await
+    }
+
     /// Whether its splits and checksums can mean the same in a sink.
     fn has_checksums(&self) -> bool {
         false

@@ -208,7 +208,8 @@ impl Admission {
                 Verdict::Hold(problem) => Err(problem),
             };
             match outcome {
-                Ok(start) => starting.extend(start.map(|start| (candidate, start))),
+                Ok(Some(start)) => starting.push((candidate, start)),
+                Ok(None) => self.crew.retries.clear(Work::Admission(ledger.table_id(&candidate.name))),
                 Err(problem) => self.hold(ledger, &candidate, problem).await?,
             }
         }
@@ -222,8 +223,9 @@ impl Admission {
                     Some(definition) => self.start(ledger, candidate, *start, definition, (at, since.as_ref())).await,
                     None => self.miss(ledger, candidate).await,
                 };
-                if let Err(problem) = outcome {
-                    self.hold(ledger, candidate, problem).await?;
+                match outcome {
+                    Ok(()) => self.crew.retries.clear(Work::Admission(ledger.table_id(&candidate.name))),
+                    Err(problem) => self.hold(ledger, candidate, problem).await?,
                 }
             }
         }

@@ -89,7 +89,7 @@ impl Admission {
         let mut target = shares::provide_target(ledger, layout, false).await?;
         let plan = evolution::alterations(ledger, &target, record.id, Some(migration), &self.crew.job.spec).await?;
         refuse(ledger.sink().check_target(layout, &altered(&target.table, layout, &plan)))?;
-        evolution::alter(ledger, &mut target, &plan).await?;
+        evolution::alter(ledger, &mut target, record.id, &plan).await?;
         ledger.begin_locked().await?;
         evolution::rewrite_rows(ledger, &target, migration, &plan).await?;
         let mut stage = record.stage;
@@ -296,7 +296,7 @@ async fn alter_for_copy(
     plan: &[Alteration],
     may_delete: bool,
 ) -> Result<()> {
-    match evolution::alter(ledger, target, plan).await {
+    match evolution::alter(ledger, target, id, plan).await {
         Err(problem) if problem.reason == Reason::InvalidKey && may_delete => {
             if !evolution::feeders(ledger, target, id).await?.is_empty() {
                 return Err(problem);
@@ -304,7 +304,7 @@ async fn alter_for_copy(
             ledger.begin_locked().await?;
             ledger.sink().delete_all(target).await?;
             ledger.commit().await?;
-            evolution::alter(ledger, target, plan).await
+            evolution::alter(ledger, target, id, plan).await
         }
         outcome => outcome,
     }

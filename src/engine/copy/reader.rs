@@ -114,7 +114,7 @@ impl Reader {
                         portion.most = next_portion(claim.splits, started.elapsed());
                     }
                     refund = charge.saturating_sub(cost(&crew, rows));
-                    crew.retries.succeeded(|work| work == Work::Copy(claim.table_id));
+                    crew.retries.clear(Work::Copy(claim.table_id));
                     known = Some((claim.generation, binding));
                     self.unfinished = None;
                     self.health.works();

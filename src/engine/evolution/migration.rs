@@ -63,7 +63,7 @@ pub fn for_new_copy(before: &Setup, shape: &Shape, new: &Layout, policy: SchemaC
     migration.drops.extend(owed.drops.into_iter().filter(is_gone));
     migration.retyped.extend(owed.retyped);
     migration.former_types.extend(owed.former_types);
-    migration.keeps_rows = before.keeps_rows;
+    (migration.keeps_rows, migration.recopies_others) = (before.keeps_rows, owed.recopies_others);
     Some(migration)
 }
 

@@ -120,16 +120,26 @@ pub async fn clash(
     Ok(None)
 }
 
-pub async fn alter(ledger: &mut Ledger, target: &mut Target, alterations: &[Alteration]) -> Result<()> {
+pub async fn alter(ledger: &mut Ledger, target: &mut Target, id: i64, alterations: &[Alteration]) -> Result<()> {
     if alterations.is_empty() {
         return Ok(());
     }
     ledger.confirm_lease().await?;
     tracing::info!(target_table = target.layout.share.table, "altering a target: {}", describe(alterations));
-    if alterations.contains(&Alteration::Recopy) {
+    // An ALTER that is refused must cost the other tables nothing, and one that succeeds must not be forgotten.
+    let recopies = alterations.contains(&Alteration::Recopy);
+    if recopies && let Some(mut setup) = ledger.table(id).await?.and_then(|record| record.setup) {
+        setup.migration.get_or_insert_default().recopies_others = true;
+        ledger.begin_locked().await?;
+        ledger.revise(id, &setup).await?;
+        ledger.commit().await?;
+    }
+    if alterations != [Alteration::Recopy] {
+        ledger.sink().alter(target, alterations).await?;
+    }
+    if recopies {
         ledger.lose_target(&target.layout.share.table).await?;
     }
-    ledger.sink().alter(target, alterations).await?;
     let altered = ledger.sink().describe(&target.layout.share.table).await?;
     target.table = altered.ok_or_else(|| super::binding::no_target(&target.layout))?;
     Ok(())
@@ -186,5 +196,5 @@ pub async fn drop_vacated(ledger: &mut Ledger, target: &mut Target, id: i64, mig
             vacated.push(Alteration::Drop(from.clone()));
         }
     }
-    alter(ledger, target, &vacated).await
+    alter(ledger, target, id, &vacated).await
 }

@@ -78,7 +78,7 @@ impl Situation<'_> {
             }
         }
         self.fit_limits(&mut plan)?;
-        plan.extend(recopies.then_some(Alteration::Recopy));
+        plan.extend((recopies || self.migration.recopies_others).then_some(Alteration::Recopy));
         Ok(plan)
     }
 

@@ -10,8 +10,7 @@ use crate::engine::admission::Live;
 use crate::engine::binding::Binding;
 use crate::engine::crew::Crew;
 use crate::engine::labels::UncertainValues;
-use crate::model::Position;
-use crate::model::{Mark, Problem, Reason, Result, Row, RowBatch};
+use crate::model::{Damage, Mark, Position, Problem, Reason, Result, Row, RowBatch};
 use crate::sink::SinkSession;
 use crate::sink::ledger::{Ledger, Stage};
 use crate::source::ChangeKind;
@@ -70,6 +69,8 @@ pub struct Run<'a> {
     pub pass: Pass,
     /// These are not all changes of their transaction.
     pub is_partial: bool,
+    /// The batch asks for the table to be mended.
+    pub is_damaged: bool,
 }
 
 impl Changes {
@@ -185,7 +186,7 @@ impl Changes {
         }
         let steps = steps(noted(), mapping.key_is_enforced || is_keyless);
         if is_keyless {
-            return self.write_in_order(ledger.sink(), &steps).await.map(|()| count);
+            return self.write_in_order(ledger, &steps, run).await.map(|()| count);
         }
         let key = mapping.layout.key_columns();
         let numbers = mapped.iter().enumerate().flat_map(|(chunk, rows)| rows.rows().map(move |(at, _)| (chunk, at)));
@@ -205,27 +206,38 @@ impl Changes {
             gaps.write(&self.table.binding, ledger, run).await?;
         }
         ledger.sink().upsert(target, &folded.upserts).await?;
-        let mut uncertain = UncertainValues::new(&self.table.binding);
-        uncertain.add(&folded.upserts, false);
-        if !uncertain.is_empty() {
-            let mut control = run.crew.control().await?;
-            uncertain.confirm(control.session.as_mut(), ledger.sink()).await?;
-            control.give_back();
-        }
+        self.confirm_labels(ledger.sink(), &folded.upserts, run.crew).await?;
         twins::confirm_apart(&self.table, &added, ledger).await.map(|()| count)
     }
 
-    async fn write_in_order(&self, sink: &mut dyn SinkSession, steps: &[Step<'_>]) -> Result<()> {
-        let target = &self.table.binding.target;
-        for run in steps.chunk_by(|a, b| matches!((a, b), (Step::Put(_), Step::Put(_)))) {
-            if let [Step::Remove(row)] = run {
-                if !sink.delete_one(target, *row).await? && self.table.stage != Stage::Uncopied {
+    async fn write_in_order(&self, ledger: &mut Ledger, steps: &[Step<'_>], run: Run<'_>) -> Result<()> {
+        let Binding { id, target, .. } = &self.table.binding;
+        for steps in steps.chunk_by(|a, b| matches!((a, b), (Step::Put(_), Step::Put(_)))) {
+            if let [Step::Remove(row)] = steps {
+                if ledger.sink().delete_one(target, *row).await? || self.table.stage == Stage::Uncopied {
+                    continue;
+                }
+                // A share that waits for a mend may have the row with other values.
+                if !run.is_damaged && ledger.standing(*id).await?.is_none_or(|it| it.damage == Damage::default()) {
                     return Err(lacks_row());
                 }
+                ledger.request_mend(*id, Damage::ANY, "a row changed again before it was mended").await?;
             } else {
-                let rows: Vec<Row<'_>> = run.iter().map(|step| step.row()).collect();
-                sink.upsert(target, &rows).await?;
+                let rows: Vec<Row<'_>> = steps.iter().map(|step| step.row()).collect();
+                ledger.sink().upsert(target, &rows).await?;
+                self.confirm_labels(ledger.sink(), &rows, run.crew).await?;
             }
+        }
+        Ok(())
+    }
+
+    async fn confirm_labels(&self, sink: &mut dyn SinkSession, written: &[Row<'_>], crew: &Crew) -> Result<()> {
+        let mut uncertain = UncertainValues::new(&self.table.binding);
+        uncertain.add(written, false);
+        if !uncertain.is_empty() {
+            let mut control = crew.control().await?;
+            uncertain.confirm(control.session.as_mut(), sink).await?;
+            control.give_back();
         }
         Ok(())
     }

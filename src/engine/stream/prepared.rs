@@ -57,9 +57,11 @@ fn keep_rows(event: &dyn RowEvent, table: &Live, rows: &RowBatch) -> Option<Prep
 /// The parent's values are kept only where the sink may see them.
 fn keep_cascade(roster: &Roster, Cascade { edge, fate, values, .. }: Cascade) -> PreparedEvent {
     let key = edge.key.clone();
-    let shows = |table, columns| roster.live.get(table).map(|live| in_layout(&live.binding, columns).is_some());
-    let is_public =
-        shows(&key.child, &key.columns) == Some(true) && shows(&key.parent, &key.parent_columns) != Some(false);
+    let shows = |table, columns| {
+        let binding = roster.live.get(table).map(|live| &live.binding);
+        binding.is_some_and(|binding| !binding.mapping.has_filter() && in_layout(binding, columns).is_some())
+    };
+    let is_public = shows(&key.child, &key.columns) && shows(&key.parent, &key.parent_columns);
     let values = values.filter(|values| is_public && values.size() <= LARGEST_EVENT);
     PreparedEvent::Cascade { key, is_update: fate == Fate::Updated, values }
 }

@@ -115,6 +115,9 @@ pub struct Migration {
     /// The rows must be copied again. No delete was missed, so a sweep is needed only if one was cut short.
     pub recopies: bool,
     pub sweeps: bool,
+    /// A column that other tables feed may have been converted, and they have yet to be copied again.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub recopies_others: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -45,7 +45,7 @@ pub fn changes<'a>(
     })
 }
 
-fn is_primary(index: &&Index) -> bool {
+fn is_primary(index: &Index) -> bool {
     index.kind == IndexKind::Primary
 }
 
@@ -201,7 +201,8 @@ impl Script<'_> {
 
     /// The column that only numbered the rows, where another key takes its place.
     fn spent_row_key(&self) -> Option<&str> {
-        let [IndexPart { column, .. }] = self.before.indexes.iter().find(is_primary)?.parts.as_slice() else {
+        let [IndexPart { column, .. }] = self.before.indexes.iter().find(|index| is_primary(index))?.parts.as_slice()
+        else {
             return None;
         };
         let own = self.shown.attributes(column);
@@ -212,7 +213,7 @@ impl Script<'_> {
 
     fn rekey(&self, out: &mut Vec<String>) {
         let (key, row_key) = (primary_key(&self.after.layout), self.spent_row_key());
-        out.extend(self.before.indexes.iter().find(is_primary).map(|_| "DROP PRIMARY KEY".into()));
+        out.extend(self.before.indexes.iter().find(|index| is_primary(index)).map(|_| "DROP PRIMARY KEY".into()));
         out.extend(row_key.map(|name| format!("DROP {}", sql::name(name))));
         if !key.is_empty() {
             out.push(format!("ADD PRIMARY KEY ({})", ddl::parts(&key)));

@@ -44,6 +44,16 @@ fn fills<'a>(policy: &Policy, after: &Target, alterations: &'a [Alteration]) -> 
     alterations.iter().filter_map(fill).collect()
 }
 
+/// Further assignments for an UPDATE of the `changed` columns. Naming a column keeps its ON UPDATE from setting it.
+pub fn keep_clocks(target: &Target, changed: &[&str]) -> String {
+    let clocks = target.table.columns.iter().filter(|column| {
+        matches!(column.kind, ColumnType::Timestamp { .. } | ColumnType::DateTime { .. })
+            && !column.generated
+            && !changed.iter().any(|name| same_name(name, &column.name))
+    });
+    clocks.map(|column| format!(", {0} = {0}", sql::name(&column.name))).collect::<Vec<_>>().concat()
+}
+
 /// Why an `ALTER TABLE` failed.
 struct Refusal {
     problem: Problem,
@@ -150,13 +160,7 @@ impl Session {
 
     /// `set` assigns the `changed` columns.
     async fn update(&mut self, target: &Target, changed: &[&str], set: &[u8], condition: &[u8]) -> Result<()> {
-        // Naming a column keeps its ON UPDATE from setting it to the present.
-        let clocks = target.table.columns.iter().filter(|column| {
-            matches!(column.kind, ColumnType::Timestamp { .. } | ColumnType::DateTime { .. })
-                && !column.generated
-                && !changed.iter().any(|name| same_name(name, &column.name))
-        });
-        let kept = clocks.map(|column| format!(", {0} = {0}", sql::name(&column.name))).collect::<Vec<_>>().concat();
+        let kept = keep_clocks(target, changed);
         let (head, tail) = (
             format!("UPDATE {} SET ", sql::table(&target.table.name)),
             format!("{kept} WHERE {} AND ", in_share(target)),

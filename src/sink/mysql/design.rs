@@ -91,7 +91,7 @@ impl Rules {
             };
             match parts {
                 Ok(parts) => {
-                    indexes.push(Index { name: free_name(&index.name, &indexes), kind: IndexKind::Plain, parts })
+                    indexes.push(Index { name: free_name(&index.name, &indexes), kind: IndexKind::Plain, parts });
                 }
                 Err(cause) => problems.push(index_left_out(&index.name, &cause)),
             }

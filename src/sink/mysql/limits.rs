@@ -90,7 +90,7 @@ impl Limits {
             let bytes = sizes::in_index(&columns[at].kind, part.prefix);
             match sizes::string(&columns[at].kind) {
                 Some((_, width)) if part.prefix.is_none() && !is_fixed(&part.column) => {
-                    strings.push((bytes, at, width))
+                    strings.push((bytes, at, width));
                 }
                 Some(_) => room = room.saturating_sub(bytes),
                 None => room = room.saturating_sub(OTHER_BYTES),

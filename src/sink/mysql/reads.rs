@@ -107,6 +107,8 @@ impl Reads for Session {
     async fn scan(&mut self, target: &Target, out: mpsc::Sender<RowBatch>) -> Result<()> {
         let slots = Encoder::new(target)?.slots;
         let query = select_rows(target, &slots)?;
+        // This one tells whose lock it has waited for.
+        self.read(target, format!("{query} LIMIT 0")).await?;
         let mut stream = self.connection.stream(query.as_bytes()).await?;
         loop {
             let (rows, mut restored) = (stream.next_batch(1024, 1 << 20).await?, RowBatch::new(slots.len()));

@@ -12,7 +12,7 @@ use crate::sink::watch::{Sighting, Traits};
 const LOOSE: &str = "nondeterministic";
 
 /// The table `c`, with its partitions and children.
-const TREE: &str = "(CASE WHEN c.relhassubclass THEN ARRAY(WITH RECURSIVE tree (id) AS (SELECT c.oid UNION \
+pub const TREE: &str = "(CASE WHEN c.relhassubclass THEN ARRAY(WITH RECURSIVE tree (id) AS (SELECT c.oid UNION \
     SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = id) SELECT id FROM tree) ELSE ARRAY[c.oid] END)";
 
 /// Of the table `c`: all that can change a row with no error. A new index cannot, since an upsert names its key.

@@ -51,14 +51,18 @@ fn explain(problem: Problem, touches_key: bool, statements: &str) -> Problem {
 #[async_trait]
 impl Columns for Session {
     async fn type_rules(&mut self) -> Result<Arc<dyn TypeRules>> {
-        Ok(Arc::new(widening::Rules))
+        Ok(Arc::new(widening::Rules { rescales_money: self.rescales_money().await? }))
     }
 
     async fn alter(&mut self, target: &Target, alterations: &[Alteration]) -> Result<()> {
         let (layout, policy) = (&target.layout, self.policy.clone());
         let after = Target { layout: layout.clone(), table: altered(&target.table, layout, alterations) };
-        let extras = catalog::ask(&mut self.connection, std::slice::from_ref(&target.table.name), EXTRAS).await?;
-        let extras: Vec<Extras> = extras.into_iter().flat_map(|(_, extras): (_, Vec<_>)| extras).collect();
+        // Printing a default waits for the table's lock.
+        let table = sql::text(&sql::table(&target.table.name));
+        let found =
+            self.read(target, format!("SELECT {EXTRAS} FROM pg_class c WHERE c.oid = {table}::regclass")).await?;
+        let extras: Vec<Extras> = serde_json::from_slice(found.row(0).get(0).unwrap_or_default())
+            .map_err(|error| catalog::unknown_catalog(self.connection.server(), error))?;
         let mut script = Script { before: target, after, extras: &extras, policy: &policy, emptied: Emptied::None };
         let mut statements = script.statements(alterations);
         let (needed, mut outcome) = (statements.text.clone(), self.run_script(target, &statements.text).await);

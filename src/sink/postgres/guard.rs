@@ -3,9 +3,11 @@
 use std::time::{Duration, Instant};
 
 use super::types::Type;
-use super::{Session, catalog};
-use crate::model::{Problem, Reason, Result, RowBatch, TableDefinition, TableName};
+use super::{Session, catalog, widening};
+use crate::model::{Problem, Reason, Result, RowBatch, Severity, TableDefinition, TableName};
+use crate::postgres::catalog::money_scale;
 use crate::postgres::sql;
+use crate::postgres::values::PRINTED_MONEY_SCALE;
 use crate::sink::watch::{ALTER_WAIT, Blocked, Effect, lock_wait};
 use crate::sink::{Target, guarded};
 
@@ -13,7 +15,6 @@ const LOCK_TIMEOUT: &str = "55P03";
 const DUPLICATE: &str = "23505";
 /// A longer statement is not kept to probe with.
 const LONGEST_PROBE: usize = 4 << 20;
-/// What fails at the commit could not be laid at any table's door.
 const CHECK_DEFERRED: &str = "; SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED";
 
 /// The session's own path has only the sink's schema, so that it never finds another's ledger. A target's triggers
@@ -27,6 +28,7 @@ const FIND_PATH: &str = "SELECT concat_ws(', ', current_setting('search_path'), 
 pub struct Preparations {
     search_path: Option<String>,
     has_stamp_query: bool,
+    prints_money_alike: bool,
 }
 
 impl Session {
@@ -38,13 +40,27 @@ impl Session {
         if table.iter().flat_map(|table| &table.columns).any(|it| matches!(Type::of(&it.kind), Type::Other(_))) {
             self.preparations.search_path = None;
         }
-        self.guard.watch.saw(target, sighting?);
+        let sighting = sighting?;
+        if let Some(problem) = table.as_ref().and_then(|table| widening::refuse_money(&table.columns))
+            && self.rescales_money().await?
+        {
+            return Err(problem);
+        }
+        self.guard.watch.saw(target, sighting);
         Ok(table)
+    }
+
+    /// A yes is not kept, since the user is told to change that.
+    pub(super) async fn rescales_money(&mut self) -> Result<bool> {
+        if !self.preparations.prints_money_alike {
+            self.preparations.prints_money_alike = money_scale(&mut self.connection).await? == PRINTED_MONEY_SCALE;
+        }
+        Ok(!self.preparations.prints_money_alike)
     }
 
     /// One statement with no rows, which sets what statements on targets need until the transaction ends.
     async fn settings(&mut self, wait: Duration) -> Result<String> {
-        let Preparations { search_path, has_stamp_query } = &mut self.preparations;
+        let Preparations { search_path, has_stamp_query, .. } = &mut self.preparations;
         if search_path.is_none() {
             let stamp = catalog::stamp();
             let prepare =
@@ -80,7 +96,7 @@ impl Session {
             };
             statement.insert_str(0, &format!("{settings}{lock}; EXECUTE tablesync_stamp ({name}); {is_empty}"));
         }
-        let tail = if duties.sighting.traits.may_defer { CHECK_DEFERRED } else { "" };
+        let tail = if self.guard.checks_early(target) { CHECK_DEFERRED } else { "" };
         statement.push_str(tail);
         let results = self.connection.results(statement).await;
         let results = results.map_err(|problem| self.explain(target, problem, &probe, &[]))?;
@@ -99,13 +115,39 @@ impl Session {
             self.write(target, Effect::Keeps, "SELECT".into()).await?;
         }
         let sighting = guarded::sighting(self, target).await?;
-        let may_defer = self.guard.begin_write(target, sighting, Effect::Adds).sighting.traits.may_defer;
+        self.guard.begin_write(target, sighting, Effect::Adds);
         let outcome = self.connection.copy_in(statement, input).await;
         outcome.map_err(|problem| self.explain(target, problem, statement, input))?;
-        if may_defer {
+        if self.guard.checks_early(target) {
             self.write(target, Effect::Keeps, "SELECT".into()).await?;
         }
         Ok(())
+    }
+
+    /// Right before a commit, so that deferred triggers see whole transactions. If one fails or writes to its target,
+    /// nothing tells which table is at fault. So the writes are made again, each with its own checks.
+    pub(super) async fn run_deferred(&mut self) -> Result<()> {
+        let tables: Vec<_> = self.guard.deferring().into_iter().map(|name| sql::text(&sql::table(name))).collect();
+        if tables.is_empty() {
+            return Ok(());
+        }
+        let writes = format!(
+            "SELECT sum(pg_stat_get_xact_tuples_inserted(id) + pg_stat_get_xact_tuples_updated(id) \
+             + pg_stat_get_xact_tuples_deleted(id)) FROM pg_class c, unnest({}) id \
+             WHERE c.oid = ANY (ARRAY[{}]::regclass[]) AND current_setting('track_counts')::bool",
+            catalog::TREE,
+            tables.join(", ")
+        );
+        let results = self.connection.results(format!("{writes}; SET CONSTRAINTS ALL IMMEDIATE; {writes}")).await;
+        match results.as_deref() {
+            Ok([(before, _), _, (after, _)]) if before == after && before.row(0).get(0).is_some() => return Ok(()),
+            Err(problem) if problem.severity() != Severity::Table && !self.has_met_duplicate() => {
+                return Err(problem.clone());
+            }
+            _ => {}
+        }
+        self.guard.check_early();
+        Err(Reason::Contention.because("a target has a deferred trigger or constraint; writing again with checks"))
     }
 
     /// Deletes the rows of `t` for which the condition holds, which must keep to the share. Fails if a trigger keeps one.

@@ -156,6 +156,9 @@ impl Statements for Session {
     }
 
     async fn execute(&mut self, sql: &str) -> Result<u64> {
+        if sql.ends_with(self.syntax.commit) {
+            self.run_deferred().await?;
+        }
         let count = self.connection.execute(sql).await;
         self.guard.follow(&self.syntax, sql, count.is_ok());
         count

@@ -65,8 +65,10 @@ impl Reads for Session {
 
     async fn scan(&mut self, target: &Target, out: mpsc::Sender<RowBatch>) -> Result<()> {
         let encoder = Encoder::new(target, &self.policy)?;
-        let settings = self.usual_settings().await?;
-        let mut stream = self.connection.stream(settings + &select_rows(&encoder, &in_share(target)));
+        let (settings, query) = (self.usual_settings().await?, select_rows(&encoder, &in_share(target)));
+        // This one tells whose lock it has waited for.
+        self.read(target, format!("{query} LIMIT 0")).await?;
+        let mut stream = self.connection.stream(settings + &query);
         let read = |column: usize, printed: &[u8], out: &mut Vec<u8>| {
             out.extend_from_slice(&encoder.slots[column].codec.read(printed));
         };

@@ -153,7 +153,7 @@ impl Script<'_> {
         let [mut before, mut during, mut after] = [(); 3].map(|()| Vec::new());
         let is_emptied = self.emptied != Emptied::None
             && !is_in_key(&self.after.layout, &new.name)
-            && widening::Rules.union(&old.kind, &new.kind, false).as_ref() != Some(&new.kind);
+            && widening::Rules::default().union(&old.kind, &new.kind, false).as_ref() != Some(&new.kind);
         let allows_null = !old.nullable && (new.nullable || is_emptied);
         let none = Extras::default();
         let extras = self.extras.iter().find(|it| it.name == names::of_column(&old.name)).unwrap_or(&none);

@@ -2,14 +2,31 @@
 
 use super::ddl;
 use super::types::{Clock, Fit, Type, fit};
-use crate::model::{ColumnType, Layout};
+use crate::model::{Column, ColumnType, Layout, Problem, Reason};
 use crate::sink::{Design, TypeRules};
 
-pub struct Rules;
+#[derive(Default)]
+pub struct Rules {
+    /// The sink's clients would see other amounts in `money` than are written.
+    pub rescales_money: bool,
+}
+
+/// For the first such column, where the sink's currency has other decimals.
+pub fn refuse_money(columns: &[Column]) -> Option<Problem> {
+    let is_money =
+        |it: &&Column| matches!(&it.kind, ColumnType::Native { declared, .. } if declared.starts_with("money"));
+    let column = &columns.iter().find(is_money)?.name;
+    Some(Reason::TargetIncompatible.because(format!(
+        "the sink's lc_monetary does not have two decimals, so its readers would see other amounts in the money column \
+         {column}. Give the sink's database the source's lc_monetary, or make that column text in a target of your own"
+    )))
+}
 
 impl TypeRules for Rules {
     fn design(&self, layout: &Layout) -> Design {
-        ddl::design(layout)
+        let mut design = ddl::design(layout);
+        design.problems.extend(refuse_money(&layout.columns).filter(|_| self.rescales_money));
+        design
     }
 
     fn is_akin(&self, source: &ColumnType, target: &ColumnType) -> bool {

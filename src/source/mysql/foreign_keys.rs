@@ -21,11 +21,12 @@ pub struct Search<'a> {
     /// `None` for a table that is hidden.
     keys: HashMap<TableName, Option<Vec<ForeignKey>>>,
     definitions: HashMap<TableName, Option<TableDefinition>>,
+    versioned: HashSet<TableName>,
 }
 
 impl<'a> Search<'a> {
     pub fn new(connection: &'a mut Connection) -> Self {
-        Self { connection, keys: HashMap::new(), definitions: HashMap::new() }
+        Self { connection, keys: HashMap::new(), definitions: HashMap::new(), versioned: HashSet::new() }
     }
 
     pub async fn ancestry(&mut self, table: &TableName) -> Result<Found> {
@@ -50,6 +51,9 @@ impl<'a> Search<'a> {
                 ancestry.keys.push(key);
             }
         }
+        for key in &mut ancestry.keys {
+            key.parent_is_versioned = self.versioned.contains(&key.parent);
+        }
         if !hidden.is_empty() && self.logs_cascades().await? {
             hidden.clear();
         }
@@ -66,7 +70,11 @@ impl<'a> Search<'a> {
             return Ok(known.clone());
         }
         let mut keys = match self.connection.query(format!("SHOW CREATE TABLE {}", sql::table(name))).await {
-            Ok(created) => Some(created.rows().flat_map(|row| cascading_keys(name, &row.text(1))).collect::<Vec<_>>()),
+            Ok(created) => {
+                let created = created.rows().next().map(|row| row.text(1)).unwrap_or_default();
+                self.versioned.extend(is_versioned(&created).then(|| name.clone()));
+                Some(cascading_keys(name, &created))
+            }
             // With `foreign_key_checks` off, a parent can be dropped.
             Err(problem) if problem.reason == Reason::TableNotFound => Some(Vec::new()),
             Err(problem) if problem.reason == Reason::MissingPrivilege => None,
@@ -105,6 +113,16 @@ fn are_alike(child: &ColumnType, parent: &ColumnType) -> bool {
     }
 }
 
+pub fn is_versioned(create_table: &str) -> bool {
+    let mut tokens = Tokens::new(create_table, Syntax::default());
+    while tokens.any(|token| token.is(&["WITH"])) {
+        if tokens.take_all(&["SYSTEM", "VERSIONING"]) {
+            return true;
+        }
+    }
+    false
+}
+
 pub fn cascading_keys(table: &TableName, create_table: &str) -> Vec<ForeignKey> {
     let (mut tokens, mut keys) = (Tokens::new(create_table, Syntax::default()), Vec::new());
     while tokens.any(|token| token.is(&["CONSTRAINT"])) {
@@ -134,7 +152,18 @@ fn key(table: &TableName, tokens: &mut Tokens<'_>) -> Option<ForeignKey> {
         }
     }
     let ([on_delete, on_update], child) = (actions, table.clone());
-    Some(ForeignKey { name, child, columns, parent, parent_columns, on_delete, on_update, has_like_types: false })
+    let (has_like_types, parent_is_versioned) = (false, false);
+    Some(ForeignKey {
+        name,
+        child,
+        columns,
+        parent,
+        parent_columns,
+        on_delete,
+        on_update,
+        has_like_types,
+        parent_is_versioned,
+    })
 }
 
 fn names(tokens: &mut Tokens<'_>) -> Option<Vec<String>> {

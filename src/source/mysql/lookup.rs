@@ -16,6 +16,15 @@ fn key_columns(subject: Subject<'_>) -> Vec<&Column> {
     subject.key.iter().map(|position| &subject.table.columns[*position]).collect()
 }
 
+fn select_by_key(subject: Subject<'_>, keys: &[Row<'_>], wanted: &[bool]) -> Result<Vec<u8>> {
+    let selected = subject.table.columns.iter().zip(wanted);
+    let selected: Vec<_> =
+        selected.map(|(column, wanted)| if *wanted { sql::select(column) } else { "NULL".into() }).collect();
+    let mut query =
+        format!("SELECT {} FROM {} WHERE ", selected.join(", "), sql::table(&subject.table.name)).into_bytes();
+    sql::has_values(&mut query, &key_columns(subject), keys).map(|()| query)
+}
+
 #[async_trait]
 impl Lookup for Session {
     async fn look_up(
@@ -25,7 +34,7 @@ impl Lookup for Session {
         wanted: &[bool],
         position: Option<&Position>,
     ) -> Result<RowBatch> {
-        let (table, key) = (subject.table, key_columns(subject));
+        let table = subject.table;
         let leads = |name: &str| table.position(name).is_some_and(|position| subject.key.contains(&position));
         let is_indexed = table.indexes.iter().any(|index| index.parts.first().is_some_and(|part| leads(&part.column)));
         // Nothing says when a file position is visible, but a locking read waits for the commits in flight.
@@ -33,19 +42,18 @@ impl Lookup for Session {
         if let Some(position) = position.filter(|_| !locks) {
             self.await_visible(position, None).await?;
         }
-        let selected = table.columns.iter().zip(wanted);
-        let selected: Vec<_> =
-            selected.map(|(column, wanted)| if *wanted { sql::select(column) } else { "NULL".into() }).collect();
         let mut found = RowBatch::new(table.columns.len());
         // With no index each statement scans the table, so there are few of them.
         for keys in keys.chunks(if is_indexed { KEYS_PER_STATEMENT } else { 20 * KEYS_PER_STATEMENT }) {
-            let mut query =
-                format!("SELECT {} FROM {} WHERE ", selected.join(", "), sql::table(&table.name)).into_bytes();
-            sql::has_values(&mut query, &key, keys)?;
+            let mut query = select_by_key(subject, keys, wanted)?;
             query.extend(if locks { " LOCK IN SHARE MODE" } else { "" }.as_bytes());
             self.connection.read(query).await?.rows().for_each(|row| found.push_row(row));
         }
         Ok(found)
+    }
+
+    async fn look_up_any(&mut self, subject: Subject<'_>, key: Row<'_>, wanted: &[bool]) -> Result<RowBatch> {
+        self.connection.read([&select_by_key(subject, &[key], wanted)?[..], b" LIMIT 1"].concat()).await
     }
 
     fn has_checksums(&self) -> bool {

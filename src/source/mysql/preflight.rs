@@ -2,7 +2,7 @@
 //!
 //! Grants are tried, not looked up: they can come through roles and wildcards.
 
-use super::foreign_keys::{Search, cascading_keys};
+use super::foreign_keys::{Search, cascading_keys, is_versioned};
 use super::{binlog, log_state};
 use crate::model::{Column, ColumnType, Problem, Reason, Result, RowBatch, Severity, TableDefinition, TableName};
 use crate::mysql::settings::{Scope, Settings};
@@ -151,9 +151,9 @@ fn log_filter(database: &str, only: &str, ignored: &str) -> Option<Problem> {
 /// Kinds of table whose rows are not the ones that the log shows under their name.
 fn unlogged_storage(create_table: &str) -> Option<Problem> {
     const ENGINES: &[&str] = &["BLACKHOLE", "CONNECT", "FEDERATED", "MRG_MyISAM", "SPIDER"];
-    let mut tokens = Tokens::new(create_table, Syntax::default());
+    let (mut tokens, is_versioned) = (Tokens::new(create_table, Syntax::default()), is_versioned(create_table));
     let kind = loop {
-        if tokens.take_all(&["WITH", "SYSTEM", "VERSIONING"]) {
+        if is_versioned {
             break "system-versioned".into();
         }
         let word = tokens.next()?;

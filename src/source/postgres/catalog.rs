@@ -22,7 +22,11 @@ impl Catalog for Session {
         let query = format!(
             "SELECT n.nspname, c.relname FROM {RELATIONS} AND c.relkind IN ('r', 'p', 'f') AND NOT c.relispartition"
         );
-        Ok(self.connection.query(query).await?.rows().map(|row| TableName::new(row.text(0), row.text(1))).collect())
+        Ok(catalog::query(&mut self.connection, query)
+            .await?
+            .rows()
+            .map(|row| TableName::new(row.text(0), row.text(1)))
+            .collect())
     }
 
     async fn list_derived(&mut self) -> Result<Vec<(TableName, Option<TableName>)>> {
@@ -32,16 +36,19 @@ impl Catalog for Session {
              LEFT JOIN pg_class r ON r.oid = pg_partition_root(own.oid) LEFT JOIN pg_namespace s ON s.oid = r.relnamespace"
         );
         let name = |row: Row<'_>, at| TableName::new(row.text(at), row.text(at + 1));
-        let found = self.connection.query(query).await?;
+        let found = catalog::query(&mut self.connection, query).await?;
         Ok(found.rows().map(|row| (name(row, 0), row.get(2).map(|_| name(row, 2)))).collect())
     }
 
     async fn describe(&mut self, names: &[TableName]) -> Result<Vec<TableDefinition>> {
         // Both reads see the same moment.
         self.connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
-        let mut definitions = catalog::describe_with_foreign(&mut self.connection, names).await?;
-        let mut lineages: HashMap<_, _> = self.lineages(names).await?;
-        self.connection.execute("COMMIT").await?;
+        let read = async {
+            Ok((catalog::describe_with_foreign(&mut self.connection, names).await?, self.lineages(names).await?))
+        };
+        let read: Result<(_, HashMap<_, _>)> = read.await;
+        let ended = self.connection.execute("COMMIT").await;
+        let (mut definitions, mut lineages) = read.and_then(|found| ended.map(|_| found))?;
         for definition in &mut definitions {
             let lineage =
                 lineages.remove(&definition.name).ok_or_else(|| Reason::Contention.because("a table is gone"))?;

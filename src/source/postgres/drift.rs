@@ -47,8 +47,10 @@ pub fn items(old: &Lineage, new: Lineage, mut after: TableDefinition) -> Result<
 fn check_continuity(old: &Lineage, new: &Lineage, is_rewritten: bool) -> Result<(), Doubt> {
     let memberships = old.membership.as_ref().zip(new.membership.as_ref());
     // A TRUNCATE of a logged table is in the log, and leaves nothing of what came before it.
-    let stayed_logged = new.membership.as_ref().is_none_or(|new| new.is_truncated)
-        || memberships.is_some_and(|(old, new)| new.toast.is_some() && old.toast == new.toast);
+    let stayed_logged = new.membership.is_none()
+        || memberships.is_some_and(|(old, new)| {
+            old.toast == new.toast && (new.toast.is_some() || new.is_truncated && old.tablespace == new.tablespace)
+        });
     if old.id != new.id {
         Err("another table has taken its name")
     } else if old.subscription != new.subscription {
@@ -72,6 +74,9 @@ fn origin(
     is_rewritten: bool,
 ) -> Result<Origin, Doubt> {
     let Some(position) = old.attributes.iter().position(|it| it.number == attribute.number) else {
+        if attribute.filler.as_ref().is_some_and(|text| text.contains(char::REPLACEMENT_CHARACTER)) {
+            return Err("the default of its new column may be no text");
+        }
         let mut value = Vec::new();
         let filler = attribute.filler.as_ref().map(|text| values::canonical(&column.kind, text.as_bytes(), &mut value));
         let doubt = "it was rewritten, and the log lacks the values of its new column";

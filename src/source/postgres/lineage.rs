@@ -1,10 +1,10 @@
-//! Reads from the catalog what tells how a table has changed. It takes no lock on any table.
+//! Reads from the catalog what tells how a table has changed. It waits for no lock on a table for long.
 
 use std::collections::HashMap;
 
 use super::Session;
 use super::printing::PRINTING;
-use crate::model::{Lineage, Result, Snapshot, TableName};
+use crate::model::{Lineage, Reason, Result, Snapshot, TableName};
 use crate::postgres::catalog;
 
 /// As `t`, the table `c` and all of its partitions.
@@ -68,12 +68,16 @@ impl Session {
         }
         // Attaching rewrites each column's entry, so one as old as the system columns' was made by PARTITION OF.
         let query = format!(
-            "SELECT count(*) FILTER (WHERE NOT EXISTS (SELECT FROM pg_attribute own JOIN pg_attribute s \
-                 ON s.attrelid = own.attrelid AND s.attnum = -1 WHERE own.attrelid = id AND own.attnum > 0 \
-                 AND NOT own.attisdropped AND own.xmin = s.xmin AND own.cmin = s.cmin)) > 0 \
-             AND sum(pg_relation_size(id)) > 0 OR bool_or(pg_relation_filenode(id) <> id) IS TRUE \
+            "SET LOCAL lock_timeout = '2s'; SELECT bool_or(CASE WHEN pg_relation_filenode(id) <> id THEN TRUE \
+                 WHEN EXISTS (SELECT FROM pg_attribute own JOIN pg_attribute s ON s.attrelid = own.attrelid \
+                 AND s.attnum = -1 WHERE own.attrelid = id AND own.attnum > 0 AND NOT own.attisdropped \
+                 AND own.xmin = s.xmin AND own.cmin = s.cmin) THEN FALSE ELSE pg_relation_size(id) > 0 END) \
              FROM unnest(ARRAY{partitions:?}::oid[]) id"
         );
-        Ok(self.connection.value(query).await? != Some('f'))
+        match self.connection.value(query).await {
+            // The size takes a lock, for which the other tables must not wait.
+            Err(problem) if problem.reason == Reason::Contention => Ok(true),
+            answer => Ok(answer? != Some('f')),
+        }
     }
 }

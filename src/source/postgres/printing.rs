@@ -2,7 +2,7 @@
 
 use super::Session;
 use crate::model::{Attribute, ColumnType, Printing, Result};
-use crate::postgres::catalog::unknown_catalog;
+use crate::postgres::catalog;
 use crate::postgres::values::PRINTED_MONEY_SCALE;
 
 /// The `Printing` of the column `a`, with the scale that sessions print. Each part of its type has a depth: 0 under
@@ -24,22 +24,13 @@ pub const PRINTING: &str = "CASE WHEN a.atttypid >= 16384 OR a.atttypid IN ('mon
             UNION ALL SELECT concat_ws(' ', e.oid, e.xmin) FROM part JOIN pg_enum e ON e.enumtypid = part.id WHERE depth = 2) facts (fact)), \
         'money_scale', (SELECT 2 FROM part WHERE id = 'money'::regtype LIMIT 1))) END";
 
-/// `money` counts the smallest unit of the currency that `lc_monetary` names. The database's setting says what its
-/// clients mean, and comes before one that only this user has.
-const MONEY_SCALE: &str = "SELECT set_config('lc_monetary', COALESCE((SELECT substr(setting, length('lc_monetary=') + 1) \
-        FROM pg_db_role_setting s JOIN pg_database d ON d.oid = s.setdatabase, unnest(s.setconfig) setting \
-        WHERE d.datname = current_database() AND s.setrole = 0 AND setting ^@ 'lc_monetary='), reset_val), false) \
-    FROM pg_settings WHERE name = 'lc_monetary'; \
-    SELECT scale(1::money::numeric), set_config('lc_monetary', 'C', false)";
-
 impl Session {
     /// Gives the columns that were read with [`PRINTING`] the scale of the database's money.
     pub async fn settle_printing(&mut self, mut attributes: Vec<&mut Attribute>) -> Result<()> {
         let printings = attributes.iter_mut().filter_map(|attribute| attribute.printing.as_mut());
         let scales: Vec<_> = printings.map(|printing| &mut printing.money_scale).filter(|it| it.is_some()).collect();
         if !scales.is_empty() {
-            let scale = self.connection.value::<u8>(MONEY_SCALE).await?;
-            let scale = scale.ok_or_else(|| unknown_catalog(self.connection.server(), "money has no scale"))?;
+            let scale = catalog::money_scale(&mut self.connection).await?;
             for own in scales {
                 *own = (scale != PRINTED_MONEY_SCALE).then_some(scale);
             }

@@ -53,14 +53,14 @@ impl Session {
 
     /// The `Membership` of the table `c`. One that a publication names cannot be set unlogged, and is not lost by a move.
     pub fn membership_expression(&self) -> String {
-        // TRUNCATE numbers the new files of a table, its large values and its indexes in a row. A rewrite makes a table,
-        // whose two types take the next numbers.
+        // TRUNCATE numbers the new files of a table and its indexes in a row. A rewrite makes a table,
+        // whose two types take the next numbers. SET TABLESPACE makes none, but shows in the tablespace.
         format!(
-            "(SELECT json_build_object('toast', NULLIF(c.reltoastrelid, 0)::int8, \
+            "(SELECT json_build_object('toast', NULLIF(c.reltoastrelid, 0)::int8, 'tablespace', c.reltablespace::int8, \
              'schema_version', (SELECT max(d.xmin::text::int8) FROM pg_depend d WHERE d.classid = 'pg_class'::regclass \
                  AND d.objid = c.oid AND d.refclassid = 'pg_namespace'::regclass AND NOT p.puballtables), \
              'is_truncated', EXISTS (SELECT FROM pg_class x WHERE x.relfilenode::int8 - c.relfilenode::int8 IN (1, 2) \
-                 AND x.oid = ANY (ARRAY(SELECT indexrelid FROM pg_index WHERE indrelid = c.oid) || c.reltoastrelid))) \
+                 AND x.xmin = c.xmin AND x.oid IN (SELECT indexrelid FROM pg_index WHERE indrelid = c.oid))) \
              FROM pg_publication p WHERE p.pubname = {} \
              AND NOT EXISTS (SELECT FROM pg_publication_rel r WHERE r.prpubid = p.oid AND r.prrelid = c.oid{}))",
             sql::text(&self.source.publication),

@@ -35,19 +35,22 @@ async fn a_copy_over_rows_replaces_those_that_differ_and_writes_no_other() {
 #[tokio::test]
 async fn a_worker_that_freezes_inside_a_copy_loses_its_locks() {
     let mut rig = rig().await;
-    let table = "CREATE TABLE t (id INT PRIMARY KEY)";
-    rig.source.run(&format!("{table}; INSERT t VALUES (1), (2)")).await;
-    rig.sink.run(table).await;
+    rig.source.run("CREATE TABLE t (id INT PRIMARY KEY); INSERT t VALUES (1), (2)").await;
+    // A COPY works out such a default before it asks for its rows.
+    let target = "CREATE FUNCTION gate() RETURNS int IMMUTABLE LANGUAGE plpgsql \
+        AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(7); RETURN 0; END'; \
+        CREATE TABLE t (id int PRIMARY KEY, own int DEFAULT gate())";
+    rig.sink.run(target).await;
     rig.spec["sink"]["postgres"]["connectTimeout"] = json!("5s");
     let mut blocker = rig.sink_server.client_in(&rig.sink_database).await;
-    blocker.run("BEGIN; LOCK t IN SHARE MODE").await;
+    blocker.run("BEGIN; SELECT pg_advisory_xact_lock(7)").await;
     let zombie = rig.start();
     let copies = |wait: &str| {
         format!(
             "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND query LIKE '%FROM STDIN' AND wait_event = '{wait}'"
         )
     };
-    rig.await_count(&copies("relation"), 1).await;
+    rig.await_count(&copies("advisory"), 1).await;
     zombie.signal("STOP");
     blocker.run("COMMIT").await;
     rig.await_count(&copies("ClientRead"), 1).await;

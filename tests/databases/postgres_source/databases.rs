@@ -1,6 +1,7 @@
 //! Databases as people have them: other encodings and currencies, heirs, and tables that the user may not read.
 
 use std::process::Command;
+use std::sync::Arc;
 
 use serde_json::json;
 
@@ -40,6 +41,22 @@ async fn a_byte_that_is_no_text_holds_only_its_table() {
         rig.catch_up().await;
         rig.compare("bad").await.unwrap();
     }
+}
+
+#[tokio::test]
+async fn a_byte_that_is_no_text_in_the_catalog_holds_only_its_table() {
+    let mut rig = into_mysql().await;
+    recreate(&mut rig, "ENCODING 'SQL_ASCII' LOCALE 'C'").await;
+    let setup = r"CREATE TYPE drink AS ENUM ('tea', E'caf\xe9'); CREATE TABLE good (id int PRIMARY KEY, d drink);
+        CREATE TABLE bad (id int PRIMARY KEY); INSERT INTO bad VALUES (1);
+        DO $$ BEGIN EXECUTE format('CREATE TABLE public.%I ()', E'caf\xe9'); END $$";
+    rig.source.run(setup).await;
+    rig.call(&["check"]).await.succeeded();
+    rig.catch_up().await;
+    rig.source.run(r"ALTER TABLE bad ADD c text DEFAULT E'caf\xe9'; INSERT INTO good VALUES (1, 'tea')").await;
+    rig.try_catch_up().await.failed().says("ValueRejected");
+    rig.compare("good").await.unwrap();
+    assert_eq!(rig.sink.count("SELECT COUNT(c) FROM bad").await, 0);
 }
 
 /// Gives the server a locale whose currency has this many decimals.
@@ -88,6 +105,22 @@ async fn money_has_the_decimals_of_the_databases_currency() {
         rig.source.run("ALTER TABLE t ADD prices money[]").await;
         rig.try_catch_up().await.failed().says("column prices").says("lc_monetary");
     }
+}
+
+#[tokio::test]
+async fn money_goes_into_no_sink_whose_currency_has_other_decimals() {
+    let own = Arc::new(Server::start(Version::Postgres, &[]));
+    let mut rig = Rig::between(Server::shared(Version::Postgres), own.clone()).await;
+    rig.source.run("CREATE TABLE t (id int PRIMARY KEY, price money); INSERT INTO t VALUES (1, 10)").await;
+    let database = rig.sink_database.clone();
+    rig.sink.run(&format!("ALTER DATABASE {database} SET lc_monetary = '{}'", locale(&own, 0))).await;
+    rig.call(&["check"]).await.failed().says("the sink's lc_monetary");
+    rig.try_catch_up().await.failed().says("the sink's lc_monetary");
+    rig.sink.run("CREATE TABLE t (id int PRIMARY KEY, price money)").await;
+    rig.try_catch_up().await.failed().says("the sink's lc_monetary");
+    rig.sink.run("ALTER TABLE t ALTER price TYPE text").await;
+    rig.catch_up().await;
+    assert_eq!(rig.sink.value("SELECT price FROM t").await, "$10.00");
 }
 
 #[tokio::test]

@@ -155,6 +155,39 @@ async fn a_table_that_leaves_a_publication_of_its_schema_and_comes_back() {
 }
 
 #[tokio::test]
+async fn a_move_to_another_tablespace_is_not_taken_for_a_truncate() {
+    let mut rig = into_mysql().await;
+    let space = rig.database.clone();
+    for statement in ["SET allow_in_place_tablespaces = on".into(), format!("CREATE TABLESPACE {space} LOCATION ''")] {
+        rig.source.run(&statement).await;
+    }
+    let setup = "CREATE TABLE long (id int PRIMARY KEY, v text); CREATE TABLE short (id int PRIMARY KEY, v int); \
+        INSERT INTO long VALUES (1, '1'); INSERT INTO short VALUES (1, 1); CREATE PUBLICATION own FOR ALL TABLES";
+    rig.source.run(setup).await;
+    rig.spec["sources"][0]["postgres"]["publication"] = json!("own");
+    rig.converge().await;
+    let away = "ALTER TABLE # SET UNLOGGED; UPDATE # SET v = '2'; ALTER TABLE # SET LOGGED; \
+        ALTER TABLE # SET TABLESPACE @; REINDEX INDEX #_pkey";
+    for table in ["long", "short"] {
+        rig.source.run(&away.replace('#', table).replace('@', &space)).await;
+    }
+    rig.converge().await;
+}
+
+#[tokio::test]
+async fn a_lock_on_a_table_with_a_new_partition_holds_up_no_other() {
+    let mut rig = into_mysql().await;
+    let setup = "CREATE TABLE t (id int PRIMARY KEY) PARTITION BY LIST (id); CREATE TABLE good (id int PRIMARY KEY)";
+    rig.source.run(setup).await;
+    rig.converge().await;
+    rig.source.run("CREATE TABLE one PARTITION OF t FOR VALUES IN (1); INSERT INTO good VALUES (1)").await;
+    let mut migration = rig.source_server.client_in(&rig.database).await;
+    migration.run("BEGIN; LOCK t").await;
+    assert!(!rig.catch_up().await.stderr.contains("copying a table"));
+    rig.compare("good").await.unwrap();
+}
+
+#[tokio::test]
 async fn a_table_that_is_named_in_a_publication_and_filtered_for_a_while() {
     let mut rig = into_mysql().await;
     rig.source.run(&format!("{}; CREATE PUBLICATION own FOR TABLE t", TABLE.replace('#', "t"))).await;

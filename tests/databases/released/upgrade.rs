@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::program;
-use crate::support::{Client, Rig, Server, Version, numbers};
+use crate::support::{Client, PASSWORD, Rig, Server, Version, numbers};
 
 /// The tables that the release has copied. Today's code may describe them in more detail, which is no change.
 const MYSQL_TABLES: &str = "
@@ -163,4 +163,22 @@ async fn orphans_that_the_release_left_are_removed() {
     let generations = rig.sink.rows(GENERATIONS).await;
     rig.program = today;
     converge_with_no_new_copy(&mut rig, &generations).await;
+}
+
+#[tokio::test]
+async fn a_table_that_has_lost_its_grant_holds_up_no_other() {
+    let mut rig = Rig::new(Version::MySql84).await;
+    let today = std::mem::replace(&mut rig.program, program());
+    let user = format!("{}_narrow", rig.database);
+    let setup = format!(
+        "CREATE TABLE a (id INT PRIMARY KEY); CREATE TABLE b LIKE a; CREATE USER {user} IDENTIFIED BY '{PASSWORD}';
+         GRANT SELECT ON a TO {user}; GRANT SELECT ON b TO {user}; GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO {user}"
+    );
+    rig.source.run(&setup).await;
+    rig.user.clone_from(&user);
+    rig.converge().await;
+    rig.source.run(&format!("REVOKE SELECT ON b FROM {user}; INSERT a VALUES (1)")).await;
+    rig.program = today;
+    rig.try_catch_up().await.failed().says("GRANT SELECT");
+    rig.compare("a").await.unwrap();
 }

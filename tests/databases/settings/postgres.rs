@@ -101,9 +101,13 @@ struct PgBouncer {
 
 impl PgBouncer {
     async fn start(rig: &Rig, settings: &str) -> Self {
+        Self::start_on(free_port(), rig, settings).await
+    }
+
+    async fn start_on(port: u16, rig: &Rig, settings: &str) -> Self {
         let program = tools().join("pgbouncer/bin/pgbouncer");
         assert!(program.exists(), "run: scripts/tools.py pgbouncer");
-        let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
+        let folder = tempfile::tempdir().unwrap();
         let config = format!(
             "[databases]\n* = host=127.0.0.1 port={}\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\n\
              unix_socket_dir =\nauth_type = md5\nauth_file = users\nignore_startup_parameters = extra_float_digits\n\
@@ -155,4 +159,16 @@ async fn pgbouncer_is_refused_untouched_unless_it_keeps_sessions() {
     let pooler = PgBouncer::start(&rig, "pool_mode = session").await;
     rig.spec["sink"]["postgres"]["port"] = json!(pooler.port);
     sync_through(&mut rig).await;
+}
+
+#[tokio::test]
+async fn two_pgbouncers_behind_one_address_are_refused_too() {
+    let mut rig = rig().await;
+    let settings = "pool_mode = transaction\nso_reuseport = 1";
+    let first = PgBouncer::start(&rig, settings).await;
+    let _second = PgBouncer::start_on(first.port, &rig, settings).await;
+    rig.spec["sink"]["postgres"]["port"] = json!(first.port);
+    for _ in 0..4 {
+        rig.call(&["check"]).await.failed().says("a pooler in transaction mode");
+    }
 }

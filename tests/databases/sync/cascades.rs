@@ -311,3 +311,88 @@ async fn a_mend_shows_in_the_status_and_outlives_its_worker() {
     rig.compare("items").await.unwrap();
     assert!(rig.table_status("items").await["mending"].is_null());
 }
+
+const PAIR: &str = "CREATE TABLE p (id INT PRIMARY KEY); INSERT p VALUES (5), (9);
+    CREATE TABLE c (id INT PRIMARY KEY, p INT, FOREIGN KEY (p) REFERENCES p (id) ON DELETE CASCADE ON UPDATE CASCADE);
+    INSERT c VALUES (1, 5), (2, 9)";
+
+#[tokio::test]
+async fn a_delete_reaches_a_row_that_waits_to_be_mended() {
+    for sink in sinks() {
+        let mut rig = Rig::between(Server::shared(Version::MySql84), sink).await;
+        rig.source.run(PAIR).await;
+        rig.spec["sources"][0]["tables"] =
+            json!([{"name": rig.full_name("c"), "query": "SELECT id, p, p + 1 AS n FROM c"}]);
+        rig.catch_up().await;
+        rig.source.run("UPDATE p SET id = 6 WHERE id = 5; DELETE FROM p WHERE id = 6").await;
+        assert_mended(&rig.catch_up().await);
+        assert_eq!(rig.sink.rows("SELECT id FROM c").await, [["2"]]);
+    }
+}
+
+#[tokio::test]
+async fn stream_only_does_not_lose_a_row_that_waits_to_be_mended() {
+    let mut rig = Rig::new(Version::MySql84).await;
+    rig.source.run(&format!("{PAIR}; DELETE FROM c")).await;
+    rig.spec["sources"][0]["tables"] =
+        json!([{"name": rig.full_name("c"), "query": "SELECT id, p, p + 1 AS n FROM c"}]);
+    rig.spec["mode"] = json!("StreamOnly");
+    rig.catch_up().await;
+    let changes =
+        "INSERT c VALUES (1, 5); UPDATE p SET id = 6 WHERE id = 5; INSERT p VALUES (5); DELETE FROM p WHERE id = 5";
+    rig.source.run(changes).await;
+    rig.try_catch_up().await.failed().says("the target may lack rows");
+}
+
+#[tokio::test]
+async fn a_system_versioned_parent_of_mariadb_has_its_children_mended() {
+    let mut rig = Rig::new(Version::MariaDb).await;
+    rig.source.run(&PAIR.replacen("PRIMARY KEY)", "PRIMARY KEY) WITH SYSTEM VERSIONING", 1)).await;
+    rig.spec["sources"][0]["tables"] = json!([{"name": rig.full_name("c")}]);
+    rig.catch_up().await;
+    for change in ["DELETE FROM p WHERE id = 5", "INSERT p VALUES (5); INSERT c VALUES (3, 5); DELETE HISTORY FROM p"] {
+        rig.source.run(change).await;
+        assert_mended(&rig.catch_up().await);
+        rig.compare("c").await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_column_and_then_its_foreign_key_need_no_mend() {
+    // Any other change on the server counts as one that the new key may have passed on.
+    let mut rig = Rig::between(Arc::new(Server::start(Version::MySql57, &[])), Server::sink()).await;
+    rig.source.run(PAIR).await;
+    rig.converge().await;
+    rig.source.run("ALTER TABLE c ADD q INT; ALTER TABLE c ADD FOREIGN KEY (q) REFERENCES p (id)").await;
+    assert_followed(&rig.converge().await);
+}
+
+#[tokio::test]
+async fn a_row_with_no_key_may_change_before_it_is_mended() {
+    let mut rig = Rig::new(Version::MySql84).await;
+    let setup = "CREATE TABLE g (id INT PRIMARY KEY);
+        CREATE TABLE p (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES g (id) ON UPDATE CASCADE);
+        CREATE TABLE c (p INT, v INT, FOREIGN KEY (p) REFERENCES p (id) ON UPDATE CASCADE);
+        INSERT g VALUES (1); INSERT p VALUES (1); INSERT c VALUES (1, 1), (1, 1)";
+    rig.source.run(setup).await;
+    rig.spec["sources"][0]["tables"] = json!([{"name": rig.full_name("c")}]);
+    rig.catch_up().await;
+    rig.source.run("UPDATE g SET id = 2; UPDATE c SET v = 2").await;
+    assert_mended(&rig.catch_up().await);
+    rig.compare("c").await.unwrap();
+}
+
+#[tokio::test]
+async fn a_cascade_moves_no_clock_of_the_target() {
+    let mut rig = Rig::new(Version::MySql84).await;
+    let child = "CREATE TABLE c (id INT PRIMARY KEY, p INT, at TIMESTAMP NULL ON UPDATE CURRENT_TIMESTAMP";
+    rig.sink.run(&format!("{child})")).await;
+    let setup = format!(
+        "CREATE TABLE p (id INT PRIMARY KEY); {child}, FOREIGN KEY (p) REFERENCES p (id) ON DELETE SET NULL);
+         INSERT p VALUES (1); INSERT c VALUES (1, 1, '2020-01-01')"
+    );
+    rig.source.run(&setup).await;
+    rig.converge().await;
+    rig.source.run("DELETE FROM p").await;
+    assert_followed(&rig.converge().await);
+}

@@ -43,6 +43,9 @@ async fn statements_reach_tables_that_they_do_not_name_mariadb() {
 
 #[tokio::test]
 async fn a_filtered_binlog_needs_checks_that_repair() {
+    let server = Arc::new(Server::start(Version::MySql57, &["--binlog-do-db=shop"]));
+    Rig::between(server, Server::sink()).await.call(&["check"]).await.failed().says("binlog_do_db keeps a TRUNCATE");
+
     let server = Arc::new(Server::start(Version::MySql57, &["--binlog-ignore-db=jobs"]));
     let mut rig = Rig::between(server, Server::sink()).await;
     rig.source.run("CREATE DATABASE jobs; CREATE TABLE t (id INT PRIMARY KEY); INSERT t VALUES (1)").await;
@@ -63,17 +66,21 @@ async fn the_ledger_keeps_nothing_private_of_a_prepared_transaction() {
     let mut rig = Rig::new(Version::MySql84).await;
     let setup = "CREATE TABLE a (id INT PRIMARY KEY, v TEXT, secret VARCHAR(20), UNIQUE (secret)); CREATE TABLE b LIKE a;
         CREATE TABLE c (id INT PRIMARY KEY, secret VARCHAR(20), FOREIGN KEY (secret) REFERENCES a (secret) ON DELETE CASCADE);
+        CREATE TABLE d (name VARCHAR(20) PRIMARY KEY, tenant INT); INSERT d VALUES ('private5', 2);
+        CREATE TABLE e (name VARCHAR(20) PRIMARY KEY, FOREIGN KEY (name) REFERENCES d (name) ON DELETE CASCADE);
         INSERT a VALUES (1, 'old', 'private1'); INSERT b VALUES (1, 'old', 'private2'); INSERT c VALUES (1, 'private1')";
     rig.source.run(setup).await;
     rig.spec["sources"][0]["tables"] = json!([
         {"name": rig.full_name("a"), "excludeColumns": ["secret"]},
         {"name": rig.full_name("b"), "query": "SELECT id, v, CHAR_LENGTH(secret) AS n FROM b WHERE id < 3"},
         {"name": rig.full_name("c"), "excludeColumns": ["secret"]},
+        {"name": rig.full_name("d"), "query": "SELECT * FROM d WHERE tenant = 1"},
+        {"name": rig.full_name("e")},
     ]);
     rig.catch_up().await;
     let name = rig.database.clone();
     let changes = "INSERT a VALUES (2, 'public', 'private3'); DELETE FROM a WHERE id = 1; \
-        UPDATE b SET v = 'new'; INSERT b VALUES (3, 'private4', '')";
+        UPDATE b SET v = 'new'; INSERT b VALUES (3, 'private4', ''); DELETE FROM d";
     rig.source.run(&format!("XA START '{name}'; {changes}; XA END '{name}'; XA PREPARE '{name}'")).await;
     rig.catch_up().await;
     let kept = rig.sink.rows("SELECT event FROM _tablesync_prepared").await.concat().concat();

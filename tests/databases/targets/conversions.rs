@@ -149,3 +149,25 @@ async fn a_default_that_the_sink_cannot_store_holds_only_a_table_with_rows() {
         rig.try_catch_up().await.failed().says("which the sink cannot store");
     }
 }
+
+#[tokio::test]
+async fn a_conversion_that_is_refused_costs_the_other_shards_no_copy() {
+    let mut rig = between(Version::Postgres, Version::Postgres).await;
+    merge(&mut rig);
+    let setup = "CREATE TABLE eu (id int PRIMARY KEY, paid int); CREATE TABLE us (LIKE eu INCLUDING ALL); \
+        INSERT INTO eu VALUES (1, 5); INSERT INTO us VALUES (1, 7)";
+    rig.source.run(setup).await;
+    converge_shards(&mut rig).await;
+    rig.sink.run("CREATE VIEW report AS SELECT paid FROM t").await;
+    let change = "ALTER paid TYPE boolean USING paid > 0";
+    rig.source.run(&format!("ALTER TABLE eu {change}")).await;
+    rig.catch_up().await;
+    rig.source.run(&format!("ALTER TABLE us {change}")).await;
+    for _ in 0..2 {
+        let log = rig.try_catch_up().await.failed().says("view").stderr;
+        assert!(!log.contains("copying a table"), "{log}");
+    }
+    rig.sink.run("DROP VIEW report").await;
+    converge_shards(&mut rig).await;
+    assert_as_new(&mut rig).await;
+}

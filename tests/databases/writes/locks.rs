@@ -77,3 +77,25 @@ async fn stream_only_waits_for_a_lock_as_a_whole_and_says_so() {
     rig.await_equal(&worker).await;
     assert!(!worker.log().contains("copying"), "{}", worker.log());
 }
+
+#[tokio::test]
+async fn a_lock_is_also_noticed_by_the_reads_before_a_write() {
+    let mut rig = impatient(rig(postgres()).await, &["defaulted", "other"]).await;
+    rig.source.run("CREATE TABLE keyless (v TEXT); INSERT keyless VALUES ('a')").await;
+    let targets = "CREATE TABLE defaulted (id int PRIMARY KEY, v int, seen timestamptz DEFAULT now()); \
+        ALTER TABLE defaulted OWNER TO writer; CREATE TABLE keyless (v text); \
+        CREATE FUNCTION pass() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END'; \
+        CREATE TRIGGER pass BEFORE INSERT ON keyless FOR EACH ROW EXECUTE FUNCTION pass()";
+    rig.sink.run(targets).await;
+    let worker = rig.start();
+    rig.await_equal(&worker).await;
+    let mut holder = rig.sink_server.client_in(&rig.sink_database).await;
+    holder.run("BEGIN; LOCK TABLE defaulted, keyless").await;
+    rig.source.run("ALTER TABLE defaulted ADD c INT; INSERT keyless VALUES ('b'); UPDATE other SET v = 2").await;
+    await_table(&mut rig, &worker, "other").await;
+    for table in ["defaulted", "keyless"] {
+        await_hold(&rig, &worker, table, &["TargetLocked"]).await;
+    }
+    drop(holder);
+    rig.await_equal(&worker).await;
+}

@@ -71,3 +71,23 @@ async fn an_emoji_in_a_label_never_becomes_a_question_mark() {
         }
     }
 }
+
+#[tokio::test]
+async fn nor_does_it_in_a_table_with_no_key() {
+    for sink in [Server::sink(), postgres()] {
+        let mut rig = rig(sink).await;
+        let table = "CREATE TABLE t (mood ENUM('why?', 'ok 😀'))";
+        rig.source.run(&format!("{table}; INSERT t VALUES ('why?')")).await;
+        rig.converge().await;
+        rig.source.run("INSERT t VALUES ('why?'), ('ok 😀')").await;
+        // In the stream, and then in the copy.
+        for _ in 0..2 {
+            rig.try_catch_up().await.failed().says("column mood");
+        }
+        assert_eq!(rig.sink.count("SELECT COUNT(*) FROM t WHERE mood = 'ok ?'").await, 0);
+        if !rig.sink.is_postgres() {
+            rig.sink.run(&format!("DROP TABLE t; {table}")).await;
+            rig.converge().await;
+        }
+    }
+}

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::Applier;
+use crate::api::Mode;
 use crate::engine::stream::cascade::Member;
 use crate::engine::stream::effects::Effect;
-use crate::model::{Ancestry, Damage, Mark, Reason, Result, TableName, same_name};
+use crate::model::{Ancestry, Damage, Mark, Result, TableName, same_name};
 use crate::source::{Item, Origin, Scope};
 
 impl Applier<'_> {
@@ -16,17 +17,17 @@ impl Applier<'_> {
             return Ok(());
         }
         let (roster, members) = (&self.admission.roster, &mut self.graph.members);
-        let count = members.len();
-        members.retain(|name, member| match &member.live {
-            Some(own) => roster.live.get(name).is_some_and(|live| Arc::ptr_eq(live, own)),
-            None => roster.parked.contains_key(name),
-        });
+        let has_changed = |name: &TableName, member: &mut Member| match &member.live {
+            Some(own) => !roster.live.get(name).is_some_and(|live| Arc::ptr_eq(live, own)),
+            None => !roster.parked.contains_key(name),
+        };
+        let former: HashMap<_, _> = members.extract_if(has_changed).collect();
         let live = roster.live.iter().map(|(name, live)| (name, live.binding.id, Some(live)));
         let all = live.chain(roster.parked.iter().map(|(name, id)| (name, *id, None)));
         let new: Vec<_> = (all.filter(|(name, ..)| !members.contains_key(name)))
             .map(|(name, id, live)| (name.clone(), id, live.cloned()))
             .collect();
-        if new.is_empty() && members.len() == count {
+        if new.is_empty() && former.is_empty() {
             return Ok(());
         }
         let mut stored = self.ledger.ancestries(&new.iter().map(|(_, id, _)| *id).collect::<Vec<_>>()).await?;
@@ -34,7 +35,10 @@ impl Applier<'_> {
         let mut read = self.read_ancestries(unread.map(|(name, ..)| name.clone()).collect()).await?;
         for (name, id, live) in new {
             let (ancestry, read_after) = match (stored.remove(&id), read.remove(&name)) {
-                (Some(Some(ancestry)), _) => (ancestry, None),
+                (Some(Some(ancestry)), _) => {
+                    let former = former.get(&name).filter(|former| former.ancestry.read_at == ancestry.read_at);
+                    (ancestry, former.and_then(|former| former.read_after))
+                }
                 (entry, Some(Ok(ancestry))) => {
                     if let Some(key) = ancestry.keys.first().filter(|_| entry.is_some()) {
                         // Rows that are not known to be its own were never the sync's to remove.
@@ -45,9 +49,15 @@ impl Applier<'_> {
                     self.batch.ancestries.push((id, ancestry.clone()));
                     (ancestry, Some(self.graph.changes))
                 }
+                (_, Some(Err(problem))) if live.is_some() => {
+                    if self.crew.job.spec.mode == Mode::StreamOnly {
+                        return Err(problem.about(format_args!("table {name}")));
+                    }
+                    self.batch.stale.insert(id, (name.clone(), Some(problem)));
+                    (Ancestry::default(), None)
+                }
                 // A parked table is looked at again when it comes back.
-                _ if live.is_none() => (Ancestry::default(), None),
-                _ => return Err(Reason::Contention.because(format!("the grants changed while {name} was starting"))),
+                _ => (Ancestry::default(), None),
             };
             self.graph.members.insert(name, Member { id, live, ancestry, read_after });
         }

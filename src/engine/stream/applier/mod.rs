@@ -342,7 +342,7 @@ impl<'a> Applier<'a> {
         }
         self.ledger.commit_at(&self.position).await?;
         (self.checkpoint, self.written, self.has_news) = (self.position.clone(), None, false);
-        self.crew.retries.succeeded(|work| matches!(work, Work::Stream(_)));
+        self.crew.retries.clear_stream();
         self.crew.reporter.progressed(|counters| counters.changes_applied += count);
         Ok(())
     }
@@ -364,7 +364,8 @@ impl<'a> Applier<'a> {
                 for (id, changes) in &round.changes {
                     let fault = |problem| Fault(Some((*id, changes.table.name().clone())), problem);
                     prepare_by(&changes.table.binding.mapping, self.crew).await.map_err(fault)?;
-                    let run = Run { crew: self.crew, checkpoint: &self.checkpoint, pass, is_partial };
+                    let is_damaged = cascades.mends.0.contains_key(id) || self.batch.mends.0.contains_key(id);
+                    let run = Run { crew: self.crew, checkpoint: &self.checkpoint, pass, is_partial, is_damaged };
                     count += changes.write(&mut self.ledger, run).await.map_err(fault)?;
                 }
             }

@@ -119,6 +119,10 @@ impl Graph {
             ChangeKind::Update => Fate::Updated,
             ChangeKind::Delete => Fate::Deleted,
         };
+        if self.edges(event.table()).iter().any(|edge| edge.key.parent_is_versioned) {
+            let ways = self.edges(event.table()).iter().flat_map(|edge| [(edge, Fate::Deleted), (edge, Fate::Updated)]);
+            return ways.map(|(edge, fate)| self.cascade(edge, fate, None, mark)).collect();
+        }
         let mut edges = self.edges(event.table()).iter().filter(|edge| edge.action(fate).is_some()).peekable();
         if edges.peek().is_none() {
             return Vec::new();

@@ -150,7 +150,9 @@ impl Writer<'_> {
         };
         let is_generated =
             setup.definition.columns.iter().zip(&mapping.wanted).any(|(it, wanted)| it.generated && *wanted);
+        // The mend that waits would undo a wrong step too, but under StreamOnly it must be told of that.
         let is_certain = state != State::Unsettled
+            && !(state == State::Damaged && child.stage == Stage::Uncopied)
             && join.is_complete
             && olds.iter().all(is_storable)
             && !(updates && (step.edge.overlaps || is_generated));
