@@ -18,8 +18,9 @@ pub struct ForeignKey {
     /// A value has the same form in the child as in the parent.
     pub has_like_types: bool,
     /// The parent keeps its history in its own rows. Its log has a delete as an update, and a purge as a delete.
-    #[serde(default)]
     pub parent_is_versioned: bool,
+    /// The server can fail to change a row, and leave it an orphan.
+    pub may_skip_rows: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use std::mem::discriminant;
 
 use crate::model::{Action, Ancestry, ColumnType, ForeignKey, Length, Reason, Result, TableDefinition, TableName};
 use crate::mysql::tokens::{Syntax, Token, Tokens};
-use crate::mysql::{Connection, catalog, sql};
+use crate::mysql::{Connection, Flavor, catalog, sql};
 
 /// An ancestry, and the tables in it that the user may not read. What reaches those is not known.
 pub struct Found {
@@ -51,7 +51,10 @@ impl<'a> Search<'a> {
                 ancestry.keys.push(key);
             }
         }
+        // Early releases of 5.7 do so after a wait for a lock, and where two keys reach one row (MySQL bug 85605).
+        let Flavor { mariadb, version } = self.connection.flavor();
         for key in &mut ancestry.keys {
+            key.may_skip_rows = !mariadb && version < (5, 7, 21);
             key.parent_is_versioned = self.versioned.contains(&key.parent);
         }
         if !hidden.is_empty() && self.logs_cascades().await? {
@@ -152,7 +155,6 @@ fn key(table: &TableName, tokens: &mut Tokens<'_>) -> Option<ForeignKey> {
         }
     }
     let ([on_delete, on_update], child) = (actions, table.clone());
-    let (has_like_types, parent_is_versioned) = (false, false);
     Some(ForeignKey {
         name,
         child,
@@ -161,8 +163,9 @@ fn key(table: &TableName, tokens: &mut Tokens<'_>) -> Option<ForeignKey> {
         parent_columns,
         on_delete,
         on_update,
-        has_like_types,
-        parent_is_versioned,
+        has_like_types: false,
+        parent_is_versioned: false,
+        may_skip_rows: false,
     })
 }
 

@@ -71,7 +71,15 @@ async fn are_followed(version: Version) {
         rig.converge().await;
         rig.sink.run("INSERT INTO orders VALUES (10, 1, 'kept', 'other')").await;
         change(&mut rig).await;
-        assert_followed(&rig.catch_up().await);
+        let ended = rig.catch_up().await;
+        if version == Version::MySql57 {
+            // It is compared afterwards too, which finds nothing.
+            assert_mended(&ended);
+            let mut mends = ended.stderr.lines().filter(|line| line.contains("mended a table"));
+            assert!(mends.all(|line| line.ends_with("rows=0")), "{}", ended.stderr);
+        } else {
+            assert_followed(&ended);
+        }
         assert_eq!(rig.sink.value("SELECT note FROM orders WHERE shard = 'other'").await, "kept");
         rig.sink.run("DELETE FROM orders WHERE shard = 'other'").await;
         rig.compare_all().await.unwrap();
@@ -395,4 +403,18 @@ async fn a_cascade_moves_no_clock_of_the_target() {
     rig.converge().await;
     rig.source.run("DELETE FROM p").await;
     assert_followed(&rig.converge().await);
+}
+
+#[tokio::test]
+async fn a_row_that_an_old_server_fails_to_delete_stays() {
+    let mut rig = Rig::new(Version::MySql57).await;
+    let setup = "CREATE TABLE teams (id INT PRIMARY KEY); INSERT teams VALUES (1), (2);
+        CREATE TABLE staff (id INT PRIMARY KEY, team INT, mentor INT,
+            FOREIGN KEY (team) REFERENCES teams (id) ON DELETE CASCADE,
+            FOREIGN KEY (mentor) REFERENCES staff (id) ON DELETE SET NULL);
+        INSERT staff VALUES (1, 1, NULL), (2, 1, 1), (3, 2, 1)";
+    rig.source.run(setup).await;
+    rig.converge().await;
+    rig.source.run("DELETE FROM teams WHERE id = 1").await;
+    assert_mended(&rig.converge().await);
 }

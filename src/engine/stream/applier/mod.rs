@@ -357,6 +357,7 @@ impl<'a> Applier<'a> {
             before: &self.before_cascades,
             standings: HashMap::new(),
             mends: Mends::default(),
+            doubts: Mends::default(),
         };
         let mut count = 0;
         for round in &self.batch.rounds {
@@ -364,7 +365,8 @@ impl<'a> Applier<'a> {
                 for (id, changes) in &round.changes {
                     let fault = |problem| Fault(Some((*id, changes.table.name().clone())), problem);
                     prepare_by(&changes.table.binding.mapping, self.crew).await.map_err(fault)?;
-                    let is_damaged = cascades.mends.0.contains_key(id) || self.batch.mends.0.contains_key(id);
+                    let is_damaged =
+                        [&cascades.doubts, &cascades.mends, &self.batch.mends].iter().any(|it| it.0.contains_key(id));
                     let run = Run { crew: self.crew, checkpoint: &self.checkpoint, pass, is_partial, is_damaged };
                     count += changes.write(&mut self.ledger, run).await.map_err(fault)?;
                 }
@@ -373,7 +375,9 @@ impl<'a> Applier<'a> {
                 cascades.write(&mut self.ledger, cascade).await?;
             }
         }
-        for (id, (damage, cause)) in cascades.mends.0.iter().chain(&self.batch.mends.0) {
+        for (id, (damage, cause)) in
+            [&cascades.doubts, &cascades.mends, &self.batch.mends].into_iter().flat_map(|it| &it.0)
+        {
             self.ledger.request_mend(*id, *damage, cause).await?;
         }
         Ok(count)

@@ -12,7 +12,7 @@ use crate::engine::admission::Live;
 use crate::engine::binding::{Binding, rows_at_once};
 use crate::engine::stream::applier::Fault;
 use crate::engine::stream::batch::Batch;
-use crate::model::{Action, IndexKind, Mark, Position, Result, Row, RowBatch, TableName};
+use crate::model::{Action, Damage, IndexKind, Mark, Position, Result, Row, RowBatch, TableName};
 use crate::sink::ledger::{Ledger, Stage, Standing};
 use crate::sink::{Sink, SinkSession};
 
@@ -31,6 +31,8 @@ pub struct Writer<'a> {
     pub before: &'a Position,
     pub standings: HashMap<i64, Option<Standing>>,
     pub mends: Mends,
+    /// The tables that were changed as the source should have changed them, where it cannot be relied on to.
+    pub doubts: Mends,
 }
 
 /// One foreign key at work.
@@ -179,6 +181,10 @@ impl Writer<'_> {
                 self.give_up(step);
             }
             return Ok(());
+        }
+        if step.edge.key.may_skip_rows && child.stage != Stage::Uncopied {
+            let cause = || format!("foreign key {} cascaded on a server that can miss rows", step.edge.key.name);
+            self.doubts.request(*id, Damage { wrong_rows: true, extra_rows: false }, cause);
         }
         // Where rows may be out of date, a new value could meet another row's on a unique key.
         let unique_keys = target.table.indexes.iter().filter(|index| index.kind != IndexKind::Plain).count();
