@@ -8,12 +8,13 @@ use crate::engine::admission::{Live, Roster};
 use crate::model::{Mark, RowBatch, TableName};
 use crate::sink::ledger::PreparedEvent;
 use crate::source::{ChangeKind, Item, RowEvent, Scope};
+use crate::transform::Router;
 
 /// A larger event is not kept; its table is copied again instead.
 const LARGEST_EVENT: usize = 1 << 19;
 
 /// Even a table's `since` does not excuse an item: its commit may come later.
-pub fn events_of_item(roster: &Roster, graph: &Graph, item: &Item) -> Vec<PreparedEvent> {
+pub fn events_of_item(roster: &Roster, router: &Router, graph: &Graph, item: &Item) -> Vec<PreparedEvent> {
     let unkept = |name: &TableName| PreparedEvent::Unkept(Some(name.clone()));
     vec![match item {
         Item::Rows(event) => {
@@ -22,7 +23,7 @@ pub fn events_of_item(roster: &Roster, graph: &Graph, item: &Item) -> Vec<Prepar
             let decoded = decoded.as_ref().map(|(table, rows)| (*table, rows));
             let own = decoded.and_then(|(table, rows)| keep_rows(event.as_ref(), table, rows));
             let cascades = graph.cascades(event.as_ref(), &Mark::Unnamed, decoded);
-            let cascades = cascades.into_iter().map(|cascade| keep_cascade(roster, cascade));
+            let cascades = cascades.into_iter().map(|cascade| keep_cascade(roster, router, cascade));
             return [own.unwrap_or_else(|| unkept(event.table()))].into_iter().chain(cascades).collect();
         }
         Item::Unlogged(Scope::Database(database)) => PreparedEvent::Unlogged(Some(database.clone())),
@@ -55,13 +56,11 @@ fn keep_rows(event: &dyn RowEvent, table: &Live, rows: &RowBatch) -> Option<Prep
 }
 
 /// The parent's values are kept only where the sink may see them.
-fn keep_cascade(roster: &Roster, Cascade { edge, fate, values, .. }: Cascade) -> PreparedEvent {
+fn keep_cascade(roster: &Roster, router: &Router, Cascade { edge, fate, values, .. }: Cascade) -> PreparedEvent {
     let key = edge.key.clone();
-    let shows = |table, columns| {
-        let binding = roster.live.get(table).map(|live| &live.binding);
-        binding.is_some_and(|binding| !binding.mapping.has_filter() && in_layout(binding, columns).is_some())
-    };
-    let is_public = shows(&key.child, &key.columns) && shows(&key.parent, &key.parent_columns);
+    let [child, parent] = [&key.child, &key.parent].map(|table| roster.live.get(table).map(|live| &live.binding));
+    let is_public = child.is_some_and(|it| !it.mapping.has_filter() && in_layout(it, &key.columns).is_some())
+        && parent.map_or(router.route(&key.parent).is_none(), |it| in_layout(it, &key.parent_columns).is_some());
     let values = values.filter(|values| is_public && values.size() <= LARGEST_EVENT);
     PreparedEvent::Cascade { key, is_update: fate == Fate::Updated, values }
 }

@@ -6,7 +6,7 @@ use super::clauses::{Script, changes};
 use super::design::Rules;
 use super::encode::in_share;
 use super::guard::Written;
-use super::rows::HARMLESS;
+use super::rows::is_harmless;
 use super::shown::Shown;
 use super::slots::slots;
 use super::types::{self, Fit};
@@ -168,7 +168,7 @@ impl Session {
         let statement = [head.as_bytes(), set, tail.as_bytes(), condition].concat();
         let others = OtherColumns::note(self, target, changed).await?;
         let Written { outcome, warnings } = self.write(target, Effect::Keeps, &statement, &[]).await?;
-        let harmless = warnings.rows().filter(|warning| HARMLESS.contains(&warning.parse(1).unwrap_or(0)));
+        let harmless = warnings.rows().filter(|warning| is_harmless(*warning));
         if harmless.count() < outcome.warnings.into() {
             return Err(Reason::ValueRejected.because("the target changed a value while a column was filled in"));
         }

@@ -1,17 +1,21 @@
 //! Whether an existing table can take a layout's rows without losing or merging any.
 
+use super::design::Rules;
 use super::types::{self, Fit};
 use super::{ddl, slots};
-use crate::model::{Column, ColumnType, Layout, Problem, Reason, TableDefinition};
+use crate::model::{Column, ColumnType, Index, IndexKind, Layout, Problem, Reason, TableDefinition};
 use crate::mysql::sql;
+use crate::sink::TypeRules;
 use crate::sink::keys::check_keys;
 pub use crate::sink::keys::{is_tag, other_unique_keys};
 
-/// The remedies lead to the columns of `designed`, which the sink is known to take.
-pub fn check(layout: &Layout, designed: &Layout, table: &TableDefinition) -> Vec<Problem> {
+/// With the sink's `rules`, the remedies lead to columns and indexes that it is known to take.
+pub fn check(layout: &Layout, rules: Option<&Rules>, table: &TableDefinition) -> Vec<Problem> {
+    let designed = rules.map(|rules| rules.design(layout).layout);
+    let designed = designed.as_ref().unwrap_or(layout);
     let mut problems: Vec<_> = (layout.columns.iter().enumerate())
         .filter_map(|(at, column)| {
-            check_column(column, &designed.columns[at], table, layout.key_columns().contains(&at))
+            check_column(column, (&designed.columns[at], rules), table, layout.key_columns().contains(&at))
         })
         .collect();
     let mut refuse = |message: String| problems.push(Reason::TargetIncompatible.because(message));
@@ -44,7 +48,29 @@ pub fn check(layout: &Layout, designed: &Layout, table: &TableDefinition) -> Vec
     problems
 }
 
-fn check_column(source: &Column, designed: &Column, table: &TableDefinition, in_key: bool) -> Option<Problem> {
+/// Further clauses for an ALTER that gives a column this type, for the plain indexes that could not keep all of it.
+fn refit_indexes(rules: &Rules, table: &TableDefinition, column: &str, kind: &ColumnType) -> String {
+    let mut columns = table.columns.clone();
+    columns.iter_mut().filter(|own| own.name == column).for_each(|own| own.kind = kind.clone());
+    let has_column = |index: &&Index| {
+        index.kind == IndexKind::Plain
+            && index.parts.iter().any(|part| part.column == column)
+            && index.parts.iter().all(|part| !part.column.is_empty())
+    };
+    let clause = |index: &Index| match (sql::name(&index.name), rules.limits.fit_index(&columns, &index.parts)) {
+        (_, Ok(parts)) if parts == index.parts => String::new(),
+        (name, Ok(parts)) => format!(", DROP INDEX {name}, ADD KEY {name} ({})", ddl::parts(&parts)),
+        (name, Err(_)) => format!(", DROP INDEX {name}"),
+    };
+    table.indexes.iter().filter(has_column).map(clause).collect()
+}
+
+fn check_column(
+    source: &Column,
+    (designed, rules): (&Column, Option<&Rules>),
+    table: &TableDefinition,
+    in_key: bool,
+) -> Option<Problem> {
     let (name, column) = (sql::name(&table.name.table), table.column(&source.name));
     // The rows that the target has may lack a value.
     let nullable = !in_key && (designed.nullable || column.is_none_or(|column| column.nullable));
@@ -68,10 +94,11 @@ fn check_column(source: &Column, designed: &Column, table: &TableDefinition, in_
         Fit::Whole => return None,
     };
     let change = if column.generated { format!("DROP {}, ADD", sql::name(&column.name)) } else { "MODIFY".into() };
-    Some(
-        reason
-            .because(format!("the target's column {} {fault}. Run: ALTER TABLE {name} {change} {wanted}", source.name)),
-    )
+    let indexes = rules.map(|rules| refit_indexes(rules, table, &column.name, &designed.kind)).unwrap_or_default();
+    Some(reason.because(format!(
+        "the target's column {} {fault}. Run: ALTER TABLE {name} {change} {wanted}{indexes}",
+        source.name
+    )))
 }
 
 fn takes_tag(kind: &ColumnType, value: &str) -> bool {

@@ -20,8 +20,6 @@ const ROWS_WORTH_LOADING: usize = 32;
 const CHANGES_WORTH_LOADING: usize = 1000;
 /// A file takes two round trips, and need not fit `max_allowed_packet`.
 const FILE_BYTES: usize = 4 << 20;
-/// Deprecations, and advice on statement-based logging.
-pub const HARMLESS: [u32; 3] = [1287, 1592, 1681];
 const TOO_LARGE: &str = "it is larger than the sink's max_allowed_packet";
 pub const DUPLICATE: u16 = 1062;
 /// What the upsert's own check of the key raises.
@@ -126,6 +124,18 @@ impl Session {
     }
 }
 
+/// Deprecations, advice on statement-based logging, and the optimizer trace's failure to print an emoji.
+pub fn is_harmless(warning: Row<'_>) -> bool {
+    match warning.parse(1) {
+        Some(1287 | 1592 | 1681) => true,
+        Some(1300) => {
+            let text = warning.text(2).replace("utf8mb3", "utf8");
+            text.ends_with(" to utf8") || text.starts_with("Invalid utf8 ")
+        }
+        _ => false,
+    }
+}
+
 /// A warning means that the server changed a value. Its text may quote the value, so only the column is passed on.
 pub fn check_warnings(encoder: &Encoder<'_>, Written { outcome, warnings }: &Written, rows: &[Row<'_>]) -> Result<()> {
     const TRUNCATED: u32 = 1265;
@@ -144,7 +154,7 @@ pub fn check_warnings(encoder: &Encoder<'_>, Written { outcome, warnings }: &Wri
         let column = encoder.slots.iter().map(|slot| slot.column).find(named);
         // We send only positions that exist, so this is the source's own error value, stored as it is.
         let is_enum_error = code == TRUNCATED && column.is_some_and(|column| is_enum(&column.kind));
-        if !is_enum_error && !HARMLESS.contains(&code) {
+        if !is_enum_error && !is_harmless(warning) {
             let row = number.parse::<usize>().ok().and_then(|number| rows.get(number.checked_sub(1)?));
             let place = column.map_or("the server".into(), |column| format!("column {}", column.name));
             return Err(encoder.rejected(row.copied(), &format!("{place} would change a value (warning {code})")));

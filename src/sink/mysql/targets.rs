@@ -97,8 +97,7 @@ impl Targets for Session {
     }
 
     fn check_target(&self, layout: &Layout, table: &TableDefinition) -> Vec<Problem> {
-        let designed = self.rules.as_ref().map(|rules| rules.design(layout).layout);
-        compatibility::check(layout, designed.as_ref().unwrap_or(layout), table)
+        compatibility::check(layout, self.rules.as_deref(), table)
     }
 
     async fn create_statement(&mut self, layout: &Layout) -> Result<String> {

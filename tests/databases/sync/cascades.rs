@@ -73,10 +73,8 @@ async fn are_followed(version: Version) {
         change(&mut rig).await;
         let ended = rig.catch_up().await;
         if version == Version::MySql57 {
-            // It is compared afterwards too, which finds nothing.
-            assert_mended(&ended);
-            let mut mends = ended.stderr.lines().filter(|line| line.contains("mended a table"));
-            assert!(mends.all(|line| line.ends_with("rows=0")), "{}", ended.stderr);
+            // Such a server can miss rows, so the tables are compared afterwards too.
+            assert_mended(&ended.says("orders rows=0"));
         } else {
             assert_followed(&ended);
         }

@@ -140,8 +140,9 @@ async fn a_busy_target_is_not_emptied_for_a_new_key() {
     rig.converge().await;
     rig.sink.run("BEGIN; SELECT * FROM t").await;
     rig.source.run("ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (id, b)").await;
+    rig.spec["sink"]["mysql"]["connectTimeout"] = json!("5s");
     let worker = rig.start();
-    worker.await_log("is busy").await;
+    worker.await_log("keeps a lock on target t").await;
     assert_eq!(rig.sink.count("SELECT COUNT(*) FROM t LOCK IN SHARE MODE").await, 1);
     rig.sink.run("COMMIT").await;
     rig.source.run("INSERT t VALUES (1, 2)").await;

@@ -67,7 +67,7 @@ async fn the_ledger_keeps_nothing_private_of_a_prepared_transaction() {
     let setup = "CREATE TABLE a (id INT PRIMARY KEY, v TEXT, secret VARCHAR(20), UNIQUE (secret)); CREATE TABLE b LIKE a;
         CREATE TABLE c (id INT PRIMARY KEY, secret VARCHAR(20), FOREIGN KEY (secret) REFERENCES a (secret) ON DELETE CASCADE);
         CREATE TABLE d (name VARCHAR(20) PRIMARY KEY, tenant INT); INSERT d VALUES ('private5', 2);
-        CREATE TABLE e (name VARCHAR(20) PRIMARY KEY, FOREIGN KEY (name) REFERENCES d (name) ON DELETE CASCADE);
+        CREATE TABLE e (name VARCHAR(20) PRIMARY KEY, tenant INT, FOREIGN KEY (name) REFERENCES d (name) ON DELETE CASCADE);
         INSERT a VALUES (1, 'old', 'private1'); INSERT b VALUES (1, 'old', 'private2'); INSERT c VALUES (1, 'private1')";
     rig.source.run(setup).await;
     rig.spec["sources"][0]["tables"] = json!([
@@ -75,7 +75,7 @@ async fn the_ledger_keeps_nothing_private_of_a_prepared_transaction() {
         {"name": rig.full_name("b"), "query": "SELECT id, v, CHAR_LENGTH(secret) AS n FROM b WHERE id < 3"},
         {"name": rig.full_name("c"), "excludeColumns": ["secret"]},
         {"name": rig.full_name("d"), "query": "SELECT * FROM d WHERE tenant = 1"},
-        {"name": rig.full_name("e")},
+        {"name": rig.full_name("e"), "query": "SELECT * FROM e WHERE tenant = 1"},
     ]);
     rig.catch_up().await;
     let name = rig.database.clone();

@@ -14,7 +14,7 @@ async fn a_new_unique_key_lets_no_source_overwrite_anothers_row() {
         rig.source.run("INSERT eu VALUES (1, 'a@x'); INSERT us VALUES (1, 'b@x')").await;
         let entry = |name| json!({"name": rig.full_name(name), "target": "users", "sourceValue": name});
         rig.spec["sources"][0]["tables"] = json!(["eu", "us"].map(entry));
-        rig.spec["sink"]["sourceColumn"] = json!("region");
+        rig.spec["sink"]["sourceColumn"] = json!({"name": "region"});
         let worker = rig.start();
         rig.await_count("SELECT COUNT(*) FROM users", 2).await;
         rig.sink.run("CREATE UNIQUE INDEX one_email ON users (email)").await;

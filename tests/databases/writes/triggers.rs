@@ -115,7 +115,7 @@ async fn a_trigger_changes_no_column_while_another_is_set() {
     for sink in [Server::sink(), postgres()] {
         let mut rig = rig(sink).await;
         create_tables(&mut rig, &["t"]).await;
-        rig.spec["sink"]["sourceColumn"] = "origin".into();
+        rig.spec["sink"]["sourceColumn"] = serde_json::json!({"name": "origin"});
         rig.converge().await;
         create_trigger(&mut rig, "t", "UPDATE", "NEW.v = 0").await;
         rig.source.run("ALTER TABLE t ADD filled INT DEFAULT 5").await;

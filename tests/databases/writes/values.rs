@@ -1,7 +1,7 @@
 //! Values that a server would change with no warning.
 
 use super::{postgres, rig};
-use crate::support::{Server, Version, numbers};
+use crate::support::{Rig, Server, Version, numbers};
 
 const DOCUMENTS: [&str; 5] = [
     "JSON_OBJECT('amount', 1234.567890123456789012)",
@@ -57,7 +57,7 @@ async fn a_column_that_rounds_with_no_warning_takes_only_what_it_keeps() {
 async fn an_emoji_in_a_label_never_becomes_a_question_mark() {
     for sink in [Server::sink(), postgres()] {
         let mut rig = rig(sink).await;
-        let table = "(id INT PRIMARY KEY, mood ENUM('why?', 'ok 😀'), tags SET('a', '😀'))";
+        let table = "(id INT PRIMARY KEY, mood ENUM('why?', 'ok 😀'), tags SET('a', '😀')) CHARSET utf8mb4";
         rig.source.run(&format!("CREATE TABLE t {table}; INSERT t VALUES (1, 'why?', 'a')")).await;
         rig.converge().await;
         rig.source.run("INSERT t VALUES (2, 'why?', 'a,😀')").await;
@@ -76,7 +76,7 @@ async fn an_emoji_in_a_label_never_becomes_a_question_mark() {
 async fn nor_does_it_in_a_table_with_no_key() {
     for sink in [Server::sink(), postgres()] {
         let mut rig = rig(sink).await;
-        let table = "CREATE TABLE t (mood ENUM('why?', 'ok 😀'))";
+        let table = "CREATE TABLE t (mood ENUM('why?', 'ok 😀')) CHARSET utf8mb4";
         rig.source.run(&format!("{table}; INSERT t VALUES ('why?')")).await;
         rig.converge().await;
         rig.source.run("INSERT t VALUES ('why?'), ('ok 😀')").await;
@@ -89,5 +89,20 @@ async fn nor_does_it_in_a_table_with_no_key() {
             rig.sink.run(&format!("DROP TABLE t; {table}")).await;
             rig.converge().await;
         }
+    }
+}
+
+#[tokio::test]
+async fn a_key_with_an_emoji_is_patched_like_any_other() {
+    for sink in [Version::MySql57, Version::MySql80, Version::MySql84, Version::MySql96] {
+        let mut rig = Rig::between(postgres(), Server::shared(sink)).await;
+        let setup = "CREATE TABLE t (k varchar(9) PRIMARY KEY, v text, large text); \
+            ALTER TABLE t ALTER large SET STORAGE EXTERNAL; INSERT INTO t VALUES ('🦀', '🦀', repeat('x', 9000))";
+        rig.source.run(setup).await;
+        rig.converge().await;
+        rig.source
+            .run("UPDATE t SET v = '😀'; INSERT INTO t SELECT '😀' || n, '😀' FROM generate_series(1, 999) n")
+            .await;
+        rig.converge().await;
     }
 }

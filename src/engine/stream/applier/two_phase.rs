@@ -23,7 +23,7 @@ impl Applier<'_> {
             {
                 prepare_by(&table.binding.mapping, self.crew).await?;
             }
-            for event in prepared::events_of_item(&self.admission.roster, &self.graph, item) {
+            for event in prepared::events_of_item(&self.admission.roster, &self.admission.router, &self.graph, item) {
                 if let PreparedEvent::Unkept(table) = &event
                     && unkept.replace(table.clone()).as_ref() == Some(table)
                 {
