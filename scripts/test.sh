@@ -66,7 +66,8 @@ test_databases() {
   fi
   # In a timed run of the fault suite, all pairs of servers share that time.
   [[ -z ${TABLESYNC_FAULT_SECONDS-} ]] || export RUST_TEST_THREADS=${RUST_TEST_THREADS:-8}
-  cargo test --locked --lib --bins --test databases -- "${leave_out[@]}" "$@"
+  # Many tests wait for a lease or a lock, which leaves a core idle.
+  RUST_TEST_THREADS=${RUST_TEST_THREADS:-$(($(nproc) + 1))} cargo test --locked --lib --bins --test databases -- "${leave_out[@]}" "$@"
 }
 
 test_cluster() {

@@ -5,8 +5,6 @@ use async_trait::async_trait;
 use super::clauses::{Script, changes};
 use super::design::Rules;
 use super::encode::in_share;
-use super::guard::Written;
-use super::rows::is_harmless;
 use super::shown::Shown;
 use super::slots::slots;
 use super::types::{self, Fit};
@@ -167,9 +165,9 @@ impl Session {
         );
         let statement = [head.as_bytes(), set, tail.as_bytes(), condition].concat();
         let others = OtherColumns::note(self, target, changed).await?;
-        let Written { outcome, warnings } = self.write(target, Effect::Keeps, &statement, &[]).await?;
-        let harmless = warnings.rows().filter(|warning| is_harmless(*warning));
-        if harmless.count() < outcome.warnings.into() {
+        let written = self.write(target, Effect::Keeps, &statement, &[]).await?;
+        let harmless = written.warnings.rows().filter(|warning| written.is_harmless(*warning));
+        if harmless.count() < written.outcome.warnings.into() {
             return Err(Reason::ValueRejected.because("the target changed a value while a column was filled in"));
         }
         others.confirm(self).await

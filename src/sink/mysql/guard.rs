@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use regex::Regex;
 
 use super::Session;
-use crate::model::{Problem, Reason, Result, RowBatch, TableDefinition, TableName};
+use crate::model::{Problem, Reason, Result, Row, RowBatch, TableDefinition, TableName};
 use crate::mysql::{Outcome, catalog, sql};
 use crate::sink::watch::{ALTER_WAIT, Blocked, Effect, Sighting, Traits, lock_wait};
 use crate::sink::{Target, guarded};
@@ -63,6 +63,14 @@ pub struct Written {
     pub outcome: Outcome,
     /// As SHOW WARNINGS lists them.
     pub warnings: RowBatch,
+    is_traced: bool,
+}
+
+impl Written {
+    /// Deprecations, advice on statement-based logging, and the trace's failure to print an emoji.
+    pub fn is_harmless(&self, warning: Row<'_>) -> bool {
+        matches!((warning.parse(1), self.is_traced), (Some(1287 | 1592 | 1681), _) | (Some(1300), true))
+    }
 }
 
 impl Session {
@@ -124,7 +132,7 @@ impl Session {
             let (_, answer) = next()?;
             self.guard.is_meddled |= self.have_triggers_run(&answer) && seeks_triggers;
         }
-        Ok(Written { outcome, warnings })
+        Ok(Written { outcome, warnings, is_traced: !start.is_empty() })
     }
 
     /// An answer that is not understood counts as yes.

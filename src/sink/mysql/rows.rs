@@ -124,21 +124,10 @@ impl Session {
     }
 }
 
-/// Deprecations, advice on statement-based logging, and the optimizer trace's failure to print an emoji.
-pub fn is_harmless(warning: Row<'_>) -> bool {
-    match warning.parse(1) {
-        Some(1287 | 1592 | 1681) => true,
-        Some(1300) => {
-            let text = warning.text(2).replace("utf8mb3", "utf8");
-            text.ends_with(" to utf8") || text.starts_with("Invalid utf8 ")
-        }
-        _ => false,
-    }
-}
-
 /// A warning means that the server changed a value. Its text may quote the value, so only the column is passed on.
-pub fn check_warnings(encoder: &Encoder<'_>, Written { outcome, warnings }: &Written, rows: &[Row<'_>]) -> Result<()> {
+pub fn check_warnings(encoder: &Encoder<'_>, written: &Written, rows: &[Row<'_>]) -> Result<()> {
     const TRUNCATED: u32 = 1265;
+    let Written { outcome, warnings, .. } = written;
     if outcome.warnings == 0 {
         return Ok(());
     }
@@ -154,7 +143,7 @@ pub fn check_warnings(encoder: &Encoder<'_>, Written { outcome, warnings }: &Wri
         let column = encoder.slots.iter().map(|slot| slot.column).find(named);
         // We send only positions that exist, so this is the source's own error value, stored as it is.
         let is_enum_error = code == TRUNCATED && column.is_some_and(|column| is_enum(&column.kind));
-        if !is_enum_error && !is_harmless(warning) {
+        if !is_enum_error && !written.is_harmless(warning) {
             let row = number.parse::<usize>().ok().and_then(|number| rows.get(number.checked_sub(1)?));
             let place = column.map_or("the server".into(), |column| format!("column {}", column.name));
             return Err(encoder.rejected(row.copied(), &format!("{place} would change a value (warning {code})")));
