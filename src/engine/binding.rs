@@ -22,6 +22,9 @@ impl Binding {
     /// For a table that has been admitted.
     pub async fn of(record: &TableRecord, sink: &mut dyn SinkSession) -> Result<Self> {
         let setup = record.setup.clone().ok_or_else(|| Reason::Contention.because("the table was taken out"))?;
+        if record.is_migrating() {
+            return Err(Reason::Contention.because("a target is being altered; trying again"));
+        }
         let mapping = Mapping::new(&setup.definition, &setup.shape)?;
         let target = find_target(sink, &mapping.layout).await?.ok_or_else(|| no_target(&mapping.layout))?;
         Ok(Self { id: record.id, setup, mapping, target })

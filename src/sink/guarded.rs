@@ -53,14 +53,21 @@ pub async fn sighting(session: &mut impl Writer, target: &Target) -> Result<Arc<
 
 /// The target with the definition that was last seen. Fails if that does not fit the layout.
 pub async fn current<'t>(session: &mut impl Writer, target: &'t Target) -> Result<Cow<'t, Target>> {
-    let sighting = sighting(session, target).await?;
-    if sighting.table == target.table {
-        return Ok(Cow::Borrowed(target));
-    }
-    let mut problems = session.check_target(&target.layout, &sighting.table).into_iter();
-    if let Some(problem) = problems.find(|problem| problem.severity() != Severity::Advice) {
-        return Err(problem);
-    }
+    let mut is_fresh = session.guard().is_proven(target);
+    let sighting = loop {
+        let sighting = sighting(session, target).await?;
+        if sighting.table == target.table {
+            return Ok(Cow::Borrowed(target));
+        }
+        let mut problems = session.check_target(&target.layout, &sighting.table).into_iter();
+        match problems.find(|problem| problem.severity() != Severity::Advice) {
+            None => break sighting,
+            Some(problem) if is_fresh => return Err(problem),
+            // Another session may have noted last what it saw before an ALTER.
+            Some(_) => session.guard().forget(target),
+        }
+        is_fresh = true;
+    };
     let current = Target { layout: target.layout.clone(), table: sighting.table.clone() };
     if session.has_exact_tags(target) && !session.has_exact_tags(&current) {
         return Err(Reason::TargetIncompatible.because(

@@ -219,7 +219,7 @@ impl Guard {
         }
     }
 
-    /// Before this session alters the target.
+    /// Before this session alters the target, or to have it described again.
     pub fn forget(&mut self, target: &Target) {
         self.touched.remove(name(target));
         self.watch.saw(name(target), None);

@@ -4,7 +4,7 @@ use crate::engine::binding::no_target;
 use crate::engine::{Job, evolution};
 use crate::model::{Layout, Problem, Reason, Result, Severity, Share, TableName, same_name};
 use crate::sink::Target;
-use crate::sink::ledger::Ledger;
+use crate::sink::ledger::{Ledger, Setup};
 use crate::source::SourceSession;
 
 fn lock_name(ledger: &mut Ledger, share: &Share) -> String {
@@ -29,19 +29,27 @@ pub async fn unlock<T>(ledger: &mut Ledger, share: &Share, outcome: Result<T>) -
 }
 
 /// Under the lock. The table need not fit the layout yet.
-pub async fn provide_target(ledger: &mut Ledger, layout: &Layout, may_create: bool) -> Result<Target> {
-    let mut table = ledger.sink().describe(&layout.share.table).await?;
-    if table.is_none() && may_create {
-        create(ledger, layout).await?;
-        table = ledger.sink().describe(&layout.share.table).await?;
-    }
-    Ok(Target { layout: layout.clone(), table: table.ok_or_else(|| no_target(layout))? })
+pub async fn find_target(ledger: &mut Ledger, layout: &Layout) -> Result<Option<Target>> {
+    Ok(ledger.sink().describe(&layout.share.table).await?.map(|table| Target { layout: layout.clone(), table }))
 }
 
-async fn create(ledger: &mut Ledger, layout: &Layout) -> Result<()> {
-    let name = &layout.share.table;
+/// The setup that a target was created for by a worker that got no further, if nothing has been written to it since.
+pub async fn unused_draft(ledger: &mut Ledger, target: &Target, id: i64) -> Result<Option<Setup>> {
+    let draft = ledger.draft(id).await?.filter(|draft| draft.shape.share.table == target.layout.share.table);
+    let mut whole = target.clone();
+    whole.layout.share.tag = None;
+    Ok(if draft.is_none() || ledger.sink().has_rows(&whole).await? { None } else { draft })
+}
+
+/// Under the lock.
+pub async fn create(ledger: &mut Ledger, setup: &Setup, layout: &Layout) -> Result<Target> {
+    let (name, source) = (&layout.share.table, &setup.definition.name);
     let left_out = evolution::check_design(ledger.sink(), layout).await?;
-    ledger.confirm_lease().await?;
+    // The source may change before the table has started, and the target must not pass for the user's then.
+    ledger.begin_locked().await?;
+    ledger.register(source, name).await?;
+    ledger.keep_draft(ledger.table_id(source), setup).await?;
+    ledger.commit().await?;
     // First, or a crash could leave an empty table that the ledger takes for copied.
     ledger.lose_target(name).await?;
     let statement = ledger.sink().create_statement(layout).await?;
@@ -50,7 +58,7 @@ async fn create(ledger: &mut Ledger, layout: &Layout) -> Result<()> {
     for advice in left_out {
         tracing::warn!(target_table = name, reason = %advice.reason, "{advice}");
     }
-    Ok(())
+    find_target(ledger, layout).await?.ok_or_else(|| no_target(layout))
 }
 
 /// Fails if another table owns the share. Says whether others write to it by agreement.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Admission, Candidate, Ground, Live, Start, check_share, opening, resync_required, schema_hold, shares};
 use crate::api::{Mode, SchemaChanges};
-use crate::engine::binding::{Binding, prepare_by, refuse, subject_of};
+use crate::engine::binding::{Binding, no_target, prepare_by, refuse, subject_of};
 use crate::engine::evolution;
 use crate::engine::verify::position_before_copy;
 use crate::model::{Damage, IndexKind, Layout, Position, Problem, Reason, Result, TableDefinition};
@@ -86,7 +86,7 @@ impl Admission {
         migration: &Migration,
         layout: &Layout,
     ) -> Result<(Target, Stage)> {
-        let mut target = shares::provide_target(ledger, layout, false).await?;
+        let mut target = shares::find_target(ledger, layout).await?.ok_or_else(|| no_target(layout))?;
         let plan = evolution::alterations(ledger, &target, record.id, Some(migration), &self.crew.job.spec).await?;
         refuse(ledger.sink().check_target(layout, &altered(&target.table, layout, &plan)))?;
         evolution::alter(ledger, &mut target, record.id, &plan).await?;
@@ -223,7 +223,16 @@ impl Admission {
         if migration.is_some() && !start.asked && spec.schema_changes == SchemaChanges::Hold {
             return Err(schema_hold(revision));
         }
-        let mut target = shares::provide_target(ledger, layout, spec.sink.create_tables).await?;
+        let mut target = match shares::find_target(ledger, layout).await? {
+            Some(target) => {
+                if let Some(draft) = shares::unused_draft(ledger, &target, id).await? {
+                    migration = evolution::for_new_copy(&draft, &route.shape, layout, SchemaChanges::Mirror);
+                }
+                target
+            }
+            None if spec.sink.create_tables => shares::create(ledger, &entrant.setup, layout).await?,
+            None => return Err(no_target(layout)),
+        };
         let has_company = check_share(ledger, &target, id).await?;
         if !start.asked
             && let Some(column) = evolution::clash(ledger, &target, id, &entrant.setup, migration.as_ref()).await?

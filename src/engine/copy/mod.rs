@@ -63,6 +63,9 @@ pub async fn give_up(crew: &Crew, id: i64, generation: i64, problem: Problem) ->
         return Err(problem);
     }
     let mut ledger = crew.ledger().await?;
+    if ledger.table(id).await?.is_some_and(|record| record.is_migrating()) {
+        return Err(Reason::Contention.because("a target is being altered; trying again"));
+    }
     if problem.reason == Reason::TargetNotFound {
         tracing::warn!(reason = %problem.reason, "{problem}");
         ledger.lose_target_of(id).await?;

@@ -164,6 +164,9 @@ async fn run(
         Some(hold) => Reason::ResyncRequired.because(format!("it is held: {hold}")),
         None => Reason::SchemaChanged.because("its copy is not finished"),
     })?;
+    if record.is_migrating() {
+        return Err(Reason::SchemaChanged.because("its target has yet to follow a change. Run the sync"));
+    }
     let binding = Binding::of(&record, link.ledger.sink()).await?;
     prepare(&binding.mapping, link.source.as_mut()).await?;
     // Rows are compared by key, so one of two with the same key would pass for both.

@@ -141,6 +141,11 @@ pub struct TableRecord {
 }
 
 impl TableRecord {
+    /// The stream has stored a new definition, which its target may not fit yet.
+    pub fn is_migrating(&self) -> bool {
+        self.stage != Stage::Stale && self.setup.as_ref().is_some_and(|setup| setup.migration.is_some())
+    }
+
     /// The first release kept a renamed exclusion in the text of its hold alone.
     pub(super) fn upgraded(mut self) -> Self {
         let text = self.hold.as_ref().and_then(|hold| hold.message.strip_prefix("an excluded column was renamed to "));

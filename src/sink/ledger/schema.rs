@@ -37,7 +37,7 @@ const TABLES: [(&str, &str); 6] = [
     (
         "_tablesync_unlogged",
         "source_id BIGINT NOT NULL, id BIGINT NOT NULL, ancestry DOCUMENT, wrong_rows BIGINT NOT NULL DEFAULT 0, \
-         extra_rows BIGINT NOT NULL DEFAULT 0, cause DOCUMENT, PRIMARY KEY (source_id, id)",
+         extra_rows BIGINT NOT NULL DEFAULT 0, cause DOCUMENT, draft DOCUMENT, PRIMARY KEY (source_id, id)",
     ),
     ("_tablesync_format", "version INT PRIMARY KEY"),
 ];

@@ -214,6 +214,7 @@ impl Ledger {
         let this = self.this_table(id);
         let statements = format!(
             "{}; DELETE FROM _tablesync_tables WHERE {this} AND share IS NULL; \
+             DELETE FROM _tablesync_unlogged WHERE {this} AND draft IS NOT NULL; \
              UPDATE _tablesync_tables SET active = 0, generation = generation + 1, stage = CASE \
              WHEN stage IN ('Planned', 'Uncopied') AND splits_done = splits_planned THEN stage ELSE 'Stale' END WHERE {this}",
             self.drop_splits(id)

@@ -1,11 +1,12 @@
-//! What the ledger keeps of changes that the log does not show: each table's ancestry, and its request to be mended.
+//! What the ledger keeps of changes that the log does not show: each table's ancestry, its request to be mended, and
+//! the draft of a target that it has yet to start on.
 //!
 //! A request is a random number for each kind of damage. Asking again replaces the number, so a mend that began
 //! before does not end the new request.
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{Ledger, Stage, from_json, integer, random_id, tables};
+use super::{Ledger, Setup, Stage, from_json, integer, random_id, tables};
 use crate::model::{Ancestry, Damage, Position, Result, Row};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -90,6 +91,17 @@ impl Ledger {
             self.this_table(id)
         );
         self.execute(&update).await.map(drop)
+    }
+
+    /// Notes what a target is about to be created for, until the table starts. Under the source's lock.
+    pub async fn keep_draft(&mut self, id: i64, setup: &Setup) -> Result<()> {
+        let draft = self.json(&setup.without_private_values());
+        self.execute(&self.set_unlogged(&[id], &format!("draft = {draft}"))).await.map(drop)
+    }
+
+    pub async fn draft(&mut self, id: i64) -> Result<Option<Setup>> {
+        let found = self.query(&format!("SELECT draft FROM _tablesync_unlogged WHERE {}", self.this_table(id))).await?;
+        found.rows().next().map_or(Ok(None), |row| from_json(row, 0))
     }
 
     pub async fn standing(&mut self, id: i64) -> Result<Option<Standing>> {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Rig, Version, numbers};
+use crate::support::{Rig, Server, Version, numbers};
 
 const COLUMNS: &str = "SELECT COLUMN_NAME FROM information_schema.COLUMNS \
     WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = 't' ORDER BY ORDINAL_POSITION";
@@ -131,5 +131,23 @@ async fn an_excluded_column_that_is_renamed_holds_the_table_and_is_never_written
     for _and_after_a_restart in 0..2 {
         rig.try_catch_up().await.failed().says("an excluded column was renamed to hidden");
     }
+    assert_eq!(rig.sink.rows("SELECT * FROM t").await, [["1", "2"]]);
+}
+
+#[tokio::test]
+async fn a_target_that_a_dead_worker_had_just_created_follows_later_changes() {
+    let mut rig = Rig::between(Server::shared(Version::MySql84), Server::shared(Version::Postgres)).await;
+    rig.source.run("CREATE TABLE first (id INT PRIMARY KEY)").await;
+    rig.converge().await;
+    let refusal = "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE lock_not_available; END'; \
+        CREATE TRIGGER refuse BEFORE UPDATE OF setup ON _tablesync_tables FOR EACH ROW EXECUTE FUNCTION refuse()";
+    rig.sink.run(refusal).await;
+    rig.source.run("CREATE TABLE t (id INT PRIMARY KEY, a INT NOT NULL); INSERT t VALUES (1, 1)").await;
+    let mut worker = rig.start();
+    worker.await_log("created a target").await;
+    worker.kill().await;
+    rig.sink.run("DROP TRIGGER refuse ON _tablesync_tables").await;
+    rig.source.run("ALTER TABLE t DROP a, ADD b INT NOT NULL DEFAULT 2").await;
+    rig.converge().await;
     assert_eq!(rig.sink.rows("SELECT * FROM t").await, [["1", "2"]]);
 }
