@@ -14,7 +14,7 @@ use crate::transform::Router;
 const LARGEST_EVENT: usize = 1 << 19;
 
 /// Even a table's `since` does not excuse an item: its commit may come later.
-pub fn events_of_item(roster: &Roster, router: &Router, graph: &Graph, item: &Item) -> Vec<PreparedEvent> {
+pub fn events_of_item(roster: &Roster, routes: &Router, graph: &Graph, item: &Item) -> Vec<PreparedEvent> {
     let unkept = |name: &TableName| PreparedEvent::Unkept(Some(name.clone()));
     vec![match item {
         Item::Rows(event) => {
@@ -23,7 +23,7 @@ pub fn events_of_item(roster: &Roster, router: &Router, graph: &Graph, item: &It
             let decoded = decoded.as_ref().map(|(table, rows)| (*table, rows));
             let own = decoded.and_then(|(table, rows)| keep_rows(event.as_ref(), table, rows));
             let cascades = graph.cascades(event.as_ref(), &Mark::Unnamed, decoded);
-            let cascades = cascades.into_iter().map(|cascade| keep_cascade(roster, router, cascade));
+            let cascades = cascades.into_iter().map(|cascade| keep_cascade(roster, routes, cascade));
             return [own.unwrap_or_else(|| unkept(event.table()))].into_iter().chain(cascades).collect();
         }
         Item::Unlogged(Scope::Database(database)) => PreparedEvent::Unlogged(Some(database.clone())),
@@ -56,11 +56,11 @@ fn keep_rows(event: &dyn RowEvent, table: &Live, rows: &RowBatch) -> Option<Prep
 }
 
 /// The parent's values are kept only where the sink may see them.
-fn keep_cascade(roster: &Roster, router: &Router, Cascade { edge, fate, values, .. }: Cascade) -> PreparedEvent {
+fn keep_cascade(roster: &Roster, routes: &Router, Cascade { edge, fate, values, .. }: Cascade) -> PreparedEvent {
     let key = edge.key.clone();
     let [child, parent] = [&key.child, &key.parent].map(|table| roster.live.get(table).map(|live| &live.binding));
     let is_public = child.is_some_and(|it| !it.mapping.has_filter() && in_layout(it, &key.columns).is_some())
-        && parent.map_or(router.route(&key.parent).is_none(), |it| in_layout(it, &key.parent_columns).is_some());
+        && parent.map_or(routes.route(&key.parent).is_none(), |it| in_layout(it, &key.parent_columns).is_some());
     let values = values.filter(|values| is_public && values.size() <= LARGEST_EVENT);
     PreparedEvent::Cascade { key, is_update: fate == Fate::Updated, values }
 }

@@ -5,12 +5,12 @@ use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::settle::Finding;
+use super::settle::{Finding, PATIENCE};
 use super::{Check, Purpose, connect, run, snapshot};
 use crate::api::{Verdict, Verification};
 use crate::engine::admission::resync_required;
 use crate::engine::copy::{Link, give_up};
-use crate::engine::crew::Crew;
+use crate::engine::crew::{Crew, StreamState};
 use crate::engine::reporter::{Duty, Health};
 use crate::model::{Reason, Result, Severity, TableName};
 use crate::sink::ledger::{MendRequest, Stage, TableProgress};
@@ -136,7 +136,10 @@ async fn mend(
     tracing::info!(table = %table.name, "comparing a table with its source, since {}", request.cause);
     let (started, mut result) = (Instant::now(), Verification::default());
     let outcome = run(crew, link, table, Purpose::Mend(request), &|_, _, _| (), &mut result).await;
-    let verdict = if outcome.is_ok() { result.differences.verdict() } else { Verdict::Inconclusive };
+    let mut verdict = if outcome.is_ok() { result.differences.verdict() } else { Verdict::Inconclusive };
+    if verdict <= Verdict::Repaired && !has_stream_arrived(crew, link).await? {
+        verdict = Verdict::Inconclusive;
+    }
     let failures = crew.signals.mends.note_attempt(&table.name, (asked, started), verdict);
     outcome.map_err(|problem| match problem.reason {
         // The stream deals with that, and the request stays.
@@ -158,6 +161,18 @@ async fn mend(
     } else {
         Ok(())
     }
+}
+
+/// The share now has rows as of the present, which an earlier cascade must not be applied to unawares. So the request
+/// stays until the stream is there too, and each cascade on the way renews it.
+async fn has_stream_arrived(crew: &Crew, link: &mut Link) -> Result<bool> {
+    let present = if crew.source.hides_cascades() { link.seen().await? } else { None };
+    let Some(present) = present else { return Ok(true) };
+    let has_arrived = |stream: &Option<StreamState>| {
+        stream.iter().any(|it| it.ended || it.place.as_ref().is_some_and(|place| place.applied.covers(&present)))
+    };
+    let mut stream = crew.signals.stream.subscribe();
+    Ok(tokio::time::timeout(PATIENCE, stream.wait_for(has_arrived)).await.is_ok())
 }
 
 impl Check<'_> {

@@ -222,10 +222,7 @@ impl Check<'_> {
     /// What is looked for.
     fn sought(&self) -> Damage {
         match self.purpose {
-            // A cascade passes over a row whose foreign key is wrong, which is then extra.
-            Purpose::Mend(request) => {
-                Damage { extra_rows: request.damage().extra_rows || self.binding.owns_share(), ..request.damage() }
-            }
+            Purpose::Mend(request) => request.damage(),
             Purpose::Compare | Purpose::Repair => Damage { wrong_rows: true, extra_rows: self.binding.owns_share() },
         }
     }

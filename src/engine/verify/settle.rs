@@ -9,7 +9,7 @@ use super::{Check, Purpose};
 use crate::model::{Position, Reason, Result};
 
 /// How long the stream may take to pass a suspect.
-const PATIENCE: Duration = Duration::from_mins(1);
+pub const PATIENCE: Duration = Duration::from_mins(1);
 const SAMPLE: usize = 10;
 
 /// A suspect that differs, with its state in the source and in the target: a print or, with no key, a count.

@@ -137,12 +137,15 @@ impl Trial {
     }
 
     async fn settle(&mut self) {
-        self.await_pulse().await;
-        eventually("the targets equal the source", async || {
-            self.check_log();
-            self.compare().await.map_err(|difference| format!("{difference}\n{}", self.audit.story()))
-        })
-        .await;
+        // The first pulse may come with a copy. Only the second shows that the stream has passed all copies.
+        for _ in 0..2 {
+            self.await_pulse().await;
+            eventually("the targets equal the source", async || {
+                self.check_log();
+                self.compare().await.map_err(|difference| format!("{difference}\n{}", self.audit.story()))
+            })
+            .await;
+        }
         self.check_log();
         self.note_caught_up();
     }

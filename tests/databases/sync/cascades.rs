@@ -164,7 +164,7 @@ async fn tables_and_columns_on_the_way_need_not_be_synced() {
         change(&mut rig).await;
         let mut ended = rig.catch_up().await;
         // The ledger keeps nothing of the users that the filter refuses, so an XA transaction has that table compared.
-        ended.stderr = ended.stderr.lines().filter(|line| !line.ends_with(".users")).collect();
+        ended.stderr = ended.stderr.lines().filter(|line| !line.ends_with(&rig.full_name("users"))).collect();
         if is_mended {
             assert_mended(&ended);
         } else {

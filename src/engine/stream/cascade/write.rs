@@ -53,10 +53,10 @@ struct Step<'a> {
 enum State {
     /// Its copy has the cascade.
     Later,
-    /// It may have newer rows, or lack older ones.
+    /// It may have newer rows, lack older ones, or have wrong ones that wait for a mend.
     Unsettled,
-    /// Settled, but a mend has yet to put right some rows that could mislead.
-    Damaged,
+    /// It waits for a mend of extra rows, but none of those can mislead.
+    Cluttered,
     Exact,
 }
 
@@ -131,7 +131,12 @@ impl Writer<'_> {
                 .is_some_and(|columns| !key.is_empty() && key.iter().all(|part| columns.contains(part)))
         };
         let misleads = damage.extra_rows && !self.graph.edges(child.name()).iter().all(is_by_key);
-        Ok(if damage.wrong_rows || misleads { State::Damaged } else { State::Exact })
+        // A mend that is under way may have passed a wrong row which by chance equalled the source's later one.
+        Ok(match (damage.wrong_rows || misleads, damage.extra_rows) {
+            (true, _) => State::Unsettled,
+            (false, true) => State::Cluttered,
+            (false, false) => State::Exact,
+        })
     }
 
     async fn act(
@@ -152,20 +157,16 @@ impl Writer<'_> {
         };
         let is_generated =
             setup.definition.columns.iter().zip(&mapping.wanted).any(|(it, wanted)| it.generated && *wanted);
-        // The mend that waits would undo a wrong step too, but under StreamOnly it must be told of that.
-        let is_certain = state != State::Unsettled
-            && !(state == State::Damaged && child.stage == Stage::Uncopied)
+        // An extra row that moves can escape the mend.
+        let is_settled = state == State::Exact || state == State::Cluttered && !(updates && join.moves_rows());
+        let is_certain = is_settled
             && join.is_complete
             && olds.iter().all(is_storable)
             && !(updates && (step.edge.overlaps || is_generated));
-        let step = Step { goes_on: state == State::Exact, ..step };
+        let step = Step { goes_on: is_settled, ..step };
         if !is_certain {
             self.give_up(step);
-        } else if state == State::Damaged
-            || mapping.has_filter()
-            || child.stage == Stage::Uncopied
-            || self.batch.overtaken.contains(id)
-        {
+        } else if mapping.has_filter() || child.stage == Stage::Uncopied || self.batch.overtaken.contains(id) {
             // The share may lack rows through which the cascade went on.
             self.give_up_below(step);
         }
@@ -174,8 +175,7 @@ impl Writer<'_> {
         // Under StreamOnly the stream's changes apply to the rows that the target had, too.
         if setup.shape.share.pooled || setup.keeps_rows && child.stage != Stage::Uncopied {
             if is_certain
-                && (state == State::Damaged
-                    || updates && mapping.has_filter()
+                && (updates && mapping.has_filter()
                     || has_match(ledger.sink(), child, join, &olds).await.map_err(fault)?)
             {
                 self.give_up(step);
@@ -188,8 +188,7 @@ impl Writer<'_> {
         }
         // Where rows may be out of date, a new value could meet another row's on a unique key.
         let unique_keys = target.table.indexes.iter().filter(|index| index.kind != IndexKind::Plain).count();
-        let may_collide =
-            state != State::Exact && (unique_keys > 1 || join.moves_rows() && !child.binding.is_keyless());
+        let may_collide = !is_settled && (unique_keys > 1 || join.moves_rows() && !child.binding.is_keyless());
         if updates && (may_collide || join.feeds_formulas()) {
             self.give_up(step);
         } else if step.fate == Fate::Updated && step.edge.action(step.fate) == Some(Action::Cascade) {
