@@ -220,6 +220,12 @@ impl Admission {
             for (candidate, start) in group {
                 let outcome = match definitions.remove(&candidate.name) {
                     Some(_) if let Some(refusal) = refusals.remove(&candidate.name) => Err(refusal),
+                    Some(definition)
+                        if at.is_some() && definition.lineage.iter().any(|it| it.subscription.is_none()) =>
+                    {
+                        Err(Reason::Contention
+                            .because(format!("{} was replaced while it was published", candidate.name)))
+                    }
                     Some(definition) => self.start(ledger, candidate, *start, definition, (at, since.as_ref())).await,
                     None => self.miss(ledger, candidate).await,
                 };

@@ -111,7 +111,7 @@ impl Stream {
         let receipts = watch::Sender::new(course.checkpoint.clone());
         log.take_receipts(receipts.subscribe());
         let mut feed = Feed::new(log);
-        let mut chores = Instant::now() + CHORES;
+        let (mut chores, mut last_effort) = (Instant::now() + CHORES, Duration::ZERO);
         loop {
             let place = applier.place();
             receipts.send_modify(|checkpoint| checkpoint.clone_from(&place.checkpoint));
@@ -138,7 +138,9 @@ impl Stream {
                 let at = applier.position().clone();
                 applier.admission.recheck(&mut applier.ledger, Some(&at), false).await?;
                 applier.enrol_tables().await?;
-                chores = Instant::now() + CHORES.max(started.elapsed() * 10);
+                // Many tables make each round long. One wait for a lock must not put off the next.
+                let effort = std::mem::replace(&mut last_effort, started.elapsed()).min(started.elapsed());
+                chores = Instant::now() + CHORES.max(effort * 10);
             }
             if is_over(&applier) {
                 applier.flush(true).await?;

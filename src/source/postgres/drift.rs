@@ -53,7 +53,7 @@ fn check_continuity(old: &Lineage, new: &Lineage, is_rewritten: bool) -> Result<
         });
     if old.id != new.id {
         Err("another table has taken its name")
-    } else if old.subscription != new.subscription {
+    } else if old.subscription != new.subscription || new.subscription.is_none() {
         Err("its publication was altered, or it was out of it")
     } else if memberships.is_some_and(|(old, new)| old.schema_version != new.schema_version) {
         Err("it was in another schema, which the publication may not have")

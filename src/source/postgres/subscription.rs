@@ -46,7 +46,7 @@ impl Subscription for Session {
         for table in tables {
             let Some(known) = &table.lineage else { continue };
             let present = lineages.remove(&table.name).map(|it| Lineage { former: known.former.clone(), ..it });
-            if present.as_ref() != Some(known) {
+            if present.as_ref() != Some(known) || known.subscription.is_none() {
                 let items = self.explain(&table.name, known, at).await?.unwrap_or_else(|doubt| {
                     tracing::info!(table = %table.name, "a table cannot be followed, since {doubt}");
                     vec![Item::Redefined(Scope::Table(table.name.clone()))]

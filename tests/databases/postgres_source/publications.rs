@@ -127,3 +127,17 @@ async fn a_table_that_loses_its_identity_is_withdrawn_whatever_the_sync_does() {
     rig.call(&["forget", "--source", "one"]).await.succeeded();
     assert_eq!(rig.source.rows("SELECT pubname FROM pg_publication").await, [[slot]]);
 }
+
+#[tokio::test]
+async fn a_table_that_is_replaced_right_after_it_was_published_is_published_again() {
+    let mut rig = into_mysql().await;
+    let setup = "CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE public.next (id int PRIMARY KEY); \
+        CREATE FUNCTION swap() RETURNS event_trigger LANGUAGE plpgsql SECURITY DEFINER AS $$ BEGIN \
+        IF to_regclass('public.next') IS NOT NULL THEN DROP TABLE @.t; ALTER TABLE public.next SET SCHEMA @; \
+        ALTER TABLE @.next RENAME TO t; END IF; END $$; \
+        CREATE EVENT TRIGGER swap ON ddl_command_end WHEN TAG IN ('ALTER PUBLICATION') EXECUTE FUNCTION swap()";
+    rig.source.run(&setup.replace('@', &rig.database)).await;
+    rig.converge().await.says("was replaced while it was published");
+    rig.source.run("INSERT INTO t VALUES (1)").await;
+    converge_by_log(&mut rig).await;
+}
