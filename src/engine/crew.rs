@@ -29,6 +29,8 @@ pub struct Crew {
     pub retries: Retries,
     /// A permit for each reader that may be connected.
     pub seats: Semaphore,
+    /// The mender and the verifier take turns, since each ends the connection that last repaired.
+    pub repairs: tokio::sync::Mutex<()>,
     claims: Mutex<HashSet<i64>>,
     control: tokio::sync::Mutex<Option<Box<dyn SourceSession>>>,
 }
@@ -78,6 +80,7 @@ impl Crew {
             signals: Signals::default(),
             retries: Retries::default(),
             seats: Semaphore::new(readers(&job) as usize),
+            repairs: tokio::sync::Mutex::default(),
             claims: Mutex::default(),
             control: tokio::sync::Mutex::default(),
             job,

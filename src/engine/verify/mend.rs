@@ -102,6 +102,7 @@ impl Mender {
         loop {
             self.health.works();
             crew.signals.mends_wait.notified().await;
+            let _turn = crew.repairs.lock().await;
             // In a reader's place, so that it stays within maxConnections.
             let _seat = crew.seats.acquire().await;
             let mut link = connect(crew, true).await?;

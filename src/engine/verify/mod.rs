@@ -139,6 +139,9 @@ async fn connect(crew: &Crew, repairs: bool) -> Result<Link> {
     let mut link = Link::connect(crew).await?;
     // It may be of an older format.
     link.ledger.exists().await?;
+    if repairs && crew.signals.lease.borrow().is_some() {
+        link.ledger.end_former_repairs().await?;
+    }
     for attempt in 0.. {
         if !repairs || link.ledger.take_repairs().await? {
             break;

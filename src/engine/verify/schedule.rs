@@ -64,6 +64,7 @@ impl Verifier {
         loop {
             crew.signals.checks_wait.notified().await;
             let Some(spec) = &crew.job.spec.verify else { continue };
+            let _turn = if spec.repair { Some(crew.repairs.lock().await) } else { None };
             // In a reader's place, so that it stays within maxConnections.
             let _seat = crew.seats.acquire().await;
             let (tables, mut link) = (crew.ledger().await?.progress().await?, None);

@@ -80,6 +80,11 @@ impl Ledger {
         self.seize_if_free(&format!("repairs {}", self.id)).await
     }
 
+    /// Ends the connection on which a worker of this source last repaired. The sink may not know that it was lost.
+    pub async fn end_former_repairs(&mut self) -> Result<()> {
+        self.session.seize(&format!("repairer {}", self.id)).await
+    }
+
     async fn seize_if_free(&mut self, name: &str) -> Result<bool> {
         if self.session.is_seized(name).await? {
             return Ok(false);

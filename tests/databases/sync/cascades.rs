@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use crate::support::{Ended, PASSWORD, Rig, Server, Version, eventually, numbers};
+use crate::support::{Ended, PASSWORD, Proxy, Rig, Server, Version, eventually, numbers};
 
 const COMPARING: &str = "comparing a table";
 
@@ -417,4 +417,25 @@ async fn a_row_that_an_old_server_fails_to_delete_stays() {
     rig.converge().await;
     rig.source.run("DELETE FROM teams WHERE id = 1").await;
     assert_mended(&rig.converge().await);
+}
+
+#[tokio::test]
+async fn a_mend_goes_on_after_its_connection_fell_silent() {
+    for sink in sinks() {
+        let proxy = Proxy::to(sink.port).await;
+        let mut rig = shop(Server::shared(Version::MySql84), sink).await;
+        rig.spec["sources"][0]["tables"] = json!([{"name": rig.full_name("items")}]);
+        let connection = &mut rig.spec["sink"][rig.sink_server.dialect()];
+        (connection["port"], connection["connectTimeout"]) = (json!(proxy.port), json!("5s"));
+        rig.catch_up().await;
+        let mut reader = rig.sink_server.client_in(&rig.sink_database).await;
+        reader.run("BEGIN; SELECT * FROM items FOR UPDATE").await;
+        rig.source.run("DELETE FROM users WHERE id = 2").await;
+        let worker = rig.start();
+        worker.await_log(COMPARING).await;
+        proxy.silence();
+        reader.run("ROLLBACK").await;
+        worker.await_log("mended a table").await;
+        rig.compare("items").await.unwrap();
+    }
 }
