@@ -52,6 +52,7 @@ MARIADB = "mariadb-10.11"
 MARIADB_PACKAGES = ["mariadb-server-core", "mariadb-client-core"]
 PROMETHEUS = "prometheus"  # from Debian, since conda-forge's build has no promtool
 MYDUMPER = "mydumper"
+PGCOPYDB = "pgcopydb"
 PGBOUNCER = "pgbouncer"
 GALERA = "galera"
 DEBEZIUM = "debezium"
@@ -302,6 +303,7 @@ def main() -> int:
     installers[MARIADB] = partial(ensure, MARIADB, MARIADB_PACKAGES, fill_mariadb)
     installers[PROMETHEUS] = partial(ensure, PROMETHEUS, [PROMETHEUS], fill_from_debian)
     installers[MYDUMPER] = partial(ensure, MYDUMPER, [MYDUMPER], fill_from_debian)
+    installers[PGCOPYDB] = partial(ensure, PGCOPYDB, [PGCOPYDB], fill_from_debian)
     installers[PGBOUNCER] = partial(ensure, PGBOUNCER, [PGBOUNCER], fill_from_debian)
     installers[GALERA] = partial(ensure, GALERA, ["galera-4"], fill_from_debian)
     installers[DEBEZIUM] = partial(ensure, DEBEZIUM, [DEBEZIUM_WHEEL], fill_with_jars)

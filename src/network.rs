@@ -21,6 +21,15 @@ const KEEPALIVE: Duration = Duration::from_secs(30);
 pub trait Socket: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Socket for T {}
 
+pub fn unanswered_statement(server: &str) -> Problem {
+    Reason::UnsupportedServer.because(format!("{server} left a statement unanswered. Connect to it with no proxy"))
+}
+
+pub fn duplicate(server: &str) -> Problem {
+    let message = format!("two writers met on a unique key of {server}; trying again");
+    Reason::Contention.because(message).with_cause(crate::model::Cause::Duplicate)
+}
+
 pub async fn connect(login: &Login, server: &str) -> Result<TcpStream> {
     let attempt = async {
         let socket = TcpStream::connect((login.host.as_str(), login.port)).await?;

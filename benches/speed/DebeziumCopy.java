@@ -14,7 +14,8 @@ import org.apache.kafka.connect.source.SourceRecord;
 /**
  * Debezium at its best: no Kafka and no JSON, and large batches, each folded, sorted and committed at once.
  *
- * <p>Arguments: {@code mark STATE PORT}, or {@code copy|stream STATE PORT SINK_URL EVENTS}.
+ * <p>Arguments: {@code mark STATE PORT}, or {@code copy|stream|slot STATE PORT SINK_URL EVENTS}.
+ * {@code slot} streams from a PostgreSQL, whose slot and publication are named like the login.
  */
 public final class DebeziumCopy {
     private static final String LOGIN = "bench";
@@ -93,6 +94,13 @@ public final class DebeziumCopy {
         for (String[] pair : pairs) {
             settings.setProperty(pair[0], pair[1]);
         }
+        if (mode.equals("slot")) {
+            settings.setProperty("connector.class", "io.debezium.connector.postgresql.PostgresConnector");
+            settings.setProperty("database.dbname", "postgres");
+            settings.setProperty("plugin.name", "pgoutput");
+            settings.setProperty("slot.name", LOGIN);
+            settings.setProperty("publication.name", LOGIN);
+        }
         return settings;
     }
 
@@ -100,7 +108,7 @@ public final class DebeziumCopy {
         String mode = arguments[0];
         DebeziumCopy writer = mode.equals("mark")
                 ? null
-                : new DebeziumCopy(arguments[3], mode.equals("stream"), Long.parseLong(arguments[4]));
+                : new DebeziumCopy(arguments[3], !mode.equals("copy"), Long.parseLong(arguments[4]));
         DebeziumEngine.CompletionCallback ended = (succeeded, message, cause) -> {
             System.err.println("Debezium ended early: " + message + ": " + cause);
             Runtime.getRuntime().halt(1);

@@ -18,7 +18,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from . import bulk, live, report
+from . import bulk, live, postgres, report, trips
 from .data import Data
 from .lab import Lab
 from .processes import REPO, TOOLS, Failure, Skipped
@@ -51,7 +51,8 @@ def arguments() -> tuple[argparse.Namespace, list[Case]]:
         pattern = re.compile(options.pattern)
     except re.error as error:
         parser.error(f"the pattern is no regular expression: {error}")
-    cases = [case for case in live.cases() + bulk.cases() if pattern.search(case.name)]
+    known = live.cases() + trips.cases() + bulk.cases() + postgres.cases()
+    cases = [case for case in known if pattern.search(case.name)]
     if not cases:
         parser.error("the pattern matches no case. See --list")
     return options, cases

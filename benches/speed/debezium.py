@@ -17,8 +17,9 @@ URLS = {
 # The wheel has every connector. Debezium scans its class path, so more would slow it.
 JARS = re.compile(
     "debezium-(api|config|util|embedded|ddl|openlineage|connect-|storage-(file|kafka))"
-    "|debezium-connector-(common|binlog|mysql)|connect-|kafka-clients|mysql|postgresql"
-    "|antlr4|jackson|slf4j-api|zstd|sketches|maven-artifact|classgraph|jakarta.ws"
+    "|debezium-connector-(common|binlog|mysql|postgres)|protobuf-java|connect-"
+    "|kafka-clients|mysql|postgresql|antlr4"
+    "|jackson|slf4j-api|zstd|sketches|maven-artifact|classgraph|jakarta.ws"
 )
 
 
@@ -43,4 +44,5 @@ def mark_start(lab: Lab, state: Path) -> None:
 
 def command(lab: Lab, mode: str, state: Path, sink: str, events: int) -> Command:
     url = URLS[sink].format(lab.sink(sink).port)
-    return [*launcher(lab), mode, state, str(lab.source.port), url, str(events)]
+    source = lab.postgres_source if mode == "slot" else lab.source
+    return [*launcher(lab), mode, state, str(source.port), url, str(events)]

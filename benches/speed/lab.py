@@ -23,7 +23,7 @@ class Lab:
         self.folder, self.scale, self.stack = folder, scale, stack
         # Off at the servers, so that no tool pays for it where another does not.
         self.tls = [] if tls else ["--tls-version="]
-        self.relays: dict[int, int] = {}
+        self.relays: dict[tuple[int, float], int] = {}
         folder.mkdir(parents=True, exist_ok=True)
         lock = folder / "bench.lock"
         if not lock.exists() and any(folder.iterdir()):
@@ -76,18 +76,24 @@ class Lab:
         install("postgresql-17")
         return self.started(Postgres(self.folder / "postgres"))
 
+    @cached_property
+    def postgres_source(self) -> Postgres:
+        install("postgresql-17")
+        return self.started(Postgres(self.folder / "pg-source", "--wal_level=logical"))
+
     def sink(self, kind: str) -> Server:
         return self.mysql if kind == "mysql" else self.postgres
 
-    def far_port(self, server: Server) -> int:
-        if server.port not in self.relays:
-            port, log = free_port(), self.log(f"relay-{server.folder.name}")
+    def far_port(self, server: Server, round_trip: float = ROUND_TRIP) -> int:
+        if (server.port, round_trip) not in self.relays:
+            port = free_port()
+            log = self.log(f"relay-{server.folder.name}-{round_trip}")
             program = Path(__file__).with_name("relay.py")
-            arguments = map(str, [program, port, server.port, ROUND_TRIP])
+            arguments = map(str, [program, port, server.port, round_trip])
             relay = Process([sys.executable, "-I", *arguments], log)
             self.stack.enter_context(relay)
             while "listening" not in log.read_text():
                 relay.check_alive()
                 time.sleep(0.01)
-            self.relays[server.port] = port
-        return self.relays[server.port]
+            self.relays[server.port, round_trip] = port
+        return self.relays[server.port, round_trip]

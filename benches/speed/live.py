@@ -26,10 +26,10 @@ PATIENCE = 60
 LIVE = Shape("live", 0, PLAIN_COLUMNS | {"micros": "BIGINT"})
 
 
-def insert(key: int) -> str:
+def insert(key: int, table: str = LIVE.name) -> str:
     """The row holds the time at which its statement, and so its commit, began."""
     values = "REPEAT('c', 119), REPEAT('p', 59), UNIX_TIMESTAMP(NOW(6)) * 1000000"
-    return f"INSERT INTO live VALUES ({key}, {key}, {values});\n"
+    return f"INSERT INTO {table} VALUES ({key}, {key}, {values});\n"
 
 
 @contextmanager

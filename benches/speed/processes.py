@@ -129,6 +129,8 @@ class Sample:
     p50_ms: float | None = None
     p99_ms: float | None = None
     per_second: float | None = None
+    commit_trips: float | None = None
+    restart_trips: float | None = None
 
 
 @contextmanager

@@ -18,6 +18,7 @@ RELATIONS = {
 }
 # A shape that is slower than this, against the same work done otherwise, has a cliff.
 NO_CLIFF = 0.7
+BOUNDS = {"wide": 0.9, "indexed": 0.9}
 COLUMNS = {
     "seconds": "seconds",
     "tool_cpu": "tool CPU",
@@ -76,9 +77,16 @@ def targets(results: Results, sink: str, scale: float) -> Iterator[Target]:
         ("backlog", "upserts", "at least", 0.8),
         ("backlog", "debezium", "at least", 2.5),
         ("backlog", "replica", "at least", 3),
-        *((shape.name, "pipes", "at least", NO_CLIFF) for shape in CLIFFS),
-        ("far-copy", "pipes", "at least", NO_CLIFF),
-        ("far-backlog", "upserts", "at least", NO_CLIFF),
+        *(
+            (it.name, "pipes", "at least", BOUNDS.get(it.name, NO_CLIFF))
+            for it in CLIFFS
+        ),
+        ("far-copy", "pipes", "at least", 0.9),
+        ("far-backlog", "upserts", "at least", 0.9),
+        ("pg-copy", "pipes", "at least", 0.9),
+        ("pg-copy", "pgcopydb", "over", 1),
+        ("pg-backlog", "subscription", "at least", 2),
+        ("pg-backlog", "debezium", "at least", 3),
     ]:
         rival = f"{work}/{sink}/{peer}"
         speed = ratio(median(results, rival, "seconds"), own(work, "seconds"))
@@ -90,7 +98,8 @@ def targets(results: Results, sink: str, scale: float) -> Iterator[Target]:
         ("backlog", "CPU s per 300,000 changes", 1),
     ]:
         yield target(work, what, ratio(own(work, "tool_cpu"), scale), "at most", bound)
-    for work in ["copy", "no-infile", "backlog", "tenfold", *(s.name for s in CLIFFS)]:
+    works = ["copy", "no-infile", "backlog", "pg-copy", "pg-backlog", "pg-toast"]
+    for work in [*works, "tenfold", *(shape.name for shape in CLIFFS)]:
         yield target(work, "peak MB", own(work, "peak_mb"), "at most", 64)
     for figure, bound in [("seconds", 12), ("peak_mb", 1.25)]:
         growth = ratio(own("tenfold", figure), own("copy", figure))
@@ -98,6 +107,15 @@ def targets(results: Results, sink: str, scale: float) -> Iterator[Target]:
         yield target(
             "tenfold", what, growth, "at most", bound, f"copy/{sink}/tablesync"
         )
+
+    speed = ratio(own("pg-backlog", "seconds"), own("pg-toast", "seconds"))
+    plain = f"pg-backlog/{sink}/tablesync"
+    yield target("pg-toast", "speed against pg-backlog", speed, "at least", 0.5, plain)
+    for figure, what, bound in [
+        ("commit_trips", "round trips of a transaction", 10),
+        ("restart_trips", "round trips of a restart", 50),
+    ]:
+        yield target("trips", what, own("trips", figure), "at most", bound)
 
     yield target("latency", "p99 ms", own("latency", "p99_ms"), "at most", 100)
     rate = own("latency", "per_second")

@@ -180,7 +180,7 @@ class Postgres(Server):
     kind = "postgres"
     stop_signal = signal.SIGINT
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *options: str) -> None:
         super().__init__(folder)
         folder.mkdir(mode=0o700, exist_ok=True)
         user = []
@@ -190,8 +190,8 @@ class Postgres(Server):
             ids = [f"--reuid={nobody.pw_uid}", f"--regid={nobody.pw_gid}"]
             user = [*ids, "--clear-groups"]
         if not (folder / "PG_VERSION").exists():
-            options = ["-U", NAME, "-A", "trust", "-E", "UTF8", "--no-locale"]
-            run([POSTGRES / "initdb", "-D", folder, *options], self.log, user)
+            setup = ["-U", NAME, "-A", "trust", "-E", "UTF8", "--no-locale"]
+            run([POSTGRES / "initdb", "-D", folder, *setup], self.log, user)
         settings = [
             f"--listen_addresses={HOST}",
             f"--port={self.port}",
@@ -199,13 +199,17 @@ class Postgres(Server):
             "--shared_buffers=2GB",
             "--max_wal_size=4GB",
         ]
-        command: Command = [POSTGRES / "postgres", "-D", folder, *settings]
+        command: Command = [POSTGRES / "postgres", "-D", folder, *settings, *options]
         self.process = Process(command, self.log, user)
 
     def client(self, port: int) -> str:
         program = shlex.quote(str(POSTGRES / "psql"))
         options = "-XqAt -F '\t' -v ON_ERROR_STOP=1"
         return f"{program} -h{HOST} -p{port} -U{NAME} {options} postgres"
+
+    @property
+    def url(self) -> str:
+        return f"postgres://{NAME}@{HOST}:{self.port}/postgres"
 
     def loader(self, table: str, port: int) -> str:
         return f"{self.client(port)} -c 'COPY {table} FROM STDIN'"

@@ -6,7 +6,7 @@ use crate::model::{
     Column, ColumnType, Layout, Length, Position, Problem, Reason, Result, RowBatch, Severity, TableDefinition,
 };
 use crate::sink::ledger::{Setup, TableRecord};
-use crate::sink::{SinkSession, Target};
+use crate::sink::{Changeset, Operation, SinkSession, Target};
 use crate::source::SourceSession;
 use crate::split::Subject;
 use crate::transform::Mapping;
@@ -20,7 +20,7 @@ pub struct Binding {
 
 impl Binding {
     /// For a table that has been admitted.
-    pub async fn of(record: &TableRecord, sink: &mut dyn SinkSession) -> Result<Self> {
+    pub async fn of(record: &TableRecord, sink: &mut SinkSession) -> Result<Self> {
         let setup = record.setup.clone().ok_or_else(|| Reason::Contention.because("the table was taken out"))?;
         if record.is_migrating() {
             return Err(Reason::Contention.because("a target is being altered; trying again"));
@@ -28,6 +28,10 @@ impl Binding {
         let mapping = Mapping::new(&setup.definition, &setup.shape)?;
         let target = find_target(sink, &mapping.layout).await?.ok_or_else(|| no_target(&mapping.layout))?;
         Ok(Self { id: record.id, setup, mapping, target })
+    }
+
+    pub fn changeset<'a>(&'a self, operations: impl IntoIterator<Item = Operation<'a>>) -> Changeset<'a> {
+        Changeset::of(self.id, &self.target, operations)
     }
 
     pub fn subject(&self) -> Subject<'_> {
@@ -102,7 +106,7 @@ pub async fn prepare_by(mapping: &Mapping, crew: &Crew) -> Result<()> {
 }
 
 /// Fails if the target exists and does not fit.
-async fn find_target(sink: &mut dyn SinkSession, layout: &Layout) -> Result<Option<Target>> {
+async fn find_target(sink: &mut SinkSession, layout: &Layout) -> Result<Option<Target>> {
     let Some(table) = sink.describe(&layout.share.table).await? else { return Ok(None) };
     refuse(sink.check_target(layout, &table))?;
     Ok(Some(Target { layout: layout.clone(), table }))

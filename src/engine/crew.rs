@@ -12,7 +12,8 @@ use super::retries::Retries;
 use super::verify::MendHistory;
 use crate::model::{Position, Result};
 use crate::sink::Sink;
-use crate::sink::ledger::{Claim, Lease, Ledger, random_id};
+use crate::sink::SinkSession;
+use crate::sink::ledger::{Claim, Lease, random_id};
 use crate::source::{Source, SourceSession};
 
 /// The stream, the planner and the monitor each keep one connection to each server.
@@ -92,9 +93,9 @@ impl Crew {
     }
 
     /// A new connection to the sink, under the lease if this worker has one.
-    pub async fn ledger(&self) -> Result<Ledger> {
+    pub async fn connect_sink(&self) -> Result<SinkSession> {
         let lease = *self.signals.lease.borrow();
-        Ledger::connect(self.sink.as_ref(), &self.job.key(), lease).await
+        SinkSession::connect(self.sink.as_ref(), &self.job.key(), lease).await
     }
 
     /// The source connection for short questions, which the stream and the monitor share.

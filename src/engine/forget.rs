@@ -2,8 +2,9 @@
 
 use super::Job;
 use crate::model::{Layout, Reason, Result, Share};
-use crate::sink::Target;
-use crate::sink::ledger::{Ledger, SourceKey, random_id};
+use crate::sink::SinkSession;
+use crate::sink::ledger::{SourceKey, SourceRecord, random_id};
+use crate::sink::{Changeset, Operation, Target};
 
 pub struct Forgotten {
     pub shares: Vec<Share>,
@@ -15,9 +16,9 @@ pub struct Forgotten {
 /// With `table`, only that one, which must have left the sync.
 pub async fn forget(job: &Job, source: &str, table: Option<&str>, delete_rows: bool) -> Result<Forgotten> {
     let key = SourceKey { source: source.into(), ..job.key() };
-    let mut ledger = Ledger::connect(job.open_sink().as_ref(), &key, None).await?;
-    let has_ledger = ledger.exists().await?;
-    if !has_ledger || ledger.source().await?.is_none() {
+    let mut sink = SinkSession::connect(job.open_sink().as_ref(), &key, None).await?;
+    let has_ledger = sink.ledger.exists().await?;
+    if !has_ledger || sink.ledger.source().await?.is_none() {
         if table.is_none() && release_orphan(job, source, has_ledger).await? {
             let remainder = "The sink had no record of it. Its replication slot was dropped.";
             return Ok(Forgotten { shares: Vec::new(), remainder: Some(remainder.into()) });
@@ -28,17 +29,17 @@ pub async fn forget(job: &Job, source: &str, table: Option<&str>, delete_rows: b
             job.namespace, job.name
         )));
     }
-    if table.is_none() && ledger.is_attended().await? {
+    if table.is_none() && sink.ledger.is_attended().await? {
         return Err(Reason::Contention.because(format!(
             "a worker is running source {source}. Remove the source from the spec, or suspend the sync"
         )));
     }
     if table.is_none() {
-        ledger.take_over(random_id(), None).await?;
+        sink.ledger.take_over(random_id(), None).await?;
     }
     // One transaction, so that a failure leaves the source as it was.
-    let checkpoint = ledger.begin_locked().await?.checkpoint;
-    let mut tables = ledger.tables().await?;
+    let (mut txn, SourceRecord { checkpoint, .. }) = sink.begin_with_record().await?;
+    let mut tables = txn.ledger.tables().await?;
     if let Some(name) = table {
         tables.retain(|table| table.name.to_string() == name && !table.active);
         if tables.is_empty() {
@@ -55,23 +56,26 @@ pub async fn forget(job: &Job, source: &str, table: Option<&str>, delete_rows: b
     }
     for table in &tables {
         // This ends the claims of readers in other pods.
-        ledger.mark_stale(table.id, None).await?;
+        txn.mark_stale(table.id, None);
     }
-    for share in shares.iter().filter(|_| delete_rows) {
-        if let Some(table) = ledger.sink().describe(&share.table).await? {
-            let layout = Layout { share: share.clone(), columns: Vec::new(), key: Vec::new(), indexes: Vec::new() };
-            ledger.sink().delete_all(&Target { layout, table }).await?;
+    for record in tables.iter().filter(|_| delete_rows) {
+        let Some(share) = record.setup.as_ref().map(|setup| setup.shape.share.clone()) else { continue };
+        if let Some(table) = txn.describe(&share.table).await? {
+            let layout = Layout { share, columns: Vec::new(), key: Vec::new(), indexes: Vec::new() };
+            txn.write(&Changeset::of(record.id, &Target { layout, table }, [Operation::Clear])).await?;
         }
     }
     if table.is_some() {
-        return ledger.erase_table(tables[0].id).await.map(|()| Forgotten { shares, remainder: None });
+        txn.erase_table(tables[0].id);
+        return txn.commit().await.map(|()| Forgotten { shares, remainder: None });
     }
     // First, since only a source that the ledger has can be forgotten again.
     let remainder = match job.spec.sources.iter().position(|it| it.name == source) {
         Some(source) => release_log(&Job { source, ..job.clone() }).await.map(|()| None)?,
         None => checkpoint.and_then(|checkpoint| crate::source::left_behind(&checkpoint, &job.owner(), source)),
     };
-    ledger.erase().await.map(|()| Forgotten { shares, remainder })
+    txn.erase_source();
+    txn.commit().await.map(|()| Forgotten { shares, remainder })
 }
 
 /// Releases the log that a source keeps for a ledger which is gone, and says whether it kept any.

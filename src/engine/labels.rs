@@ -29,6 +29,14 @@ fn labels(kind: &ColumnType) -> &[String] {
     }
 }
 
+fn is_uncertain(column: &Column) -> bool {
+    labels(&column.kind).iter().any(|label| label.contains('?'))
+}
+
+pub fn has_uncertain_labels(layout: &Layout) -> bool {
+    layout.columns.iter().any(is_uncertain)
+}
+
 /// The value as text, by the catalog's labels.
 fn by_catalog(kind: &ColumnType, value: &[u8]) -> Option<String> {
     if let ColumnType::Enum { labels, .. } = kind {
@@ -51,8 +59,7 @@ fn as_text(column: &Column) -> Column {
 impl<'b> UncertainValues<'b> {
     pub fn new(binding: &'b Binding) -> Self {
         let layout = &binding.mapping.layout;
-        let is_uncertain = |at: &usize| labels(&layout.columns[*at].kind).iter().any(|label| label.contains('?'));
-        let columns = (0..layout.columns.len()).filter(is_uncertain).collect();
+        let columns = (0..layout.columns.len()).filter(|at| is_uncertain(&layout.columns[*at])).collect();
         Self { binding, columns, found: Vec::new() }
     }
 
@@ -79,7 +86,7 @@ impl<'b> UncertainValues<'b> {
     }
 
     /// In the sink transaction that wrote the rows. Fails if the target has a question mark for another character.
-    pub async fn confirm(&self, source: &mut dyn SourceSession, sink: &mut dyn SinkSession) -> Result<()> {
+    pub async fn confirm(&self, source: &mut dyn SourceSession, sink: &mut SinkSession) -> Result<()> {
         let (layout, mut settled) = (&self.binding.mapping.layout, HashSet::new());
         for (at, row) in self.found.iter().map(|(at, kept)| (*at, kept.row(0))) {
             if settled.contains(&(at, row.get(at))) {
@@ -124,7 +131,7 @@ impl<'b> UncertainValues<'b> {
     }
 
     /// Whether the row has got the real label.
-    async fn is_in_target(&self, sink: &mut dyn SinkSession, at: usize, row: Row<'_>, real: &str) -> Result<bool> {
+    async fn is_in_target(&self, sink: &mut SinkSession, at: usize, row: Row<'_>, real: &str) -> Result<bool> {
         let Target { layout, table } = &self.binding.target;
         let mut columns: Vec<_> = layout.key.iter().map(|part| layout.columns[part.column].clone()).collect();
         let mut table = table.clone();

@@ -39,7 +39,8 @@ pub use self::worker::Worker;
 use crate::api::{Mode, SecretStore, SourceSpec, TableSyncSpec};
 use crate::model::Result;
 use crate::sink::Sink;
-use crate::sink::ledger::{Ledger, SourceKey};
+use crate::sink::SinkSession;
+use crate::sink::ledger::SourceKey;
 use crate::source::Source;
 use crate::transform::Router;
 
@@ -104,7 +105,7 @@ impl Job {
     }
 
     /// A connection that holds no lease.
-    async fn visit_ledger(&self) -> Result<Ledger> {
-        Ledger::connect(self.open_sink().as_ref(), &self.key(), None).await
+    async fn visit_sink(&self) -> Result<SinkSession> {
+        SinkSession::connect(self.open_sink().as_ref(), &self.key(), None).await
     }
 }

@@ -14,7 +14,8 @@ use super::status::{finished_resyncs, table_statuses, unmatched_resyncs};
 use super::verify::{is_due, summarize};
 use crate::api::{Counters, Phase, SourceReport, Totals};
 use crate::model::Result;
-use crate::sink::ledger::{Ledger, Stage, TableProgress};
+use crate::sink::SinkSession;
+use crate::sink::ledger::{Stage, TableProgress};
 use crate::transform::Router;
 
 const PERIOD: Duration = Duration::from_secs(1);
@@ -90,16 +91,16 @@ impl Monitor {
     }
 
     async fn watch(&mut self) -> Result<()> {
-        let mut ledger = self.crew.job.visit_ledger().await?;
-        while !ledger.exists().await? {
+        let mut sink = self.crew.job.visit_sink().await?;
+        while !sink.ledger.exists().await? {
             self.health.works();
             tokio::time::sleep(self.pause()).await;
         }
         let mut is_visible = self.role != Role::Stream;
         loop {
-            is_visible = is_visible || ledger.attend().await?;
+            is_visible = is_visible || sink.ledger.attend().await?;
             let started = Instant::now();
-            let is_finished = self.look(&mut ledger).await?;
+            let is_finished = self.look(&mut sink).await?;
             self.health.works();
             if is_finished {
                 return Ok(());
@@ -134,14 +135,14 @@ impl Monitor {
         (self.changed.elapsed() / 10).clamp(SHORTEST_PAUSE, PERIOD)
     }
 
-    async fn look(&mut self, ledger: &mut Ledger) -> Result<bool> {
+    async fn look(&mut self, sink: &mut SinkSession) -> Result<bool> {
         let claims: Vec<_> = self.crew.kept().iter().copied().collect();
         let lifetime = self.crew.sink.patience();
         if self.renewed.elapsed() >= lifetime / 4 {
             if !claims.is_empty() {
-                ledger.renew_claims(&claims, lifetime).await?;
+                sink.ledger.renew_claims(&claims, lifetime).await?;
             }
-            ledger.sink().end_stalled().await?;
+            sink.ledger.end_stalled().await?;
             self.renewed = Instant::now();
         }
         // The stream first: whatever it had set off by then shows in the progress.
@@ -150,10 +151,10 @@ impl Monitor {
         let reached = place.and_then(|place| self.sampler.samples().reach(&place.applied));
         let lag = place.and_then(|place| self.sampler.samples().lag(place, Instant::now()));
         let looked = Instant::now();
-        let tables = ledger.progress().await?;
+        let tables = sink.ledger.progress().await?;
         let is_copying = tables.iter().any(|table| table.hold.is_none() && !table.is_copied());
         if is_copying && (stream.is_some() || self.role == Role::Snapshot) {
-            self.wake(ledger, &tables).await?;
+            self.wake(sink, &tables).await?;
         }
 
         let ended = stream.as_ref().is_some_and(|stream| stream.ended);
@@ -187,7 +188,7 @@ impl Monitor {
         }
         let is_complete = phase == Phase::Completed && !checks_wait;
         if is_complete {
-            ledger.complete(self.crew.job.fingerprint()).await?;
+            sink.ledger.complete(self.crew.job.fingerprint()).await?;
         }
         self.crew.reporter.publish(SourceReport {
             phase,
@@ -240,7 +241,7 @@ impl Monitor {
         self.copied.map(|(since, _)| since)
     }
 
-    async fn wake(&self, ledger: &mut Ledger, tables: &[TableProgress]) -> Result<()> {
+    async fn wake(&self, sink: &mut SinkSession, tables: &[TableProgress]) -> Result<()> {
         let signals = &self.crew.signals;
         if tables.iter().any(|table| table.stage == Stage::Stale && table.hold.is_none()) {
             signals.stale_tables_wait.notify_one();
@@ -248,7 +249,7 @@ impl Monitor {
         if tables.iter().any(|table| table.awaits_indexes || matches!(table.stage, Stage::Planning | Stage::Keyless)) {
             signals.plans_wait.notify_one();
         }
-        if ledger.waiting_splits().await? > 0 {
+        if sink.ledger.waiting_splits().await? > 0 {
             signals.splits_wait.send_replace(());
         }
         Ok(())

@@ -14,7 +14,8 @@ use super::preview::no_table;
 use super::stream::jumps;
 use crate::api::{Mode, SchemaChanges};
 use crate::model::{Layout, Problem, Reason, Result, Severity, Share, TableDefinition, TableName};
-use crate::sink::ledger::{Ledger, TableRecord};
+use crate::sink::SinkSession;
+use crate::sink::ledger::TableRecord;
 use crate::sink::{Target, altered};
 use crate::source::SourceSession;
 use crate::split::{self, Subject};
@@ -32,7 +33,7 @@ pub struct Preflight {
 }
 
 struct Sink {
-    ledger: Ledger,
+    session: SinkSession,
     /// Absent while the sink has no ledger.
     records: Option<HashMap<TableName, TableRecord>>,
 }
@@ -45,7 +46,7 @@ impl Preflight {
 
     pub async fn check(&mut self, job: &Job) -> Vec<Problem> {
         let mut problems = Vec::new();
-        let (source, sink) = (job.open_source(), visit_sink(job, &mut problems).await);
+        let (source, sink) = (job.open_source(), check_sink(job, &mut problems).await);
         let mut sink = sink.map_err(|problem| problems.push(problem)).ok();
         let checked = match source.connect().await {
             Ok(mut source) => self.check_source(job, source.as_mut(), sink.as_mut(), &mut problems).await,
@@ -77,11 +78,11 @@ impl Preflight {
         problems.extend(advice);
         let mut sink_database = None;
         if let Some(sink) = &mut sink {
-            sink_database = shared_database(job, source, &mut sink.ledger).await?;
+            sink_database = shared_database(job, source, &mut sink.session).await?;
         }
         for (name, route) in router.select(listed) {
             if let Some(sink) = sink.as_mut().filter(|_| sink_database.as_ref() == Some(&name.database)) {
-                if !route.named && sink.records.is_some() && sink.ledger.is_target(&name.table).await? {
+                if !route.named && sink.records.is_some() && sink.session.ledger.is_target(&name.table).await? {
                     continue;
                 }
                 let refusal = refuse_own_target(&name, &route.shape.share).err();
@@ -145,21 +146,21 @@ impl Preflight {
     }
 }
 
-async fn visit_sink(job: &Job, problems: &mut Vec<Problem>) -> Result<Sink> {
-    let mut ledger = job.visit_ledger().await?;
-    problems.extend(ledger.sink().check_server().await?);
+async fn check_sink(job: &Job, problems: &mut Vec<Problem>) -> Result<Sink> {
+    let mut sink = job.visit_sink().await?;
+    problems.extend(sink.check_server().await?);
     let mut records = None;
-    if ledger.exists().await? {
-        records = Some(ledger.tables().await?.into_iter().map(|table| (table.name.clone(), table)).collect());
+    if sink.ledger.exists().await? {
+        records = Some(sink.ledger.tables().await?.into_iter().map(|table| (table.name.clone(), table)).collect());
     }
-    Ok(Sink { ledger, records })
+    Ok(Sink { session: sink, records })
 }
 
 async fn check_course(job: &Job, source: &mut dyn SourceSession, sink: Option<&mut Sink>) -> Result<()> {
     let spec = job.source_spec();
     let (mut checkpoint, mut tables) = (None, Vec::new());
-    if let Some(Sink { ledger, records: Some(records) }) = sink {
-        checkpoint = ledger.source().await?.and_then(|record| record.checkpoint);
+    if let Some(Sink { session: sink, records: Some(records) }) = sink {
+        checkpoint = sink.ledger.source().await?.and_then(|record| record.checkpoint);
         tables.extend(records.values().cloned());
     }
     let position = match &checkpoint {
@@ -187,40 +188,40 @@ fn check_privacy(job: &Job, record: &TableRecord, definition: &TableDefinition, 
 
 async fn check_target(
     job: &Job,
-    Sink { ledger, records }: &mut Sink,
+    Sink { session: sink, records }: &mut Sink,
     (name, route): (&TableName, &Route),
     layout: Layout,
     first: Option<Feeder>,
     problems: &mut Vec<Problem>,
 ) -> Result<()> {
-    let (spec, id) = (&job.spec, ledger.table_id(name));
+    let (spec, id) = (&job.spec, sink.ledger.table_id(name));
     let record = records.as_ref().and_then(|records| records.get(name));
     let verdict = verdict(record, route, spec);
     if let Verdict::Hold(problem) = verdict {
         return Err(problem);
     }
-    let Some(table) = ledger.sink().describe(&layout.share.table).await? else {
+    let Some(table) = sink.describe(&layout.share.table).await? else {
         return match first {
             _ if !spec.sink.create_tables => Err(no_target(&layout)),
             Some(first) => {
-                let target = Target { layout, table: evolution::created_for(ledger.sink(), &first.layout).await? };
-                evolution::plan(ledger.sink(), &target, None, &[first]).await.map(drop)
+                let target = Target { layout, table: evolution::created_for(sink, &first.layout).await? };
+                evolution::plan(sink, &target, None, &[first]).await.map(drop)
             }
-            None => evolution::check_design(ledger.sink(), &layout).await.map(|advice| problems.extend(advice)),
+            None => evolution::check_design(sink, &layout).await.map(|advice| problems.extend(advice)),
         };
     };
     let target = Target { layout, table };
-    let mut found = ledger.sink().check_target(&target.layout, &target.table);
+    let mut found = sink.check_target(&target.layout, &target.table);
     let before = record.and_then(|record| record.setup.as_ref()).filter(|setup| setup.shape.share == route.shape.share);
     let migration =
         before.and_then(|before| evolution::for_new_copy(before, &route.shape, &target.layout, spec.schema_changes));
     if !found.is_empty()
         && (evolution::may_unite(spec) || migration.is_some() && spec.schema_changes != SchemaChanges::Hold)
     {
-        let mut others = if records.is_some() { evolution::feeders(ledger, &target, id).await? } else { Vec::new() };
+        let mut others = if records.is_some() { evolution::feeders(sink, &target, id).await? } else { Vec::new() };
         others.extend(first.filter(|_| others.is_empty()));
-        let plan = evolution::plan(ledger.sink(), &target, migration.as_ref(), &others).await?;
-        found = ledger.sink().check_target(&target.layout, &altered(&target.table, &target.layout, &plan));
+        let plan = evolution::plan(sink, &target, migration.as_ref(), &others).await?;
+        found = sink.check_target(&target.layout, &altered(&target.table, &target.layout, &plan));
         let steps = evolution::describe(&plan);
         found.extend(
             (!plan.is_empty())
@@ -228,10 +229,10 @@ async fn check_target(
         );
     }
     problems.extend(found);
-    let has_company = records.is_some() && check_share(ledger, &target, id).await?;
+    let has_company = records.is_some() && check_share(sink, &target, id).await?;
     let has_tag = target.layout.share.tag.as_ref().is_none_or(|tag| target.table.column(&tag.column).is_some());
     if let (Verdict::Start(start), true) = (verdict, has_tag) {
-        let has_rows = ledger.sink().has_rows(&target).await?;
+        let has_rows = sink.has_rows(&target).await?;
         let (is_keyless, revision) = (target.layout.key.is_empty(), record.map_or(0, |record| record.revision));
         opening(
             start,

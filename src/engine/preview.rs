@@ -35,7 +35,7 @@ impl TablePreview {
 
 pub async fn preview(job: &Job) -> Result<Preview> {
     let mut session = job.open_source().connect().await?;
-    let mut sink = job.open_sink().connect().await;
+    let mut sink = job.visit_sink().await;
     let mut tables = Vec::new();
     let router = job.router()?;
     let (listed, advice) = list_tables(session.as_mut(), &router).await?;
@@ -44,7 +44,7 @@ pub async fn preview(job: &Job) -> Result<Preview> {
         let table = match definition.and_then(|it| Ok((Mapping::new(&it, &route.shape)?, it))) {
             Ok((mapping, definition)) => Ok(TablePreview {
                 ddl: match &mut sink {
-                    Ok(sink) => statements(sink.as_mut(), &mapping.layout).await,
+                    Ok(sink) => statements(sink, &mapping.layout).await,
                     Err(problem) => Err(problem.clone()),
                 },
                 definition,
@@ -60,7 +60,7 @@ pub async fn preview(job: &Job) -> Result<Preview> {
 }
 
 /// A comment names each index that is left out.
-async fn statements(sink: &mut dyn SinkSession, layout: &Layout) -> Result<String> {
+async fn statements(sink: &mut SinkSession, layout: &Layout) -> Result<String> {
     let left_out = evolution::check_design(sink, layout).await?;
     let comments = left_out.iter().map(|advice| format!("-- {}\n", advice.message.replace(char::is_control, " ")));
     let statements = [vec![sink.create_statement(layout).await?], sink.index_statements(layout)].concat();

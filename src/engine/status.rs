@@ -18,16 +18,16 @@ pub struct LedgerStatus {
 
 /// Writes nothing. `None` if the source has never run.
 pub async fn status(job: &Job) -> Result<Option<LedgerStatus>> {
-    let mut ledger = job.visit_ledger().await?;
-    if !ledger.exists().await? {
+    let mut sink = job.visit_sink().await?;
+    if !sink.ledger.exists().await? {
         return Ok(None);
     }
-    let Some(source) = ledger.source().await? else { return Ok(None) };
-    let tables = ledger.progress().await?;
+    let Some(source) = sink.ledger.source().await? else { return Ok(None) };
+    let tables = sink.ledger.progress().await?;
     let names: Vec<_> = tables.iter().map(|table| table.name.clone()).collect();
     Ok(Some(LedgerStatus {
         unmatched: job.router()?.idle_selections(&names).into_iter().map(|advice| advice.message).collect(),
-        has_worker: ledger.is_attended().await?,
+        has_worker: sink.ledger.is_attended().await?,
         position: source.checkpoint.map(|position| position.to_string()),
         tables: table_statuses(job, &tables, job.spec.mode == Mode::SnapshotOnly),
     }))

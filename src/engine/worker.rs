@@ -55,27 +55,30 @@ impl Worker {
             duties.spawn(Planner::new(crew.clone()).run().instrument(span.clone()));
         }
         let first_to_end = stop.run_until_cancelled(duties.join_next()).await.flatten();
+        let has_claims = self.role == Role::Snapshot || !crew.kept().is_empty();
         duties.shutdown().await;
         if let Some(outcome) = first_to_end {
             outcome.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?;
         }
         // Nothing is lost without it; it only spares the successor some waiting and reading.
-        if let Ok(Err(problem)) = tokio::time::timeout(FAREWELL, self.leave()).await {
+        if let Ok(Err(problem)) = tokio::time::timeout(FAREWELL, self.leave(has_claims)).await {
             span.in_scope(|| tracing::debug!("left without a last checkpoint: {problem}"));
         }
         Ok(())
     }
 
-    async fn leave(&self) -> Result<()> {
+    async fn leave(&self, has_claims: bool) -> Result<()> {
         let place = match (self.role, self.crew.signals.stream.borrow().clone()) {
             (Role::Stream, None) => return Ok(()),
-            (_, state) => state.and_then(|state| state.place),
+            (_, state) => state.and_then(|state| state.place).filter(|place| place.applied != place.checkpoint),
         };
-        let mut ledger = self.crew.ledger().await?;
-        ledger.release_all(self.crew.owner).await?;
-        if let Some(place) = place.filter(|place| place.applied != place.checkpoint) {
-            ledger.begin_stream(&place.checkpoint).await?;
-            ledger.commit_at(&place.applied).await?;
+        if !has_claims && place.is_none() {
+            return Ok(());
+        }
+        let mut sink = self.crew.connect_sink().await?;
+        sink.ledger.release_all(self.crew.owner).await?;
+        if let Some(place) = place {
+            sink.begin_stream(&place.checkpoint).await?.0.commit_at(&place.applied).await?;
         }
         Ok(())
     }

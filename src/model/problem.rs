@@ -5,11 +5,31 @@ use serde::{Deserialize, Serialize};
 pub type Result<T, E = Problem> = std::result::Result<T, E>;
 
 /// A message names the cause and the next step. It holds no secret, and no row values but a key.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Problem {
     pub reason: Reason,
     pub message: String,
+    #[serde(skip)]
+    pub cause: Cause,
+}
+
+/// A problem equals its stored form, which has no cause.
+impl PartialEq for Problem {
+    fn eq(&self, other: &Self) -> bool {
+        (self.reason, &self.message) == (other.reason, &other.message)
+    }
+}
+
+/// What code must know of a problem beyond its reason. The message is for people alone.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Cause {
+    #[default]
+    Other,
+    /// A write has met another row on a unique key.
+    Duplicate,
+    /// Only a resync that the user asks for will help, and the message says how to ask.
+    AwaitsResync,
 }
 
 /// These names appear in conditions, Events, metrics and the ledger, so they never change.
@@ -141,7 +161,7 @@ impl Reason {
     }
 
     pub fn because(self, message: impl Into<String>) -> Problem {
-        Problem { reason: self, message: message.into() }
+        Problem { reason: self, message: message.into(), cause: Cause::Other }
     }
 }
 
@@ -156,8 +176,24 @@ impl Problem {
         self.reason.severity()
     }
 
+    /// Fails with a problem that reaches beyond one table, and otherwise gives that table's outcome.
+    pub fn keep_to_table<T>(outcome: Result<T>) -> Result<Result<T>> {
+        match outcome {
+            Err(problem) if problem.severity() != Severity::Table => Err(problem),
+            outcome => Ok(outcome),
+        }
+    }
+
     /// Puts the subject in front: `table shop.orders: ...`.
     pub fn about(self, subject: impl std::fmt::Display) -> Self {
-        self.reason.because(format!("{subject}: {}", self.message))
+        Self { message: format!("{subject}: {}", self.message), ..self }
+    }
+
+    pub fn with_reason(self, reason: Reason) -> Self {
+        Self { reason, ..self }
+    }
+
+    pub fn with_cause(self, cause: Cause) -> Self {
+        Self { cause, ..self }
     }
 }

@@ -162,6 +162,11 @@ impl<'a> Row<'a> {
         self.batch.cells[self.first + column].unchanged
     }
 
+    /// The values of these columns.
+    pub fn pick(self, columns: &[usize]) -> Vec<Option<&'a [u8]>> {
+        columns.iter().map(|column| self.get(*column)).collect()
+    }
+
     pub fn values(self) -> impl ExactSizeIterator<Item = Option<&'a [u8]>> + Clone {
         (0..self.batch.width).map(move |column| self.get(column))
     }

@@ -50,19 +50,24 @@ impl Answers {
 
     /// Gives the rows of the last statement that has a result.
     pub async fn run(&mut self, sql: &[u8], file: &[u8]) -> Result<RowBatch> {
-        Ok(self.results(sql, file).await?.pop().map_or(RowBatch::new(0), |(_, rows)| rows))
+        let mut results = Vec::new();
+        self.script(sql, file, &mut results).await?;
+        Ok(results.pop().map_or(RowBatch::new(0), |(_, rows)| rows))
     }
 
-    /// Gives each result, with the outcome of the statement before it.
-    pub async fn results(&mut self, sql: &[u8], file: &[u8]) -> Result<Vec<(Outcome, RowBatch)>> {
+    /// Adds each result, with the outcome of the statement before it.
+    pub async fn script(&mut self, sql: &[u8], file: &[u8], results: &mut Vec<(Outcome, RowBatch)>) -> Result<()> {
         self.ask(sql).await?;
-        let mut results = Vec::new();
         while let Some(width) = self.next_result(file).await? {
             let (before, mut rows) = (self.outcome, RowBatch::new(width));
             self.read_rows(&mut rows, usize::MAX, usize::MAX).await?;
             results.push((before, rows));
         }
-        Ok(results)
+        Ok(())
+    }
+
+    pub fn hang_up(&mut self) {
+        self.wire.hang_up();
     }
 
     /// Goes on to the next statement that has rows, and gives their width. A server that asks for a file, by whatever

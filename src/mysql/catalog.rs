@@ -1,11 +1,14 @@
 //! Reads table definitions from `information_schema`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Connection, sql};
+use super::{Connection, Flavor, sql};
 use crate::model::{
-    Column, ColumnType, Encoding, Index, IndexKind, IndexPart, Length, Result, Row, TableDefinition, TableName,
+    Column, ColumnType, Encoding, Index, IndexKind, IndexPart, Length, Result, Row, RowBatch, TableDefinition,
+    TableName,
 };
+
+const TABLES_PER_QUERY: usize = 64;
 
 pub async fn list_tables(connection: &mut Connection) -> Result<Vec<TableName>> {
     let query = "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_TYPE NOT LIKE '%VIEW' \
@@ -16,55 +19,76 @@ pub async fn list_tables(connection: &mut Connection) -> Result<Vec<TableName>> 
     Ok(names)
 }
 
+/// The definitions of those of `names` that exist, in one round trip.
 pub async fn describe(connection: &mut Connection, names: &[TableName]) -> Result<Vec<TableDefinition>> {
+    let (flavor, names) = (connection.flavor(), Vec::from_iter(BTreeSet::from_iter(names)));
+    // Before 8.0, any condition but an equality makes the server open every table of the database.
+    let most = if flavor.is_mysql_since((8, 0, 0)) { TABLES_PER_QUERY } else { 1 };
+    let groups: Vec<_> = names.chunk_by(|a, b| a.database == b.database).flat_map(|it| it.chunks(most)).collect();
+    let queries: Vec<_> = groups.iter().flat_map(|group| queries(group, flavor)).collect();
+    let answers = connection.query_each(&queries).await?.into_iter().collect::<Result<Vec<_>>>()?;
     let mut definitions = Vec::new();
-    for name in names {
-        definitions.extend(describe_one(connection, name).await?);
+    for (group, answers) in groups.iter().zip(answers.as_chunks().0) {
+        let [tables, columns, parts] = answers.each_ref().map(|rows: &RowBatch| by_table(rows, group.len()));
+        for (((name, table), columns), parts) in group.iter().zip(tables).zip(columns).zip(parts) {
+            definitions.extend(table.first().filter(|_| !columns.is_empty()).map(|table| TableDefinition {
+                name: (*name).clone(),
+                columns: columns.into_iter().map(column).collect(),
+                indexes: indexes(parts.into_iter()),
+                collation: modern_name(&table.text(0)),
+                dialect: crate::model::Dialect::MySql,
+                lineage: None,
+                transactional: !matches!(table.text(1).as_str(), "MyISAM" | "MEMORY" | "Aria" | "CSV" | "ARCHIVE"),
+            }));
+        }
     }
     Ok(definitions)
 }
 
-/// One table at a time: before 8.0, any other condition makes the server open every table of the database.
-pub async fn describe_one(connection: &mut Connection, name: &TableName) -> Result<Option<TableDefinition>> {
-    let this = format!("TABLE_SCHEMA = {} AND TABLE_NAME = {}", sql::text(&name.database), sql::text(&name.table));
-    let table = connection
-        .query(format!(
-            "SELECT TABLE_COLLATION, ENGINE FROM information_schema.TABLES WHERE {this} AND TABLE_TYPE NOT LIKE '%VIEW'"
-        ))
-        .await?;
-    let Some(table) = table.rows().next() else { return Ok(None) };
-    let columns = columns(connection, name).await?;
-    let parts = connection
-        .query(format!(
-            "SELECT INDEX_NAME, NON_UNIQUE, COLUMN_NAME, SUB_PART FROM information_schema.STATISTICS \
-             WHERE {this} AND INDEX_TYPE NOT IN ('FULLTEXT', 'SPATIAL') ORDER BY SEQ_IN_INDEX"
-        ))
-        .await?;
-    Ok((!columns.is_empty()).then(|| TableDefinition {
-        name: name.clone(),
-        columns,
-        indexes: indexes(parts.rows()),
-        collation: modern_name(&table.text(0)),
-        dialect: crate::model::Dialect::MySql,
-        lineage: None,
-        transactional: !matches!(table.text(1).as_str(), "MyISAM" | "MEMORY" | "Aria" | "CSV" | "ARCHIVE"),
-    }))
+/// For the tables, columns and index parts of some tables of one database. Each row ends in its table's place among
+/// them, from 1, since the server may spell a name in another case than it was asked for.
+fn queries(names: &[&TableName], flavor: Flavor) -> [String; 3] {
+    let list = names.iter().map(|name| sql::text(&name.table)).collect::<Vec<_>>().join(", ");
+    let (place, is_named) = match names {
+        [_] => ("1".into(), format!("TABLE_NAME = {list}")),
+        _ => (format!("FIELD(TABLE_NAME, {list})"), format!("TABLE_NAME IN ({list})")),
+    };
+    let these = format!("TABLE_SCHEMA = {} AND {is_named}", sql::text(&names[0].database));
+    let srid = if flavor.is_mysql_since((8, 0, 0)) { "SRS_ID" } else { "NULL" };
+    [
+        format!(
+            "SELECT TABLE_COLLATION, ENGINE, {place} FROM information_schema.TABLES \
+             WHERE {these} AND TABLE_TYPE NOT LIKE '%VIEW'"
+        ),
+        format!(
+            "SELECT COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, CHARACTER_MAXIMUM_LENGTH, CHARACTER_OCTET_LENGTH, \
+             NUMERIC_PRECISION, NUMERIC_SCALE, DATETIME_PRECISION, CHARACTER_SET_NAME, COLLATION_NAME, {srid}, \
+             IS_NULLABLE, EXTRA, COLUMN_DEFAULT IS NOT NULL, {place} FROM information_schema.COLUMNS \
+             WHERE {these} ORDER BY ORDINAL_POSITION"
+        ),
+        format!(
+            "SELECT INDEX_NAME, NON_UNIQUE, COLUMN_NAME, SUB_PART, {place} FROM information_schema.STATISTICS \
+             WHERE {these} AND INDEX_TYPE NOT IN ('FULLTEXT', 'SPATIAL') ORDER BY SEQ_IN_INDEX"
+        ),
+    ]
 }
 
-pub async fn columns(connection: &mut Connection, name: &TableName) -> Result<Vec<Column>> {
-    let srid = if connection.flavor().is_mysql_since((8, 0, 0)) { "SRS_ID" } else { "NULL" };
-    let query = format!(
-        "SELECT COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, CHARACTER_MAXIMUM_LENGTH, CHARACTER_OCTET_LENGTH, \
-         NUMERIC_PRECISION, NUMERIC_SCALE, DATETIME_PRECISION, CHARACTER_SET_NAME, COLLATION_NAME, {srid}, \
-         IS_NULLABLE, EXTRA, COLUMN_DEFAULT IS NOT NULL FROM information_schema.COLUMNS \
-         WHERE TABLE_SCHEMA = {} AND TABLE_NAME = {} ORDER BY ORDINAL_POSITION",
-        sql::text(&name.database),
-        sql::text(&name.table)
-    );
-    Ok(connection.query(query).await?.rows().map(column).collect())
+fn by_table(rows: &RowBatch, tables: usize) -> Vec<Vec<Row<'_>>> {
+    let mut own = vec![Vec::new(); tables];
+    for row in rows.rows() {
+        let place = row.parse::<usize>(rows.width() - 1).and_then(|place| place.checked_sub(1));
+        place.and_then(|place| own.get_mut(place)).into_iter().for_each(|own| own.push(row));
+    }
+    own
 }
 
-fn column(row: Row<'_>) -> Column {
+/// A query whose rows [`column`] reads.
+pub fn columns_query(name: &TableName, flavor: Flavor) -> String {
+    let [_, columns, _] = queries(&[name], flavor);
+    columns
+}
+
+pub fn column(row: Row<'_>) -> Column {
     let extra = row.text(12);
     let generated = extra.contains("VIRTUAL GENERATED") || extra.contains("STORED GENERATED");
     let nullable = row.text(11) == "YES";

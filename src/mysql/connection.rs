@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::answers::{Answers, Outcome};
 use super::{Connector, Wire, errors, settings};
-use crate::model::{Problem, Reason, Result, RowBatch};
-use crate::network::{first_value, required_value};
+use crate::model::{Problem, Reason, Result, RowBatch, Severity};
+use crate::network::{first_value, required_value, unanswered_statement};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Flavor {
@@ -32,6 +32,8 @@ impl Flavor {
 
 /// A proxy greets with a version and an id of its own, so the server is asked. Only MariaDB reads the comment.
 const FACTS: &str = "SELECT @@version, CONNECTION_ID(), 0 /*M! + 1 */";
+
+const QUERIES_AT_ONCE: usize = 256;
 
 /// From text like `8.0.33-25`.
 fn parse_version(text: &str) -> Option<(u16, u16, u16)> {
@@ -113,9 +115,33 @@ impl Connection {
         self.watchdog.guard(self.answers.run(sql, file)).await
     }
 
-    /// Gives each result, with the outcome of the statement before it. `file` is for a `LOAD DATA LOCAL`.
-    pub async fn results(&mut self, sql: &[u8], file: &[u8]) -> Result<Vec<(Outcome, RowBatch)>> {
-        self.watchdog.guard(self.answers.results(sql, file)).await
+    /// Gives each result up to the first error, with the outcome of the statement before it. `file` is for a
+    /// `LOAD DATA LOCAL`.
+    pub async fn script(&mut self, sql: &[u8], file: &[u8]) -> (Vec<(Outcome, RowBatch)>, Result<()>) {
+        let mut results = Vec::new();
+        let outcome = self.watchdog.guard(self.answers.script(sql, file, &mut results)).await;
+        (results, outcome)
+    }
+
+    /// Runs queries that each have one result, many to a round trip. One that fails over a table stops no other.
+    pub async fn query_each(&mut self, queries: &[String]) -> Result<Vec<Result<RowBatch>>> {
+        let mut answers = Vec::new();
+        while let Some(some) = queries[answers.len()..].chunks(QUERIES_AT_ONCE).next() {
+            let (results, outcome) = self.script(some.join("; ").as_bytes(), &[]).await;
+            let unanswered = some.len().checked_sub(results.len());
+            answers.extend(results.into_iter().map(|(_, rows)| Ok(rows)));
+            match (outcome, unanswered) {
+                (Ok(()), Some(0)) => {}
+                (Err(problem), Some(1..)) if problem.severity() == Severity::Table => answers.push(Err(problem)),
+                (outcome, _) => return Err(outcome.err().unwrap_or_else(|| unanswered_statement(self.server()))),
+            }
+        }
+        Ok(answers)
+    }
+
+    /// The server then rolls back, and all later calls fail.
+    pub fn hang_up(&mut self) {
+        self.answers.hang_up();
     }
 
     /// The server's code, if it refused the last query.
@@ -131,12 +157,6 @@ impl Connection {
 
     pub async fn execute(&mut self, sql: impl AsRef<[u8]> + Send) -> Result<Outcome> {
         self.query(sql).await?;
-        Ok(self.answers.outcome)
-    }
-
-    /// Runs a `LOAD DATA LOCAL` statement whose file is `data`.
-    pub async fn load(&mut self, sql: &str, data: &[u8]) -> Result<Outcome> {
-        self.run(sql.as_bytes(), data).await?;
         Ok(self.answers.outcome)
     }
 

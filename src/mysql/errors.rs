@@ -5,22 +5,17 @@
 
 use crate::model::{Problem, Reason, RowBatch};
 pub use crate::network::{broken, tls_failed, unreachable};
-use crate::network::{no_spare_connection, short_of_resources};
+use crate::network::{duplicate, no_spare_connection, short_of_resources};
 
 /// The remedy when the log no longer leads on from the checkpoint.
 pub const START_OVER: &str = "Point the source at a server that has the whole log, or raise the spec.resync revision \
     of all its tables to copy them again";
 
-const DUPLICATE: &str = "two writers met on a unique key";
 /// Errors about a table's definition or constraints, whose messages hold names and no values.
 const NAME_ONLY_OBJECTS: &[u16] = &[
     1005, 1030, 1050, 1060, 1061, 1069, 1071, 1074, 1075, 1090, 1091, 1101, 1103, 1115, 1117, 1118, 1166, 1170, 1273,
     1364, 1442, 1449, 1553, 1828, 1832, 1833, 3819, 4025,
 ];
-
-pub fn is_duplicate(problem: &Problem) -> bool {
-    problem.message.starts_with(DUPLICATE)
-}
 
 /// `None` unless the packet is an error. `server` reads like `the source at db:3306`.
 pub fn refusal(server: &str, packet: &[u8]) -> Option<Problem> {
@@ -102,7 +97,7 @@ fn explain(server: &str, code: u16, state: &[u8], message: &str) -> Problem {
         // Among them is a Galera node that is not ready.
         _ if state == b"08S01" => unreachable(server, message),
         // A concurrent writer took a unique value between our delete and our insert. The message holds that value.
-        1062 => Reason::Contention.because(format!("{DUPLICATE} of {server}; trying again")),
+        1062 => duplicate(server),
         // These messages quote row values or the statement.
         _ if state.starts_with(b"22") || matches!(code, 1064 | 1366 | 1292 | 1300) => Reason::ValueRejected
             .because(format!("{server} rejected a value (error {code}). Make the target column fit the source's")),

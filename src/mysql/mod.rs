@@ -20,7 +20,7 @@ pub use checksum::checksum;
 pub use connection::{Connection, Flavor};
 pub use connector::Connector;
 pub use errors::START_OVER;
-pub use errors::{is_duplicate, value_too_large};
+pub use errors::value_too_large;
 pub use wire::Wire;
 
 use crate::tls;

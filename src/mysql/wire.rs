@@ -156,6 +156,12 @@ impl Wire {
         self.socket.write_all(&QUIT).now_or_never();
     }
 
+    /// Closes the socket. All later calls fail.
+    pub(super) fn hang_up(&mut self) {
+        self.socket = Box::new(tokio::io::empty());
+        self.arrived.clear();
+    }
+
     /// Runs one statement that has no result.
     pub async fn execute(&mut self, sql: &str) -> Result<()> {
         self.command(COM_QUERY, sql.as_bytes()).await?;

@@ -44,11 +44,20 @@ impl Connection {
 
     /// The rows of each statement, and the number that it matched.
     pub async fn results(&mut self, sql: String) -> Result<Vec<(RowBatch, u64)>> {
-        let read = async {
-            self.wire.ask(&sql).await?;
-            self.wire.read_results().await
-        };
-        self.watchdog.guard(read).await
+        let (results, outcome) = self.script(&sql, &[]).await;
+        outcome.map(|()| results)
+    }
+
+    /// The same up to the first error. `input` is for a `COPY ... FROM STDIN` among the statements.
+    pub async fn script(&mut self, sql: &str, input: &[u8]) -> (Vec<(RowBatch, u64)>, Result<()>) {
+        let mut results = Vec::new();
+        let outcome = self.watchdog.guard(self.wire.script(sql, input, &mut results)).await;
+        (results, outcome)
+    }
+
+    /// The server then rolls back, and all later calls fail.
+    pub fn hang_up(&mut self) {
+        self.wire = Wire::new(Box::new(tokio::io::empty()), &self.watchdog.server);
     }
 
     /// If the server refused the last query.
@@ -65,11 +74,6 @@ impl Connection {
     /// Gives the number of rows that the last statement matched.
     pub async fn execute(&mut self, sql: impl Into<String> + Send) -> Result<u64> {
         Ok(self.watchdog.guard(self.wire.run(&sql.into())).await?.1)
-    }
-
-    /// Runs a `COPY ... FROM STDIN` whose input is `data`, and gives the number of rows.
-    pub async fn copy_in(&mut self, sql: &str, data: &[u8]) -> Result<u64> {
-        self.watchdog.guard(self.wire.copy_in(sql, data)).await
     }
 
     /// Starts one query whose result may be of any size. Read it to its end, or drop the connection.

@@ -4,16 +4,10 @@
 //! Any other is `QueryFailed`, which the engine tries again before it holds a table.
 
 use crate::model::{Problem, Reason};
-use crate::network::{no_spare_connection, short_of_resources, unreachable};
-
-const DUPLICATE: &str = "two writers met on a unique key";
+use crate::network::{duplicate, no_spare_connection, short_of_resources, unreachable};
 
 /// The remedy when the slot no longer leads on from the checkpoint.
 pub const START_OVER: &str = "Raise the spec.resync revision of all the source's tables to copy them again";
-
-pub fn is_duplicate(problem: &Problem) -> bool {
-    problem.message.starts_with(DUPLICATE)
-}
 
 /// An error as the server gave it. Only the main message is kept, since the details quote rows.
 pub struct ServerError {
@@ -80,7 +74,7 @@ fn refusal(server: &str, code: &str, message: &str) -> Problem {
             Reason::SinkMisconfigured.because(format!("{server} is full ({message}). Give it more space"))
         }
         (_, "53") => short_of_resources(server, message),
-        ("23505", _) => Reason::Contention.because(format!("{DUPLICATE} of {server}; trying again")),
+        ("23505", _) => duplicate(server),
         (_, "23" | "54") => Reason::ValueRejected
             .because(format!("{server} rejected a row ({message}). Change the target, or the row in the source")),
         ("22021" | "22P05", _) if !server.starts_with("the sink") => Reason::ValueRejected.because(format!(

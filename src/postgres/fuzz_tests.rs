@@ -25,7 +25,9 @@ async fn converse(talk: &[u8]) -> Result<(usize, u64, Option<Reason>, u64)> {
     let mut wire = logged_in(talk).await?;
     let (rows, count) = wire.run("").await?;
     let refusal = wire.run("").await.err().map(|problem| problem.reason);
-    Ok((rows.len(), count, refusal, wire.copy_in("", b"a\n").await?))
+    let mut copied = Vec::new();
+    wire.script("", b"a\n", &mut copied).await?;
+    Ok((rows.len(), count, refusal, copied.pop().map_or(0, |(_, count)| count)))
 }
 
 #[tokio::test]

@@ -158,8 +158,9 @@ impl Wire {
                 (b'D', row) => return Ok(Answer::Row(row)),
                 (b'C', tag) => return count_of(&tag).map(Answer::Done).ok_or_else(|| self.input.garbled()),
                 (b'Z' | b'W', _) => self.state = State::Ready,
-                // Descriptions of rows, an empty statement, notices, changed settings and notifications.
-                (b'T' | b'I' | b'N' | b'S' | b'A', _) => {}
+                // Descriptions of rows, an empty statement, notices, changed settings, notifications, and the request
+                // for a COPY's input, which has been sent already.
+                (b'T' | b'I' | b'N' | b'S' | b'A' | b'G', _) => {}
                 _ => return Err(self.input.garbled()),
             }
         }
@@ -168,18 +169,23 @@ impl Wire {
 
     /// Gives the rows of the last statement, and the number that it matched.
     pub(super) async fn run(&mut self, sql: &str) -> Result<(RowBatch, u64)> {
-        self.ask(sql).await?;
-        Ok(self.read_results().await?.pop().unwrap_or((RowBatch::new(0), 0)))
+        let mut results = Vec::new();
+        self.script(sql, &[], &mut results).await?;
+        Ok(results.pop().unwrap_or((RowBatch::new(0), 0)))
     }
 
-    /// The same for each statement of the query that was sent.
-    pub(super) async fn read_results(&mut self) -> Result<Vec<(RowBatch, u64)>> {
-        let (mut rows, mut results) = (RowBatch::new(0), Vec::new());
+    /// Adds the same for each statement. `input` is for a `COPY ... FROM STDIN` among them.
+    pub(super) async fn script(&mut self, sql: &str, input: &[u8], results: &mut Vec<(RowBatch, u64)>) -> Result<()> {
+        self.ask(sql).await?;
+        if !input.is_empty() {
+            self.send_input(input).await?;
+        }
+        let mut rows = RowBatch::new(0);
         loop {
             match self.next_answer().await? {
                 Answer::Row(row) => self.push_row(&mut rows, &row, |_, text, out| out.extend_from_slice(text))?,
                 Answer::Done(count) => results.push((std::mem::replace(&mut rows, RowBatch::new(0)), count)),
-                Answer::End => return Ok(results),
+                Answer::End => return Ok(()),
             }
         }
     }
@@ -210,18 +216,10 @@ impl Wire {
         push().ok_or_else(|| self.input.garbled())
     }
 
-    /// Runs a `COPY ... FROM STDIN` whose input is `data`, and gives the number of rows.
-    pub(super) async fn copy_in(&mut self, sql: &str, data: &[u8]) -> Result<u64> {
-        self.ask(sql).await?;
+    /// It does not wait to be asked, which spares a round trip. A server that has failed before or inside the COPY
+    /// drops what is still sent.
+    async fn send_input(&mut self, data: &[u8]) -> Result<()> {
         self.state = State::Sending;
-        loop {
-            match self.input.receive().await.inspect_err(|_| self.state = State::Answering)? {
-                (b'G', _) => break,
-                (b'N' | b'S', _) => {}
-                _ => return Err(self.input.garbled()),
-            }
-        }
-        // After an error the server drops what is still sent.
         let write = async {
             for part in data.chunks(1 << 18) {
                 let [.., high, middle, low] = (part.len() + 4).to_be_bytes();
@@ -232,7 +230,7 @@ impl Wire {
         };
         write.await.map_err(|cause| broken(&self.input.server, &cause))?;
         self.state = State::Answering;
-        self.read_results().await?.pop().map(|(_, count)| count).ok_or_else(|| self.input.garbled())
+        Ok(())
     }
 
     /// Runs one command until it ends or starts to stream, and gives the last value of its last row.

@@ -1,7 +1,8 @@
 //! What a target table is to be, and the changes that bring it there.
 
 use crate::model::{
-    Column, ColumnType, Index, IndexKind, IndexPart, Layout, Problem, Reason, TableDefinition, Value, same_name,
+    Cause, Column, ColumnType, Index, IndexKind, IndexPart, Layout, Problem, Reason, Severity, TableDefinition, Value,
+    same_name,
 };
 
 /// Columns are in the sink's own types.
@@ -109,4 +110,18 @@ pub fn touches_key(layout: &Layout, alterations: &[Alteration]) -> bool {
 
 pub fn is_in_key(layout: &Layout, column: &str) -> bool {
     layout.key.iter().any(|part| same_name(&layout.columns[part.column].name, column))
+}
+
+/// Explains why the `statements` that alter a target have failed.
+pub(super) fn refused_alteration(problem: Problem, touches_key: bool, statements: &str) -> Problem {
+    let is_duplicate = problem.cause == Cause::Duplicate;
+    let (reason, cause) = match problem.severity() {
+        _ if touches_key && (is_duplicate || problem.reason == Reason::ValueRejected) => {
+            (Reason::InvalidKey, "its rows do not fit the new key. Drop the target, so that it is made anew".into())
+        }
+        _ if is_duplicate => (Reason::TargetIncompatible, "values would clash on a unique key".into()),
+        Severity::Table if problem.reason != Reason::TargetLocked => (Reason::TargetIncompatible, problem.message),
+        _ => return problem,
+    };
+    reason.because(format!("the target could not be altered: {cause}. It needs: {statements:.600}"))
 }

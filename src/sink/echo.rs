@@ -64,8 +64,7 @@ pub struct Tally<'t> {
 
 impl<'t> Tally<'t> {
     pub fn of(target: &'t Target, expected: &RowBatch) -> Self {
-        let columns = if expected.is_empty() { Vec::new() } else { written(target) };
-        let mut tally = Self { target, columns, owed: HashMap::new() };
+        let mut tally = Self { target, columns: written(target), owed: HashMap::new() };
         for row in expected.rows() {
             *tally.owed.entry(tally.entry(row)).or_default() += 1;
         }

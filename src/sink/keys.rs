@@ -65,6 +65,16 @@ pub fn displaced() -> Problem {
     )
 }
 
+/// Those of the layout's `columns` that a patch sets: it keeps the key, and the target computes its generated columns.
+pub fn patched_columns(Target { layout, table }: &Target, columns: &[usize]) -> Vec<usize> {
+    let is_generated = |at: usize| table.column(&layout.columns[at].name).is_some_and(|column| column.generated);
+    columns
+        .iter()
+        .copied()
+        .filter(|at| layout.key.iter().all(|part| part.column != *at) && !is_generated(*at))
+        .collect()
+}
+
 pub fn is_written(layout: &Layout, column: &str) -> bool {
     layout.position(column).is_some() || is_tag(layout, column)
 }

@@ -1,16 +1,19 @@
 //! What the engine needs of a sink database, and the ledger that it keeps there.
 
 mod alteration;
+mod changeset;
 pub mod charsets;
 mod echo;
 mod guarded;
 mod keys;
 pub mod ledger;
 pub mod mysql;
+mod pipeline;
 mod policy;
 pub mod postgres;
 mod spelling;
 mod watch;
+mod writer;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -19,6 +22,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 pub use self::alteration::*;
+pub use self::changeset::*;
+pub use self::ledger::{SinkSession, Txn};
 pub use self::policy::*;
 pub use self::spelling::comparable;
 pub use self::watch::{Blocked, LockState, Watch, probe_locks};
@@ -37,7 +42,7 @@ pub fn open(spec: &SinkSpec, secrets: Arc<dyn SecretStore>) -> Arc<dyn Sink> {
 
 #[async_trait]
 pub trait Sink: Send + Sync {
-    async fn connect(&self) -> Result<Box<dyn SinkSession>>;
+    async fn connect(&self) -> Result<Box<dyn Backend>>;
 
     /// How long a silent worker keeps its claims, and the locks of its open transactions.
     fn patience(&self) -> Duration;
@@ -52,16 +57,23 @@ pub trait Sink: Send + Sync {
     }
 }
 
-/// One connection to a sink, at READ COMMITTED.
-pub trait SinkSession: Statements + Targets + Indexes + Columns + Rows + Reads + Matches {}
-impl<T: Statements + Targets + Indexes + Columns + Rows + Reads + Matches> SinkSession for T {}
+/// One connection to a sink, at READ COMMITTED. The engine uses it through a [`SinkSession`].
+pub trait Backend: Targets + Writer + Store {}
+impl<T: Targets + Writer + Store> Backend for T {}
+
+/// All that can be done to targets with no transaction.
+pub trait Targets: Catalog + Indexes + Columns + Reads {}
+impl<T: Catalog + Indexes + Columns + Reads> Targets for T {}
+
+#[async_trait]
+pub trait Writer: Send {
+    /// Each step stays inside its share. It stores each value exactly or fails, and the transaction must then be
+    /// rolled back.
+    async fn write(&mut self, changeset: &Changeset<'_>) -> Result<Misses, Failure>;
+}
 
 /// The words in which the ledger's SQL differs between databases.
 pub struct Syntax {
-    /// Also arms the timeout that ends an idle transaction.
-    pub begin: String,
-    pub commit: &'static str,
-    pub rollback: &'static str,
     /// Milliseconds since 1970, by the sink's clock.
     pub now: &'static str,
     /// Makes a string literal.
@@ -72,15 +84,24 @@ pub struct Syntax {
     pub table_options: &'static str,
 }
 
+/// Where the ledger is kept. Each `sql` is any number of statements, which take one round trip.
 #[async_trait]
-pub trait Statements: Send {
-    fn syntax(&self) -> &Syntax;
+pub trait Store: Send {
+    fn syntax(&self) -> &'static Syntax;
 
-    /// Runs one or more statements in one round trip, and gives the rows of the last that has a result.
+    /// Gives the rows of the last statement.
     async fn query(&mut self, sql: &str) -> Result<RowBatch>;
 
-    /// Gives the number of rows that the last statement matched.
-    async fn execute(&mut self, sql: &str) -> Result<u64>;
+    /// `query`, as the start of a transaction. The server ends one that is idle for a lease.
+    async fn begin(&mut self, sql: &str) -> Result<RowBatch>;
+
+    /// Runs the last statements of the transaction, and commits it.
+    async fn commit(&mut self, sql: &str) -> Result<()>;
+
+    async fn rollback(&mut self) -> Result<()>;
+
+    /// Closes the connection, which rolls back with no wait. All later calls fail.
+    fn hang_up(&mut self);
 
     async fn has_table(&mut self, name: &str) -> Result<bool>;
 
@@ -114,7 +135,7 @@ pub struct Target {
 }
 
 #[async_trait]
-pub trait Targets: Send {
+pub trait Catalog: Send {
     /// What is wrong with the server or with the user's grants. Writes nothing.
     async fn check_server(&mut self) -> Result<Vec<Problem>>;
 
@@ -124,7 +145,12 @@ pub trait Targets: Send {
     /// The name under which the server knows a table.
     fn stored_name(&self, table: &str) -> String;
 
-    async fn describe(&mut self, table: &str) -> Result<Option<TableDefinition>>;
+    /// For each table, its definition if it exists, or why it can be no target. Many take no longer than one.
+    async fn describe_all(&mut self, tables: &[&str]) -> Result<Vec<Result<Option<TableDefinition>>>>;
+
+    async fn describe(&mut self, table: &str) -> Result<Option<TableDefinition>> {
+        self.describe_all(&[table]).await?.pop().unwrap_or(Ok(None))
+    }
 
     /// Everything that keeps `table` from taking the layout's rows exactly, and advice.
     fn check_target(&self, layout: &Layout, table: &TableDefinition) -> Vec<Problem>;
@@ -171,12 +197,6 @@ pub trait Columns: Send {
     /// All or nothing. The table need not fit the layout yet. Fails with `InvalidKey` if rows have the same new key.
     async fn alter(&mut self, target: &Target, alterations: &[Alteration]) -> Result<()>;
 
-    /// Sets a column in all rows of the share. Unless the value is NULL, the column is one of the layout's.
-    async fn fill(&mut self, target: &Target, column: &str, value: Option<&[u8]>) -> Result<()>;
-
-    /// In all rows of the share. It leaves NULL behind.
-    async fn move_values(&mut self, target: &Target, from: &str, to: &str) -> Result<()>;
-
     /// In any share.
     async fn has_values(&mut self, target: &Target, column: &str) -> Result<bool>;
 }
@@ -189,48 +209,7 @@ pub struct KeyPage {
     pub handles: RowBatch,
 }
 
-/// Every call stays inside the target's share. Rows have all of the layout's columns. A write stores each value
-/// exactly or fails, and the transaction must then be rolled back.
-#[async_trait]
-pub trait Rows: Send {
-    /// Inserts rows, or replaces those with the same key. No two have the same key.
-    async fn upsert(&mut self, target: &Target, rows: &[Row<'_>]) -> Result<()>;
-
-    /// `upsert` by the sink's bulk path, for rows that are mostly new.
-    async fn load(&mut self, target: &Target, rows: &[Row<'_>]) -> Result<()>;
-
-    /// Sets only these columns of the layout, in those rows that have these rows' keys. No two have the same key.
-    async fn patch(&mut self, target: &Target, columns: &[usize], rows: &[Row<'_>]) -> Result<()>;
-
-    /// Deletes the rows with these rows' keys.
-    async fn delete(&mut self, target: &Target, rows: &[Row<'_>]) -> Result<()>;
-
-    /// Deletes one row that is bytewise equal to `row`, and says whether there was one.
-    async fn delete_one(&mut self, target: &Target, row: Row<'_>) -> Result<bool>;
-
-    async fn delete_all(&mut self, target: &Target) -> Result<()>;
-
-    async fn delete_handles(&mut self, target: &Target, handles: &[Row<'_>]) -> Result<()>;
-}
-
-/// Finds the share's rows whose `columns` equal those of one of `rows`, as the target's columns compare. `rows` have
-/// all of the layout's columns, and no NULL in these.
-#[async_trait]
-pub trait Matches: Send {
-    /// At most `limit` rows, as `Reads` gives them. A column that is not `wanted` is NULL.
-    async fn read_matching(
-        &mut self,
-        target: &Target,
-        columns: &[usize],
-        rows: &[Row<'_>],
-        wanted: &[bool],
-        limit: usize,
-    ) -> Result<RowBatch>;
-
-    async fn delete_matching(&mut self, target: &Target, columns: &[usize], rows: &[Row<'_>]) -> Result<()>;
-}
-
-/// Like `Rows`, inside the share. Values come in the form that the source would give them.
+/// Every call stays inside the target's share. Values come in the form that the source would give them.
 #[async_trait]
 pub trait Reads: Send {
     async fn has_rows(&mut self, target: &Target) -> Result<bool>;
@@ -244,8 +223,22 @@ pub trait Reads: Send {
         limit: u64,
     ) -> Result<KeyPage>;
 
+    /// At most `limit` rows whose `columns` equal those of one of `rows`, as the target's columns compare. `rows` have
+    /// all of the layout's columns, and no NULL in these. A column that is not `wanted` comes back as NULL.
+    async fn read_matching(
+        &mut self,
+        target: &Target,
+        columns: &[usize],
+        rows: &[Row<'_>],
+        wanted: &[bool],
+        limit: usize,
+    ) -> Result<RowBatch>;
+
     /// The rows that have the keys of `rows`.
-    async fn read_rows(&mut self, target: &Target, rows: &[Row<'_>]) -> Result<RowBatch>;
+    async fn read_rows(&mut self, target: &Target, rows: &[Row<'_>]) -> Result<RowBatch> {
+        let (key, all) = (target.layout.key_columns(), vec![true; target.layout.columns.len()]);
+        self.read_matching(target, &key, rows, &all, usize::MAX / 2).await
+    }
 
     /// Sends all rows, in batches of bounded size.
     async fn scan(&mut self, target: &Target, out: tokio::sync::mpsc::Sender<RowBatch>) -> Result<()>;
@@ -259,4 +252,9 @@ pub trait Reads: Send {
     async fn checksum(&mut self, _target: &Target, _split: &Split) -> Result<Option<Checksum>> {
         Ok(None)
     }
+}
+
+/// Joins those of the statements that are not empty.
+fn script(statements: &[&str]) -> String {
+    statements.iter().filter(|statement| !statement.is_empty()).copied().collect::<Vec<_>>().join("; ")
 }

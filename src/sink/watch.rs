@@ -24,6 +24,7 @@ pub fn lock_wait(lease_seconds: u64) -> u64 {
 }
 
 /// A target as it was last described.
+#[derive(Clone)]
 pub struct Sighting {
     /// Changes with all that a write depends on. It was read no later than the rest.
     pub stamp: String,
@@ -32,7 +33,7 @@ pub struct Sighting {
 }
 
 /// What no definition shows.
-#[derive(Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct Traits {
     /// Differs for a table that was created again, where the server tells.
     pub id: u64,
@@ -64,6 +65,10 @@ struct Notes {
     /// This worker has committed a row, and deleted none since.
     has_rows: bool,
     has_fired_triggers: bool,
+    /// The last insert that could tell has run no trigger.
+    inserts_plainly: bool,
+    /// A write has failed in a way that only a step on its own can settle.
+    has_refused: bool,
     /// Its deferred triggers and constraints run after each write, where what they do can be laid at its door.
     checks_early: bool,
     blocked: Option<Arc<Blocked>>,
@@ -93,6 +98,28 @@ impl Watch {
 
     pub(super) fn expect_no_rows(&self, target: &Target) {
         self.with(name(target), |notes| notes.has_rows = false);
+    }
+
+    /// In a pooled share, other workers delete the rows that this one wrote.
+    pub(super) fn expects_rows(&self, target: &Target) -> bool {
+        !target.layout.share.pooled && self.with(name(target), |notes| notes.has_rows)
+    }
+
+    pub(super) fn inserts_plainly(&self, target: &Target) -> bool {
+        self.with(name(target), |notes| notes.inserts_plainly)
+    }
+
+    pub(super) fn note_insert(&self, target: &Target, is_meddled: bool) {
+        self.with(name(target), |notes| notes.inserts_plainly = !is_meddled);
+    }
+
+    /// Whether its writes have shown that they need checks between statements.
+    pub(super) fn is_troublesome(&self, target: &Target) -> bool {
+        self.with(name(target), |notes| notes.has_refused || notes.has_fired_triggers)
+    }
+
+    pub(super) fn note_trouble(&self, target: &Target) {
+        self.with(name(target), |notes| notes.has_refused = true);
     }
 
     pub(super) fn has_fired_triggers(&self, target: &Target) -> bool {
@@ -155,19 +182,9 @@ pub enum Effect {
     Removes,
 }
 
-/// What a write must find out along the way.
-pub struct Duties {
-    pub sighting: Arc<Sighting>,
-    pub reads_stamp: bool,
-    /// Whether to look if the table is empty, which would mean that somebody else has emptied it.
-    pub expects_rows: bool,
-}
-
 struct Touched {
     sighting: Arc<Sighting>,
     is_proven: bool,
-    /// An insert has run no trigger, and none can be created before the transaction ends.
-    has_no_insert_trigger: bool,
     checks_early: bool,
     last_effect: Effect,
 }
@@ -176,13 +193,11 @@ struct Touched {
 pub struct Guard {
     pub watch: Watch,
     touched: HashMap<String, Touched>,
-    /// A trigger or the like may have changed a row since this was last reset.
-    pub is_meddled: bool,
 }
 
 impl Guard {
     pub fn new(watch: Watch) -> Self {
-        Self { watch, touched: HashMap::new(), is_meddled: false }
+        Self { watch, touched: HashMap::new() }
     }
 
     /// The sighting that this transaction goes by. `None` if the target must be described first.
@@ -194,7 +209,6 @@ impl Guard {
         let touched = Touched {
             sighting: sighting.clone(),
             is_proven: false,
-            has_no_insert_trigger: false,
             checks_early: self.watch.with(name(target), |notes| notes.checks_early),
             last_effect: Effect::Keeps,
         };
@@ -229,42 +243,22 @@ impl Guard {
         self.touched.get(name(target)).is_some_and(|touched| touched.is_proven)
     }
 
-    pub fn begin_write(&mut self, target: &Target, sighting: Arc<Sighting>, effect: Effect) -> Duties {
-        let reads_stamp = !self.is_proven(target);
-        // In a pooled share, other workers delete the rows that this one wrote.
-        let expects_rows =
-            reads_stamp && !target.layout.share.pooled && self.watch.with(name(target), |notes| notes.has_rows);
+    pub fn note_effect(&mut self, target: &Target, effect: Effect) {
         if effect == Effect::Removes {
             self.watch.expect_no_rows(target);
         }
         if let Some(touched) = self.touched.get_mut(name(target)).filter(|_| effect != Effect::Keeps) {
             touched.last_effect = effect;
         }
-        self.is_meddled |= !sighting.traits.meddlers.is_empty();
-        Duties { sighting, reads_stamp, expects_rows }
     }
 
     pub fn prove(&mut self, target: &Target) {
         self.touched.get_mut(name(target)).into_iter().for_each(|touched| touched.is_proven = true);
     }
 
-    pub fn has_no_insert_trigger(&self, target: &Target) -> bool {
-        self.touched.get(name(target)).is_some_and(|touched| touched.has_no_insert_trigger)
-    }
-
-    /// Right after an insert.
-    pub fn note_insert(&mut self, target: &Target) {
-        self.touched.get_mut(name(target)).into_iter().for_each(|it| it.has_no_insert_trigger = !self.is_meddled);
-    }
-
-    /// For each of the ledger's statements, since those end the transactions.
-    pub fn follow(&mut self, syntax: &super::Syntax, sql: &str, has_succeeded: bool) {
-        let commits = sql.ends_with(syntax.commit);
-        if !commits && !sql.ends_with(syntax.rollback) && !sql.starts_with(&syntax.begin) {
-            return;
-        }
+    pub fn end_transaction(&mut self, has_committed: bool) {
         for (table, Touched { last_effect, .. }) in self.touched.drain() {
-            if commits && has_succeeded && last_effect != Effect::Keeps {
+            if has_committed && last_effect != Effect::Keeps {
                 self.watch.with(&table, |notes| notes.has_rows = last_effect == Effect::Adds);
             }
         }

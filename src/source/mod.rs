@@ -85,9 +85,17 @@ pub trait Catalog: Send {
     /// What is wrong with the server's version and, if `follows_log`, with its log settings and the user's grants.
     async fn check_server(&mut self, follows_log: bool) -> Result<Vec<Problem>>;
 
-    /// What is wrong with reading this table: grants, a parent that is hidden, a log filter that leaves it out.
-    /// `freezes` says that it will be copied under [`Positions::freeze`].
-    async fn check_table(&mut self, table: &TableDefinition, follows_log: bool, freezes: bool) -> Result<Vec<Problem>>;
+    /// What is wrong with reading each table: grants, a parent that is hidden, a log filter that leaves it out. Each
+    /// comes with whether it will be copied under [`Positions::freeze`].
+    async fn check_tables(
+        &mut self,
+        tables: &[(&TableDefinition, bool)],
+        follows_log: bool,
+    ) -> Result<Vec<Result<Vec<Problem>>>>;
+
+    async fn check_table(&mut self, table: &TableDefinition, follows_log: bool, freezes: bool) -> Result<Vec<Problem>> {
+        self.check_tables(&[(table, freezes)], follows_log).await?.pop().unwrap_or(Ok(Vec::new()))
+    }
 
     /// For each table, the foreign keys whose cascades reach it, or why they cannot all be known.
     async fn ancestries(&mut self, names: &[TableName]) -> Result<Vec<Result<Ancestry>>> {

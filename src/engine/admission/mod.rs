@@ -6,6 +6,7 @@
 mod locks;
 mod omissions;
 mod privacy;
+mod resume;
 mod roster;
 mod screening;
 mod shares;
@@ -27,11 +28,14 @@ use super::evolution::Doubts;
 use crate::api::Mode;
 use crate::engine::retries::Work;
 use crate::model::{Position, Problem, Reason, Result, Severity, TableDefinition, TableName};
-use crate::sink::ledger::{Ledger, Stage, TableRecord};
+use crate::sink::SinkSession;
+use crate::sink::ledger::{Stage, TableRecord};
 use crate::transform::{Route, Router};
 
 /// Tables whose definitions are read between one pair of positions.
 const TABLES_AT_ONCE: usize = 64;
+/// Tables that go on are looked at so many to a round trip.
+const TABLES_PER_SURVEY: usize = 256;
 /// A table also appears when the user is granted it, which the log does not say.
 const LISTING: Duration = Duration::from_secs(30);
 
@@ -79,16 +83,17 @@ impl Admission {
     }
 
     /// Looks at every table of the source, the spec and the ledger. `at` is where the stream stands.
-    pub async fn admit_all(&mut self, ledger: &mut Ledger, at: Option<&Position>) -> Result<()> {
+    pub async fn admit_all(&mut self, sink: &mut SinkSession, at: Option<&Position>) -> Result<()> {
         let mut control = self.crew.control().await?;
         let (listed, advice) = list_tables(control.session.as_mut(), &self.router).await?;
         self.listed = listed.iter().cloned().collect();
         for advice in advice {
             tracing::warn!(reason = %advice.reason, "{advice}");
         }
-        self.sink_database = shared_database(&self.crew.job, control.session.as_mut(), ledger).await?;
+        self.sink_database = shared_database(&self.crew.job, control.session.as_mut(), sink).await?;
         control.give_back();
-        let mut records: HashMap<_, _> = ledger.tables().await?.into_iter().map(|it| (it.name.clone(), it)).collect();
+        let mut records: HashMap<_, _> =
+            sink.ledger.tables().await?.into_iter().map(|it| (it.name.clone(), it)).collect();
         // A table that is gone by now may still have changes in the log.
         let started = records.values().filter(|record| record.setup.is_some()).map(|record| record.name.clone());
         let selected = self.router.select(listed.iter().cloned().chain(started));
@@ -98,63 +103,64 @@ impl Admission {
         self.roster.live.clear();
         self.roster.parked.clear();
         for record in records.values() {
-            self.park(ledger, record).await?;
+            self.park(sink, record).await?;
         }
-        self.admit(ledger, candidates, &listed.into_iter().collect(), at).await
+        self.admit(sink, candidates, &listed.into_iter().collect(), at).await
     }
 
     /// For tables that have appeared or gone stale.
     pub async fn admit_some(
         &mut self,
-        ledger: &mut Ledger,
+        sink: &mut SinkSession,
         names: Vec<TableName>,
         at: Option<&Position>,
     ) -> Result<()> {
-        let mut candidates = Vec::new();
-        for name in names {
-            if let Some(route) = self.router.route(&name) {
-                candidates.push(Candidate { record: ledger.table(ledger.table_id(&name)).await?, name, route });
-            }
-        }
-        self.admit(ledger, candidates, &HashSet::new(), at).await
+        let routed: Vec<_> = names.into_iter().filter_map(|name| Some((self.router.route(&name)?, name))).collect();
+        let ids: Vec<_> = routed.iter().map(|(_, name)| sink.ledger.table_id(name)).collect();
+        let records = sink.ledger.tables_with(&ids).await?;
+        let records: HashMap<_, _> = records.into_iter().map(|record| (record.name.clone(), record)).collect();
+        let candidate = |(route, name)| Candidate { record: records.get(&name).cloned(), name, route };
+        let candidates = routed.into_iter().map(candidate).collect();
+        self.admit(sink, candidates, &HashSet::new(), at).await
     }
 
     /// For a table whose new definition the stream has just committed. It has missed no change, even if a reader
     /// has given up on it.
-    pub async fn migrate(&mut self, ledger: &mut Ledger, name: TableName, at: &Position) -> Result<()> {
+    pub async fn migrate(&mut self, sink: &mut SinkSession, name: TableName, at: &Position) -> Result<()> {
         let Some(route) = self.router.route(&name) else { return Ok(()) };
         self.roster.remove(&name);
-        let candidate = Candidate { record: ledger.table(ledger.table_id(&name)).await?, name, route };
-        match self.resume(ledger, &candidate, false).await {
+        let candidate = Candidate { record: sink.ledger.table(sink.ledger.table_id(&name)).await?, name, route };
+        let findings = self.survey(sink, &[&candidate], &HashSet::new()).await?.remove(&candidate.name);
+        match self.resume(sink, &candidate, findings).await {
             Ok(None) => Ok(()),
-            Ok(Some(_)) => self.admit_some(ledger, vec![candidate.name], Some(at)).await,
-            Err(problem) => self.hold(ledger, &candidate, problem).await,
+            Ok(Some(_)) => self.admit_some(sink, vec![candidate.name], Some(at)).await,
+            Err(problem) => self.hold(sink, &candidate, problem).await,
         }
     }
 
-    async fn settle_doubts(&mut self, ledger: &mut Ledger, at: &Position) -> Result<()> {
+    async fn settle_doubts(&mut self, sink: &mut SinkSession, at: &Position) -> Result<()> {
         let mut control = self.crew.control().await?;
         let mistaken = self.doubts.settle(control.session.as_mut(), &self.roster, at).await?;
         control.give_back();
         for table in mistaken {
             tracing::warn!(table = %table.name(), "the catalog has another definition than the log has led to");
-            ledger.begin_locked().await?;
-            ledger.mark_stale(table.binding.id, None).await?;
-            ledger.commit().await?;
+            let mut txn = sink.begin().await?;
+            txn.mark_stale(table.binding.id, None);
+            txn.commit().await?;
             self.roster.remove(table.name());
         }
         Ok(())
     }
 
     /// Tries the held tables again, and starts those that another duty or worker made stale.
-    pub async fn recheck(&mut self, ledger: &mut Ledger, at: Option<&Position>, ended: bool) -> Result<()> {
-        ledger.confirm_lease().await?;
+    pub async fn recheck(&mut self, sink: &mut SinkSession, at: Option<&Position>, ended: bool) -> Result<()> {
+        sink.ledger.confirm_lease().await?;
         self.has_ended = ended;
         if let Some(at) = at.filter(|_| !self.doubts.is_empty()) {
-            self.settle_doubts(ledger, at).await?;
+            self.settle_doubts(sink, at).await?;
         }
         let (mut names, mut altered) = (Vec::new(), Vec::new());
-        for record in ledger.stale_tables().await? {
+        for record in sink.ledger.stale_tables().await? {
             if record.hold.is_none() && self.roster.live.contains_key(&record.name) {
                 altered.push(record.name);
             } else {
@@ -180,7 +186,7 @@ impl Admission {
             names.dedup();
         }
         names.retain(|name| !self.awaits_statements(name, at));
-        self.admit_some(ledger, names, at).await
+        self.admit_some(sink, names, at).await
     }
 
     async fn has_caught_up(&mut self, at: &Position) -> Result<bool> {
@@ -194,23 +200,29 @@ impl Admission {
 
     async fn admit(
         &mut self,
-        ledger: &mut Ledger,
+        sink: &mut SinkSession,
         candidates: Vec<Candidate>,
         listed: &HashSet<TableName>,
         at: Option<&Position>,
     ) -> Result<()> {
         let mut starting = Vec::new();
-        for candidate in candidates {
-            self.roster.remove(&candidate.name);
-            let outcome = match verdict(candidate.record.as_ref(), &candidate.route, &self.crew.job.spec) {
-                Verdict::Resume => self.resume(ledger, &candidate, listed.contains(&candidate.name)).await,
-                Verdict::Start(start) => Ok(Some(start)),
-                Verdict::Hold(problem) => Err(problem),
-            };
-            match outcome {
-                Ok(Some(start)) => starting.push((candidate, start)),
-                Ok(None) => self.crew.retries.clear(Work::Admission(ledger.table_id(&candidate.name))),
-                Err(problem) => self.hold(ledger, &candidate, problem).await?,
+        let verdict_on = |it: &Candidate, spec: &_| verdict(it.record.as_ref(), &it.route, spec);
+        for group in candidates.chunks(TABLES_PER_SURVEY) {
+            let resuming: Vec<_> =
+                group.iter().filter(|it| verdict_on(it, &self.crew.job.spec) == Verdict::Resume).collect();
+            let mut findings = self.survey(sink, &resuming, listed).await?;
+            for candidate in group {
+                self.roster.remove(&candidate.name);
+                let outcome = match verdict_on(candidate, &self.crew.job.spec) {
+                    Verdict::Resume => self.resume(sink, candidate, findings.remove(&candidate.name)).await,
+                    Verdict::Start(start) => Ok(Some(start)),
+                    Verdict::Hold(problem) => Err(problem),
+                };
+                match outcome {
+                    Ok(Some(start)) => starting.push((candidate, start)),
+                    Ok(None) => self.crew.retries.clear(Work::Admission(sink.ledger.table_id(&candidate.name))),
+                    Err(problem) => self.hold(sink, candidate, problem).await?,
+                }
             }
         }
         for group in starting.chunks(TABLES_AT_ONCE) {
@@ -226,12 +238,12 @@ impl Admission {
                         Err(Reason::Contention
                             .because(format!("{} was replaced while it was published", candidate.name)))
                     }
-                    Some(definition) => self.start(ledger, candidate, *start, definition, (at, since.as_ref())).await,
-                    None => self.miss(ledger, candidate).await,
+                    Some(definition) => self.start(sink, candidate, *start, definition, (at, since.as_ref())).await,
+                    None => self.miss(sink, candidate).await,
                 };
                 match outcome {
-                    Ok(()) => self.crew.retries.clear(Work::Admission(ledger.table_id(&candidate.name))),
-                    Err(problem) => self.hold(ledger, candidate, problem).await?,
+                    Ok(()) => self.crew.retries.clear(Work::Admission(sink.ledger.table_id(&candidate.name))),
+                    Err(problem) => self.hold(sink, candidate, problem).await?,
                 }
             }
         }
@@ -281,7 +293,7 @@ impl Admission {
     }
 
     /// The catalog lacks the table. It also hides the tables that the user may not read.
-    async fn miss(&mut self, ledger: &mut Ledger, Candidate { name, route, record }: &Candidate) -> Result<()> {
+    async fn miss(&mut self, sink: &mut SinkSession, Candidate { name, route, record }: &Candidate) -> Result<()> {
         let was_synced = record.as_ref().is_some_and(|record| record.active && record.setup.is_some());
         if !route.named && (was_synced || self.listed.contains(name)) {
             let mut control = self.crew.control().await?;
@@ -293,19 +305,19 @@ impl Admission {
             record.iter().filter_map(|record| record.hold.clone()).find(|it| it.reason == Reason::MissingPrivilege);
         match record {
             _ if route.named => Err(super::preview::no_table()),
-            Some(record) if denied.is_none() => self.park(ledger, record).await,
+            Some(record) if denied.is_none() => self.park(sink, record).await,
             _ => denied.map_or(Ok(()), Err),
         }
     }
 
-    async fn park(&mut self, ledger: &mut Ledger, record: &TableRecord) -> Result<()> {
+    async fn park(&mut self, sink: &mut SinkSession, record: &TableRecord) -> Result<()> {
         if record.active {
             let mut control = self.crew.control().await?;
             control.session.unsubscribe(&record.name).await?;
             control.give_back();
-            ledger.begin_locked().await?;
-            ledger.park(record.id).await?;
-            ledger.commit().await?;
+            let mut txn = sink.begin().await?;
+            txn.park(record.id);
+            txn.commit().await?;
             tracing::info!(table = %record.name, "a table has left the sync; its rows stay");
         }
         if record.stage != Stage::Stale {
@@ -317,25 +329,24 @@ impl Admission {
     /// Passes on a problem that is not this table's alone.
     async fn hold(
         &mut self,
-        ledger: &mut Ledger,
+        sink: &mut SinkSession,
         Candidate { name, route, record }: &Candidate,
         problem: Problem,
     ) -> Result<()> {
         let is_held = record.as_ref().is_some_and(|record| record.hold.is_some());
-        let problem =
-            if is_held { problem } else { self.crew.retries.judge(Work::Admission(ledger.table_id(name)), problem) };
+        let id = sink.ledger.table_id(name);
+        let problem = if is_held { problem } else { self.crew.retries.judge(Work::Admission(id), problem) };
         if problem.severity() != Severity::Table {
             return Err(problem);
         }
         if self.mode() == Mode::StreamOnly {
             return Err(problem.about(format_args!("table {name}")));
         }
-        ledger.rollback().await?;
         if !record.as_ref().is_some_and(|record| record.active && record.hold.as_ref() == Some(&problem)) {
-            ledger.begin_locked().await?;
-            ledger.register(name, &route.shape.share.table).await?;
-            ledger.mark_stale(ledger.table_id(name), Some(&problem)).await?;
-            ledger.commit().await?;
+            let mut txn = sink.begin().await?;
+            txn.register(name, &route.shape.share.table);
+            txn.mark_stale(id, Some(&problem));
+            txn.commit().await?;
             self.crew.reporter.held(name, &problem);
         }
         Ok(())

@@ -159,7 +159,7 @@ impl Exposure {
                     columns.join(" or "),
                     remedy(&route.shape)
                 );
-                Reason::ColumnNotFound.because(resync_required(&cause, trail.questioned_at).message)
+                resync_required(&cause, trail.questioned_at).with_reason(Reason::ColumnNotFound)
             }
         };
         (problem, trail)
@@ -176,7 +176,7 @@ fn remedy(shape: &Shape) -> &'static str {
 
 pub fn exclusion_hold(shape: &Shape, column: &str, revision: i64) -> Problem {
     let cause = format!("an excluded column was renamed to {column}, so {}", remedy(shape));
-    Reason::ColumnNotFound.because(resync_required(&cause, revision).message)
+    resync_required(&cause, revision).with_reason(Reason::ColumnNotFound)
 }
 
 #[cfg(test)]

@@ -4,7 +4,8 @@ use super::privacy::{self, Exposure};
 use super::{Admission, Candidate, Start};
 use crate::api::Mode;
 use crate::model::{Mark, Position, Result, TableDefinition, TableName};
-use crate::sink::ledger::{Ledger, Setup, TableRecord, Trail};
+use crate::sink::SinkSession;
+use crate::sink::ledger::{Setup, TableRecord, Trail};
 use crate::source::Item;
 use crate::transform::rebuilt_table;
 
@@ -16,19 +17,19 @@ pub(super) struct Sighting {
 
 impl Admission {
     /// Between transactions. It commits ahead of the checkpoint, so no statement is passed without being noted.
-    pub async fn note_column_changes(&self, ledger: &mut Ledger, mark: &Mark, items: &[Item]) -> Result<()> {
+    pub async fn note_column_changes(&self, sink: &mut SinkSession, mark: &Mark, items: &[Item]) -> Result<()> {
         for item in items {
             let Item::ColumnsChanged(name, changes) = item else { continue };
             for table in [name.clone()].into_iter().chain(rebuilt_table(name)) {
                 let Some(TableRecord { id, since, setup: Some(setup), .. }) =
-                    ledger.table(ledger.table_id(&table)).await?
+                    sink.ledger.table(sink.ledger.table_id(&table)).await?
                 else {
                     continue;
                 };
                 let is_in_definition =
                     table == *name && since.iter().chain(&setup.described_at).any(|it| it.contains(mark));
                 if !is_in_definition && !setup.shape.private_columns(&setup.definition).is_empty() {
-                    keep_trail(ledger, id, &setup, privacy::extend_trail(&setup, changes)).await?;
+                    keep_trail(sink, id, &setup, privacy::extend_trail(&setup, changes)).await?;
                 }
             }
         }
@@ -44,7 +45,7 @@ impl Admission {
     /// Fails if the table must be held. False if it is too early to say, and the table must wait for the stream.
     pub(super) async fn screen(
         &mut self,
-        ledger: &mut Ledger,
+        sink: &mut SinkSession,
         Candidate { name, route, record }: &Candidate,
         start: Start,
         definition: &TableDefinition,
@@ -65,11 +66,11 @@ impl Admission {
             }
             if self.awaits_statements(name, at) {
                 if is_new {
-                    ledger.begin_locked().await?;
-                    ledger.register(name, &route.shape.share.table).await?;
-                    ledger.revise(record.id, before).await?;
-                    ledger.mark_stale(record.id, None).await?;
-                    ledger.commit().await?;
+                    let mut txn = sink.begin().await?;
+                    txn.register(name, &route.shape.share.table);
+                    txn.revise(record.id, before);
+                    txn.mark_stale(record.id, None);
+                    txn.commit().await?;
                 }
                 return Ok(false);
             }
@@ -78,18 +79,18 @@ impl Admission {
         let (hold, trail) = exposure.hold(before, route, record.revision);
         // A hold that is replaced may be all that the ledger has of a rename.
         if trail != before.trail || record.hold.as_ref() != Some(&hold) {
-            store(ledger, record.id, &Setup { trail, ..before.clone() }).await?;
+            store(sink, record.id, &Setup { trail, ..before.clone() }).await?;
         }
         Err(hold)
     }
 }
 
-async fn keep_trail(ledger: &mut Ledger, id: i64, setup: &Setup, trail: Trail) -> Result<()> {
-    if trail == setup.trail { Ok(()) } else { store(ledger, id, &Setup { trail, ..setup.clone() }).await }
+async fn keep_trail(sink: &mut SinkSession, id: i64, setup: &Setup, trail: Trail) -> Result<()> {
+    if trail == setup.trail { Ok(()) } else { store(sink, id, &Setup { trail, ..setup.clone() }).await }
 }
 
-async fn store(ledger: &mut Ledger, id: i64, setup: &Setup) -> Result<()> {
-    ledger.begin_locked().await?;
-    ledger.revise(id, setup).await?;
-    ledger.commit().await
+async fn store(sink: &mut SinkSession, id: i64, setup: &Setup) -> Result<()> {
+    let mut txn = sink.begin().await?;
+    txn.revise(id, setup);
+    txn.commit().await
 }

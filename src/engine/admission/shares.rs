@@ -3,72 +3,60 @@
 use crate::engine::binding::no_target;
 use crate::engine::{Job, evolution};
 use crate::model::{Layout, Problem, Reason, Result, Severity, Share, TableName, same_name};
+use crate::sink::SinkSession;
 use crate::sink::Target;
-use crate::sink::ledger::{Ledger, Setup};
+use crate::sink::ledger::Setup;
 use crate::source::SourceSession;
 
-fn lock_name(ledger: &mut Ledger, share: &Share) -> String {
-    format!("target {}", ledger.sink().stored_name(&share.table))
-}
-
-/// A target is created, altered and shared out under a named lock, since DDL cannot be fenced by a transaction. The
-/// lock is on the connection that a successor ends.
-pub async fn lock(ledger: &mut Ledger, share: &Share) -> Result<()> {
-    let name = lock_name(ledger, share);
-    ledger.sink().lock(&name).await
-}
-
 /// Passes on the outcome of the work under the lock. After a wider failure the connection is closed anyway.
-pub async fn unlock<T>(ledger: &mut Ledger, share: &Share, outcome: Result<T>) -> Result<T> {
+pub async fn unlock<T>(sink: &mut SinkSession, share: &Share, outcome: Result<T>) -> Result<T> {
     if outcome.as_ref().err().is_none_or(|problem| problem.severity() == Severity::Table) {
-        let name = lock_name(ledger, share);
-        ledger.rollback().await?;
-        ledger.sink().unlock(&name).await?;
+        sink.unlock_target(&share.table).await?;
     }
     outcome
 }
 
 /// Under the lock. The table need not fit the layout yet.
-pub async fn find_target(ledger: &mut Ledger, layout: &Layout) -> Result<Option<Target>> {
-    Ok(ledger.sink().describe(&layout.share.table).await?.map(|table| Target { layout: layout.clone(), table }))
+pub async fn find_target(sink: &mut SinkSession, layout: &Layout) -> Result<Option<Target>> {
+    Ok(sink.describe(&layout.share.table).await?.map(|table| Target { layout: layout.clone(), table }))
 }
 
 /// The setup that a target was created for by a worker that got no further, if nothing has been written to it since.
-pub async fn unused_draft(ledger: &mut Ledger, target: &Target, id: i64) -> Result<Option<Setup>> {
-    let draft = ledger.draft(id).await?.filter(|draft| draft.shape.share.table == target.layout.share.table);
+pub async fn unused_draft(sink: &mut SinkSession, target: &Target, id: i64) -> Result<Option<Setup>> {
+    let draft = sink.ledger.draft(id).await?.filter(|draft| draft.shape.share.table == target.layout.share.table);
     let mut whole = target.clone();
     whole.layout.share.tag = None;
-    Ok(if draft.is_none() || ledger.sink().has_rows(&whole).await? { None } else { draft })
+    Ok(if draft.is_none() || sink.has_rows(&whole).await? { None } else { draft })
 }
 
 /// Under the lock.
-pub async fn create(ledger: &mut Ledger, setup: &Setup, layout: &Layout) -> Result<Target> {
+pub async fn create(sink: &mut SinkSession, setup: &Setup, layout: &Layout) -> Result<Target> {
     let (name, source) = (&layout.share.table, &setup.definition.name);
-    let left_out = evolution::check_design(ledger.sink(), layout).await?;
+    let left_out = evolution::check_design(sink, layout).await?;
     // The source may change before the table has started, and the target must not pass for the user's then.
-    ledger.begin_locked().await?;
-    ledger.register(source, name).await?;
-    ledger.keep_draft(ledger.table_id(source), setup).await?;
-    ledger.commit().await?;
+    let id = sink.ledger.table_id(source);
+    let mut txn = sink.begin().await?;
+    txn.register(source, name);
+    txn.keep_draft(id, setup);
+    txn.commit().await?;
     // First, or a crash could leave an empty table that the ledger takes for copied.
-    ledger.lose_target(name).await?;
-    let statement = ledger.sink().create_statement(layout).await?;
-    ledger.sink().execute(&statement).await?;
+    sink.ledger.lose_target(name).await?;
+    sink.create_target(layout).await?;
     tracing::info!(target_table = name, "created a target");
     for advice in left_out {
         tracing::warn!(target_table = name, reason = %advice.reason, "{advice}");
     }
-    find_target(ledger, layout).await?.ok_or_else(|| no_target(layout))
+    find_target(sink, layout).await?.ok_or_else(|| no_target(layout))
 }
 
 /// Fails if another table owns the share. Says whether others write to it by agreement.
-pub async fn check_share(ledger: &mut Ledger, target: &Target, id: i64) -> Result<bool> {
+pub async fn check_share(sink: &mut SinkSession, target: &Target, id: i64) -> Result<bool> {
     let share = &target.layout.share;
-    let exact_tags = ledger.sink().has_exact_tags(target);
-    let claimants = ledger.claimants(share, exact_tags, id).await?;
+    let exact_tags = sink.has_exact_tags(target);
+    let claimants = sink.ledger.claimants(share, exact_tags, id).await?;
     for other in &claimants {
         let overlaps = match (&share.tag, &other.share.tag) {
-            (Some(_), Some(tag)) => ledger.sink().is_same_tag(target, &tag.value).await?,
+            (Some(_), Some(tag)) => sink.is_same_tag(target, &tag.value).await?,
             _ => !(share.pooled && other.share.pooled),
         };
         if overlaps {
@@ -96,7 +84,11 @@ pub fn refuse_own_target(name: &TableName, share: &Share) -> Result<()> {
 }
 
 /// The sink's database, if it is on the source's server.
-pub async fn shared_database(job: &Job, source: &mut dyn SourceSession, ledger: &mut Ledger) -> Result<Option<String>> {
-    let is_shared = ledger.sink().is_instance(&source.instance().await?).await?;
+pub async fn shared_database(
+    job: &Job,
+    source: &mut dyn SourceSession,
+    sink: &mut SinkSession,
+) -> Result<Option<String>> {
+    let is_shared = sink.is_instance(&source.instance().await?).await?;
     Ok(is_shared.then(|| job.spec.sink.home().into()))
 }

@@ -1,7 +1,7 @@
 //! Decides what becomes of a table, from what the ledger has and what the spec wants.
 
 use crate::api::{ExistingRows, Mode, SchemaChanges, TableSyncSpec};
-use crate::model::{Problem, Reason, Result, Share};
+use crate::model::{Cause, Problem, Reason, Result, Share};
 use crate::sink::ledger::{Stage, TableRecord};
 use crate::transform::Route;
 
@@ -60,10 +60,11 @@ pub fn verdict(record: Option<&TableRecord>, route: &Route, spec: &TableSyncSpec
 pub fn resync_required(cause: &str, revision: i64) -> Problem {
     Reason::ResyncRequired
         .because(format!("{cause}. To copy it again, give it a revision above {revision} in spec.resync"))
+        .with_cause(Cause::AwaitsResync)
 }
 
 pub fn schema_hold(revision: i64) -> Problem {
-    Reason::SchemaChanged.because(resync_required("it was changed, and schemaChanges is Hold", revision).message)
+    resync_required("it was changed, and schemaChanges is Hold", revision).with_reason(Reason::SchemaChanged)
 }
 
 /// What a starting table finds in the sink.

@@ -14,36 +14,37 @@ use super::{Link, cost};
 use crate::engine::binding::Binding;
 use crate::engine::crew::Crew;
 use crate::model::{Position, Result, Split};
-use crate::sink::ledger::{Claim, TableRecord};
+use crate::sink::ledger::{Claim, Progress, TableRecord};
+use crate::sink::{Operation, Txn};
 use crate::source::SourceSession;
 use crate::split::Plan;
 
-struct Copy<'a> {
+struct Copy<'a, 'p> {
     crew: &'a Crew,
     binding: &'a Binding,
     claim: &'a Claim,
-    plan: Mutex<(Plan, &'a mut Box<dyn SourceSession>)>,
+    plan: Mutex<(Plan, &'p mut Box<dyn SourceSession>)>,
     /// The time per row, for each reader.
     pace: Duration,
 }
 
 pub async fn copy(crew: &Crew, own: &mut Link, table: &TableRecord) -> Result<()> {
-    let binding = Binding::of(table, own.ledger.sink()).await?;
+    let binding = Binding::of(table, &mut own.sink).await?;
     let plan = Plan::choose(own.source.as_mut(), binding.subject()).await?;
     // All seats, so that the readers have emptied the queue and this copy alone counts against the rate limit.
     let _seats = crew.seats.acquire_many(crew.readers()).await;
     let request = own.claim_request(crew).await?;
     let splits = plan.remaining_splits().max(1);
-    let claim = own.ledger.claim_whole(&request, table, plan.choice(), splits).await?;
+    let claim = own.sink.ledger.claim_whole(&request, table, plan.choice(), splits).await?;
     let _renewed = crew.keep(&claim);
 
     // Rows from before must be replaced, or added to, in one transaction: a second attempt could not tell them apart.
     let (definition, keeps_rows) = (&binding.setup.definition, binding.setup.keeps_rows);
-    let at_once = keeps_rows || own.ledger.sink().has_rows(&binding.target).await?;
+    let at_once = keeps_rows || own.sink.has_rows(&binding.target).await?;
     let readers = if at_once { 1 } else { crew.readers().min(splits.try_into().unwrap_or(u32::MAX)) };
     let mut links = try_join_all((0..readers).map(|_| Link::connect(crew))).await?;
     let position = match &own.log {
-        Some((_, like)) => Some(own.source.freeze(&table.name, like).await?),
+        Some(log) => Some(own.source.freeze(&table.name, &log.like).await?),
         None => None,
     };
     for link in &mut links {
@@ -63,11 +64,11 @@ pub async fn copy(crew: &Crew, own: &mut Link, table: &TableRecord) -> Result<()
         let _ends_the_wait = done.drop_guard_ref();
         if at_once { copy.whole(&mut links[0]).await } else { copy.in_parallel(&mut links).await }
     };
-    let ((splits, rows), ()) = tokio::try_join!(work, copy.stay_frozen(frozen_at, &done))?;
+    let ((txn, splits, rows), ()) = tokio::try_join!(work, copy.stay_frozen(frozen_at, &done))?;
     if frozen_at.is_some() {
         own.source.thaw().await?;
     }
-    links[0].ledger.finish_part(&claim, splits, rows, Some(position.as_ref())).await?;
+    txn.commit(position.as_ref(), Progress::Part { splits, rows, is_last: true }).await?;
     count(crew, splits, rows);
     Ok(())
 }
@@ -79,27 +80,27 @@ fn count(crew: &Crew, splits: u64, rows: u64) {
     });
 }
 
-impl Copy<'_> {
-    /// Like `in_parallel`, it leaves the first link in a transaction, and gives the splits and rows that are in it.
-    async fn whole(&self, link: &mut Link) -> Result<(u64, u64)> {
-        link.ledger.begin().await?;
-        if !self.binding.setup.keeps_rows {
-            link.ledger.sink().delete_all(&self.binding.target).await?;
-        }
-        Ok((1, self.transfer(link, &Split::whole()).await?))
+/// The last transaction of a copy, still open, with the splits and rows that are in it.
+type Ending<'a> = (Txn<'a, &'a Claim>, u64, u64);
+
+impl<'a> Copy<'a, '_> {
+    async fn whole(&self, link: &'a mut Link) -> Result<Ending<'a>> {
+        let mut txn = link.sink.begin_claimed(self.claim).await?;
+        txn.write(&self.binding.changeset((!self.binding.setup.keeps_rows).then_some(Operation::Clear))).await?;
+        let rows = self.transfer(link.source.as_mut(), &mut txn, &Split::whole()).await?;
+        Ok((txn, 1, rows))
     }
 
-    async fn in_parallel(&self, links: &mut [Link]) -> Result<(u64, u64)> {
+    async fn in_parallel(&self, links: &'a mut [Link]) -> Result<Ending<'a>> {
         try_join_all(links.iter_mut().map(|link| self.splits(link))).await?;
-        links[0].ledger.begin().await?;
-        Ok((0, 0))
+        Ok((links[0].sink.begin_claimed(self.claim).await?, 0, 0))
     }
 
     async fn splits(&self, link: &mut Link) -> Result<()> {
         while let Some(split) = self.next_split().await? {
-            link.ledger.begin().await?;
-            let rows = self.transfer(link, &split).await?;
-            link.ledger.finish_part(self.claim, 1, rows, None).await?;
+            let mut txn = link.sink.begin_claimed(self.claim).await?;
+            let rows = self.transfer(link.source.as_mut(), &mut txn, &split).await?;
+            txn.commit(None, Progress::Part { splits: 1, rows, is_last: false }).await?;
             count(self.crew, 1, rows);
         }
         Ok(())
@@ -122,8 +123,8 @@ impl Copy<'_> {
         Ok(plan.next_splits(probe.as_mut(), self.binding.subject(), 1).await?.pop())
     }
 
-    async fn transfer(&self, link: &mut Link, split: &Split) -> Result<u64> {
+    async fn transfer(&self, source: &mut dyn SourceSession, txn: &mut Txn<'_, &Claim>, split: &Split) -> Result<u64> {
         let patience = self.crew.sink.patience();
-        Ok(Transfer { binding: self.binding, split, limit: None, pace: self.pace, patience }.run(link).await?.0)
+        Ok(Transfer { binding: self.binding, split, limit: None, pace: self.pace, patience }.run(source, txn).await?.0)
     }
 }

@@ -13,7 +13,8 @@ pub use self::reader::Reader;
 use super::crew::Crew;
 use super::retries::Work;
 use crate::model::{Position, Problem, Reason, Result, Severity};
-use crate::sink::ledger::{ClaimRequest, Ledger};
+use crate::sink::SinkSession;
+use crate::sink::ledger::ClaimRequest;
 use crate::source::SourceSession;
 
 /// How long connections are kept when no work is in sight.
@@ -22,37 +23,50 @@ const LINGER: Duration = Duration::from_millis(300);
 /// A connection to each server.
 pub struct Link {
     pub source: Box<dyn SourceSession>,
-    pub ledger: Ledger,
-    /// Where a log is followed: the server's identity, and a position of the kind in use.
-    pub log: Option<(String, Position)>,
+    pub sink: SinkSession,
+    pub log: Option<Log>,
+}
+
+/// The log that the stream follows.
+pub struct Log {
+    server: String,
+    /// A position of the kind in use.
+    pub like: Position,
+}
+
+impl Log {
+    /// Holds all that the source's reads so far have seen.
+    pub async fn seen(log: Option<&Self>, source: &mut dyn SourceSession) -> Result<Option<Position>> {
+        match log {
+            Some(log) => source.covering_position(&log.like).await.map(Some),
+            None => Ok(None),
+        }
+    }
 }
 
 impl Link {
     pub async fn connect(crew: &Crew) -> Result<Self> {
-        let (mut source, mut ledger) = tokio::try_join!(crew.source.connect(), crew.ledger())?;
+        let (mut source, mut sink) = tokio::try_join!(crew.source.connect(), crew.connect_sink())?;
         let mut log = None;
         if crew.job.follows_log() {
-            let checkpoint = ledger.source().await?.and_then(|record| record.checkpoint);
+            let (record, server) = tokio::try_join!(sink.ledger.source(), source.server_identity())?;
+            let checkpoint = record.and_then(|record| record.checkpoint);
             let like = checkpoint.ok_or_else(|| Reason::Contention.because("the stream has not started yet"))?;
-            log = Some((source.server_identity().await?, like));
+            log = Some(Log { server, like });
         }
-        Ok(Self { source, ledger, log })
+        Ok(Self { source, sink, log })
     }
 
     pub async fn claim_request(&mut self, crew: &Crew) -> Result<ClaimRequest> {
         let source = match &self.log {
-            Some((server, like)) => Some((self.source.current_position(like).await?, server.clone())),
+            Some(Log { server, like }) => Some((self.source.current_position(like).await?, server.clone())),
             None => None,
         };
         Ok(ClaimRequest { holder: crew.owner, lifetime: crew.sink.patience(), source })
     }
 
-    /// Holds all that the reads so far have seen.
     pub async fn seen(&mut self) -> Result<Option<Position>> {
-        match &self.log {
-            Some((_, like)) => self.source.covering_position(like).await.map(Some),
-            None => Ok(None),
-        }
+        Log::seen(self.log.as_ref(), self.source.as_mut()).await
     }
 }
 
@@ -62,20 +76,20 @@ pub async fn give_up(crew: &Crew, id: i64, generation: i64, problem: Problem) ->
     if problem.severity() != Severity::Table {
         return Err(problem);
     }
-    let mut ledger = crew.ledger().await?;
-    if ledger.table(id).await?.is_some_and(|record| record.is_migrating()) {
+    let mut sink = crew.connect_sink().await?;
+    if sink.ledger.table(id).await?.is_some_and(|record| record.is_migrating()) {
         return Err(Reason::Contention.because("a target is being altered; trying again"));
     }
     if problem.reason == Reason::TargetNotFound {
         tracing::warn!(reason = %problem.reason, "{problem}");
-        ledger.lose_target_of(id).await?;
+        sink.ledger.lose_target_of(id).await?;
     }
-    if problem.reason == Reason::TargetLocked && is_stream_busy(&mut ledger).await? {
+    if problem.reason == Reason::TargetLocked && is_stream_busy(&mut sink).await? {
         return Err(Reason::Contention.because("a copy has waited for a long transaction of the stream; trying again"));
     }
     // The stream deals with a table that was altered.
     let hold = Some(&problem).filter(|problem| problem.reason != Reason::SchemaChanged);
-    if let Some(name) = ledger.give_up_on(id, generation, hold).await? {
+    if let Some(name) = sink.ledger.give_up_on(id, generation, hold).await? {
         if hold.is_some() {
             crew.reporter.held(&name, &problem);
         } else {
@@ -87,10 +101,9 @@ pub async fn give_up(crew: &Crew, id: i64, generation: i64, problem: Problem) ->
 }
 
 /// Waits for the stream's transaction, and says whether that was a long one. Its locks are no reason for a hold.
-async fn is_stream_busy(ledger: &mut Ledger) -> Result<bool> {
+async fn is_stream_busy(sink: &mut SinkSession) -> Result<bool> {
     let started = Instant::now();
-    ledger.begin_locked().await?;
-    ledger.rollback().await.map(|()| started.elapsed() > Duration::from_secs(2))
+    sink.begin().await?.rollback().await.map(|()| started.elapsed() > Duration::from_secs(2))
 }
 
 /// The time that the rate limit charges for so many rows.

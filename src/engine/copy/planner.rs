@@ -49,12 +49,16 @@ impl Planner {
 
     /// Works until no table is left to plan.
     async fn drain(&mut self) -> Result<()> {
-        let mut link = Link::connect(&self.crew).await?;
+        let (mut link, mut is_first) = (Link::connect(&self.crew).await?, true);
         loop {
-            if let Some((table, plan)) = link.ledger.next_table(Stage::Planning, -1).await? {
+            if let Some((table, plan)) = link.sink.ledger.next_table(Stage::Planning, -1).await? {
+                // The readers connect while the first splits are being found.
+                if std::mem::take(&mut is_first) {
+                    self.crew.signals.splits_wait.send_replace(());
+                }
                 self.current = Some((table.id, table.generation));
                 self.plan(&mut link, &table, plan).await?;
-            } else if let Some((table, _)) = link.ledger.next_table(Stage::Keyless, self.turn).await? {
+            } else if let Some((table, _)) = link.sink.ledger.next_table(Stage::Keyless, self.turn).await? {
                 (self.current, self.turn) = (Some((table.id, table.generation)), table.id);
                 keyless::copy(&self.crew, &mut link, &table).await.map_err(|problem| match problem.reason {
                     Reason::Contention => problem.about(format_args!("table {}", table.name)),
@@ -76,25 +80,25 @@ impl Planner {
 
     async fn build_indexes(&mut self, link: &mut Link) -> Result<()> {
         // Progress costs much more to read where there are thousands of tables.
-        if link.ledger.sink().unindexed().await?.is_empty() {
+        if link.sink.unindexed().await?.is_empty() {
             return Ok(());
         }
-        for due in link.ledger.progress().await?.into_iter().filter(|table| table.awaits_indexes) {
+        for due in link.sink.ledger.progress().await?.into_iter().filter(|table| table.awaits_indexes) {
             self.current = None;
-            let Some(table) = link.ledger.table(link.ledger.table_id(&due.name)).await? else { continue };
+            let Some(table) = link.sink.ledger.table(link.sink.ledger.table_id(&due.name)).await? else { continue };
             // The target is being altered, or about to be.
             if !table.is_copied() || table.setup.as_ref().is_some_and(|setup| setup.migration.is_some()) {
                 continue;
             }
             self.current = Some((table.id, table.generation));
-            let bound = Binding::of(&table, link.ledger.sink()).await;
+            let bound = Binding::of(&table, &mut link.sink).await;
             // If it does not fit because it was altered just now, that is no reason to hold the table.
-            if bound.is_err() && link.ledger.table(table.id).await?.is_none_or(|now| now.setup != table.setup) {
+            if bound.is_err() && link.sink.ledger.table(table.id).await?.is_none_or(|now| now.setup != table.setup) {
                 continue;
             }
             let target = bound?.target;
             tracing::debug!(target_table = due.target, "building the indexes of a target");
-            for problem in link.ledger.sink().build_indexes(&target).await? {
+            for problem in link.sink.build_indexes(&target).await? {
                 tracing::warn!(target_table = due.target, "leaving out an index: {problem}");
             }
             self.crew.signals.copy_ended.notify_one();
@@ -105,7 +109,7 @@ impl Planner {
 
     /// Returns when the plan is finished, or the table has moved on.
     async fn plan(&mut self, link: &mut Link, table: &TableRecord, plan: Option<Plan>) -> Result<()> {
-        let binding = Binding::of(table, link.ledger.sink()).await?;
+        let binding = Binding::of(table, &mut link.sink).await?;
         let subject = binding.subject();
         let mut plan = if let Some(plan) = plan {
             plan
@@ -121,12 +125,12 @@ impl Planner {
         // The first splits go out alone, so that the readers start while the rest is still being found.
         let mut step = snapshot.readers as usize;
         loop {
-            while link.ledger.waiting_splits().await? >= enough {
+            while link.sink.ledger.waiting_splits().await? >= enough {
                 self.health.works();
                 tokio::time::sleep(Duration::from_millis(50)).await;
             }
             let splits = plan.next_splits(link.source.as_mut(), subject, step).await?;
-            let goes_on = link.ledger.extend_plan(table, &plan, splits).await?;
+            let goes_on = link.sink.ledger.extend_plan(table, &plan, splits).await?;
             self.crew.signals.splits_wait.send_replace(());
             self.health.works();
             if !goes_on || plan.is_finished() {

@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 use tokio::sync::watch;
 
 use super::transfer::Transfer;
-use super::{LINGER, Link, cost, give_up, sweep};
+use super::{LINGER, Link, Log, cost, give_up, sweep};
 use crate::engine::binding::Binding;
 use crate::engine::crew::Crew;
 use crate::engine::reporter::{Duty, Health};
 use crate::engine::retries::Work;
 use crate::model::{Reason, Result, Split};
-use crate::sink::ledger::{Claim, Claimed, Portion, Task};
+use crate::sink::ledger::{Claim, Claimed, Portion, Progress, Task};
 
 /// A claim may read this many times `splitSize` rows more than were planned, so that the stream never waits long.
 const SPARE_SPLITS: u32 = 3;
@@ -49,7 +49,7 @@ impl Reader {
         loop {
             let seat = crew.seats.acquire().await;
             if let Some(claim) = &self.unfinished {
-                crew.ledger().await?.release(claim).await?;
+                crew.connect_sink().await?.ledger.release(claim).await?;
                 self.unfinished = None;
             }
             match (self.drain().await, &self.unfinished) {
@@ -78,7 +78,7 @@ impl Reader {
             self.splits_wait.mark_unchanged();
             let request = link.claim_request(&crew).await?;
             let charge = cost(&crew, allowance.unwrap_or(0));
-            match link.ledger.claim(&request, portion, charge, std::mem::take(&mut refund)).await? {
+            match link.sink.ledger.claim(&request, portion, charge, std::mem::take(&mut refund)).await? {
                 Claimed::Throttled(wait) => tokio::time::sleep(wait).await,
                 Claimed::Nothing => {
                     if known.is_some() && crew.kept().is_empty() {
@@ -133,14 +133,14 @@ impl Reader {
         }
         link.source.open_view().await?;
         link.source.pin_table(&binding.setup.definition).await?;
-        link.ledger.begin().await?;
-        let patience = self.crew.sink.patience();
-        let (rows, rest) =
-            Transfer { binding, split, limit: Some(limit), pace: Duration::ZERO, patience }.run(link).await?;
-        let view = link.seen().await?;
-        link.source.close_view().await?;
+        let (source, patience) = (link.source.as_mut(), self.crew.sink.patience());
+        let mut txn = link.sink.begin_claimed(claim).await?;
+        let transfer = Transfer { binding, split, limit: Some(limit), pace: Duration::ZERO, patience };
+        let (rows, rest) = transfer.run(source, &mut txn).await?;
+        let view = Log::seen(link.log.as_ref(), source).await?;
+        source.close_view().await?;
         let counts = rest.is_empty() || rows >= binding.setup.settings.split_size.into();
-        link.ledger.finish_copy(claim, view.as_ref(), rows, rest, counts).await?;
+        txn.commit(view.as_ref(), Progress::Copied { rows, rest, counts }).await?;
         self.crew.reporter.progressed(|counters| {
             counters.rows_copied += rows;
             counters.splits_copied += u64::from(counts) + u64::from(claim.splits) - 1;
@@ -156,9 +156,9 @@ fn next_portion(splits: u32, took: Duration) -> u32 {
 }
 
 async fn bind(link: &mut Link, claim: &Claim) -> Result<Binding> {
-    let record = link.ledger.table(claim.table_id).await?.filter(|record| record.generation == claim.generation);
+    let record = link.sink.ledger.table(claim.table_id).await?.filter(|record| record.generation == claim.generation);
     let record = record.ok_or_else(|| Reason::Contention.because("the table of a claimed split has started again"))?;
-    let mut binding = Binding::of(&record, link.ledger.sink()).await?;
+    let mut binding = Binding::of(&record, &mut link.sink).await?;
     // A claim is bounded in rows, so large ones need a lower bound.
     binding.setup.settings.split_size = crate::split::rows_per_split(link.source.as_mut(), binding.subject()).await?;
     Ok(binding)

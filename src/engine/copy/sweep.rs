@@ -7,7 +7,8 @@ use std::collections::HashSet;
 use super::Link;
 use crate::engine::binding::{Binding, prepare};
 use crate::model::{Reason, Result, Row, RowBatch, Split, Value};
-use crate::sink::ledger::{Claim, Task};
+use crate::sink::Operation;
+use crate::sink::ledger::{Claim, Progress, Task};
 
 const KEYS_PER_PAGE: u64 = 10_000;
 
@@ -21,7 +22,7 @@ pub async fn page(
 ) -> Result<u64> {
     prepare(&binding.mapping, link.source.as_mut()).await?;
     let limit = allowance.unwrap_or(KEYS_PER_PAGE).min(KEYS_PER_PAGE);
-    let page = link.ledger.sink().read_keys(&binding.target, &Split::whole(), after, limit).await?;
+    let page = link.sink.read_keys(&binding.target, &Split::whole(), after, limit).await?;
     let keys: Vec<Row<'_>> = page.keys.rows().collect();
     let found = find_present(link, claim, binding, &keys).await?;
     let view = link.seen().await?;
@@ -34,9 +35,9 @@ pub async fn page(
     let last = page.handles.rows().next_back().filter(|_| checked == limit);
     let next =
         last.map(|last| Task::Sweep { after: Some(last.values().map(|value| value.map(<[u8]>::to_vec)).collect()) });
-    link.ledger.begin().await?;
-    link.ledger.sink().delete_handles(&binding.target, &extra).await?;
-    link.ledger.finish_sweep(claim, view.as_ref(), next).await?;
+    let mut txn = link.sink.begin_claimed(claim).await?;
+    txn.write(&binding.changeset([Operation::DeleteHandles(extra)])).await?;
+    txn.commit(view.as_ref(), Progress::Swept(next)).await?;
     Ok(checked)
 }
 

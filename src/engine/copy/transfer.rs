@@ -5,12 +5,12 @@ use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use super::Link;
 use crate::engine::binding::{Binding, prepare};
 use crate::engine::labels::UncertainValues;
 use crate::model::{Result, Row, RowBatch, Split};
-use crate::sink::ledger::Ledger;
-use crate::source::SplitRead;
+use crate::sink::ledger::Claim;
+use crate::sink::{Operation, Txn};
+use crate::source::{SourceSession, SplitRead};
 
 /// Rows are gathered up to this size, so that round trips to the sink cost little.
 const LOAD_BYTES: usize = 1 << 20;
@@ -27,20 +27,20 @@ pub struct Transfer<'a> {
 
 impl Transfer<'_> {
     /// Gives the number of rows read, and what the limit left of the split.
-    pub async fn run(&self, link: &mut Link) -> Result<(u64, Vec<Split>)> {
+    pub async fn run(&self, source: &mut dyn SourceSession, txn: &mut Txn<'_, &Claim>) -> Result<(u64, Vec<Split>)> {
         let Self { binding, split, limit, .. } = *self;
-        prepare(&binding.mapping, link.source.as_mut()).await?;
+        prepare(&binding.mapping, source).await?;
         let (sender, receiver) = mpsc::channel(1);
         let read = SplitRead { subject: binding.subject(), split, wanted: &binding.mapping.wanted, limit };
         let mut uncertain = UncertainValues::new(binding);
-        let write = self.write(&mut link.ledger, receiver, &mut uncertain);
-        let outcome = tokio::try_join!(write, link.source.read_split(read, sender))?;
-        uncertain.confirm(link.source.as_mut(), link.ledger.sink()).await.map(|()| outcome)
+        let write = self.write(txn, receiver, &mut uncertain);
+        let outcome = tokio::try_join!(write, source.read_split(read, sender))?;
+        uncertain.confirm(source, txn).await.map(|()| outcome)
     }
 
     async fn write(
         &self,
-        ledger: &mut Ledger,
+        txn: &mut Txn<'_, &Claim>,
         mut batches: mpsc::Receiver<RowBatch>,
         uncertain: &mut UncertainValues<'_>,
     ) -> Result<u64> {
@@ -51,7 +51,7 @@ impl Transfer<'_> {
             let batch = tokio::select! {
                 biased;
                 _ = ping.tick() => {
-                    ledger.keep_alive().await?;
+                    txn.ledger.keep_alive().await?;
                     continue;
                 }
                 () = tokio::time::sleep_until(pause.unwrap_or_else(Instant::now)), if pause.is_some() => {
@@ -70,8 +70,8 @@ impl Transfer<'_> {
             }
             if is_last || size >= LOAD_BYTES {
                 let rows: Vec<Row<'_>> = gathered.iter().flat_map(RowBatch::rows).collect();
-                ledger.sink().load(&self.binding.target, &rows).await?;
                 uncertain.add(&rows, true);
+                txn.write(&self.binding.changeset([Operation::Load(rows)])).await?;
                 gathered.clear();
                 size = 0;
             }

@@ -37,9 +37,10 @@ impl Doubts {
         let is_current = |table: &Arc<Live>| roster.live.get(table.name()).is_some_and(|live| Arc::ptr_eq(live, table));
         self.unchecked.retain(is_current);
         self.differing.retain(|(table, _)| is_current(table));
-        for table in self.unchecked.split_off(self.unchecked.len().saturating_sub(AT_ONCE)) {
-            let found = source.describe(std::slice::from_ref(table.name())).await?.pop();
-            if found.is_some_and(|found| !agree(&found, &table.binding.setup.definition)) {
+        let tables = self.unchecked.split_off(self.unchecked.len().saturating_sub(AT_ONCE));
+        let found = source.describe(&tables.iter().map(|table| table.name().clone()).collect::<Vec<_>>()).await?;
+        for table in tables {
+            if found.iter().any(|it| it.name == *table.name() && !agree(it, &table.binding.setup.definition)) {
                 self.differing.push((table, source.covering_position(at).await?));
             }
         }

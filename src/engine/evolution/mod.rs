@@ -13,33 +13,32 @@ pub use self::migration::{follow, for_new_copy, former};
 pub use self::plan::{Feeder, Situation};
 use crate::api::{SchemaChanges, TableSyncSpec};
 use crate::model::{Dialect, Layout, Problem, Result, TableDefinition, TableName, same_name};
-use crate::sink::ledger::{Ledger, Migration, Setup};
-use crate::sink::{Alteration, SinkSession, Target, altered};
+use crate::sink::ledger::{Migration, Setup};
+use crate::sink::{Alteration, Operation, SinkSession, Target, altered};
 use crate::transform::Mapping;
 
 /// What the target needs in order to take the layout's rows. `migration` is absent unless the table has changed.
 pub async fn alterations(
-    ledger: &mut Ledger,
+    sink: &mut SinkSession,
     target: &Target,
     id: i64,
     migration: Option<&Migration>,
     spec: &TableSyncSpec,
 ) -> Result<Vec<Alteration>> {
-    if migration.is_none() && (!may_unite(spec) || ledger.sink().check_target(&target.layout, &target.table).is_empty())
-    {
+    if migration.is_none() && (!may_unite(spec) || sink.check_target(&target.layout, &target.table).is_empty()) {
         return Ok(Vec::new());
     }
-    let others = feeders(ledger, target, id).await?;
-    plan(ledger.sink(), target, migration, &others).await
+    let others = feeders(sink, target, id).await?;
+    plan(sink, target, migration, &others).await
 }
 
 /// Fails if no target can be created for the layout. Gives the indexes that it will lack.
-pub async fn check_design(sink: &mut dyn SinkSession, layout: &Layout) -> Result<Vec<Problem>> {
+pub async fn check_design(sink: &mut SinkSession, layout: &Layout) -> Result<Vec<Problem>> {
     super::binding::refuse(sink.type_rules().await?.design(layout).problems)
 }
 
 /// The target that will be created for the layout, as far as it matters to a table that joins later.
-pub async fn created_for(sink: &mut dyn SinkSession, layout: &Layout) -> Result<TableDefinition> {
+pub async fn created_for(sink: &mut SinkSession, layout: &Layout) -> Result<TableDefinition> {
     let rules = sink.type_rules().await?;
     let designed = rules.design(layout).layout;
     let mut columns = designed.columns.clone();
@@ -64,7 +63,7 @@ pub fn may_unite(spec: &TableSyncSpec) -> bool {
 }
 
 pub async fn plan(
-    sink: &mut dyn SinkSession,
+    sink: &mut SinkSession,
     target: &Target,
     migration: Option<&Migration>,
     others: &[Feeder],
@@ -83,9 +82,9 @@ pub async fn plan(
     Ok(plan)
 }
 
-pub async fn feeders(ledger: &mut Ledger, target: &Target, except: i64) -> Result<Vec<Feeder>> {
+pub async fn feeders(sink: &mut SinkSession, target: &Target, except: i64) -> Result<Vec<Feeder>> {
     let mut feeders = Vec::new();
-    for (description, setup, awaits_copy) in ledger.feeders(&target.layout.share.table, except).await? {
+    for (description, setup, awaits_copy) in sink.ledger.feeders(&target.layout.share.table, except).await? {
         let layout = Mapping::new(&setup.definition, &setup.shape)?.layout;
         let renames = setup.migration.map(|migration| migration.renames).unwrap_or_default();
         let (awaits_copy, keeps_rows) = (awaits_copy && !setup.keeps_rows, setup.keeps_rows);
@@ -96,7 +95,7 @@ pub async fn feeders(ledger: &mut Ledger, target: &Target, except: i64) -> Resul
 
 /// A new column of the source that would overwrite values of the user's in the target.
 pub async fn clash(
-    ledger: &mut Ledger,
+    sink: &mut SinkSession,
     target: &Target,
     id: i64,
     setup: &Setup,
@@ -108,11 +107,11 @@ pub async fn clash(
     if gains.is_empty() {
         return Ok(None);
     }
-    let Some(table) = ledger.sink().describe(&target.layout.share.table).await? else { return Ok(None) };
+    let Some(table) = sink.describe(&target.layout.share.table).await? else { return Ok(None) };
     for name in gains.into_iter().filter(|name| table.column(name).is_some()) {
-        let others = feeders(ledger, target, id).await?;
+        let others = feeders(sink, target, id).await?;
         if !others.iter().any(|other| other.feeds(name) || was_fed(&other.former, name))
-            && ledger.sink().has_values(target, name).await?
+            && sink.has_values(target, name).await?
         {
             return Ok(Some(name.clone()));
         }
@@ -120,27 +119,27 @@ pub async fn clash(
     Ok(None)
 }
 
-pub async fn alter(ledger: &mut Ledger, target: &mut Target, id: i64, alterations: &[Alteration]) -> Result<()> {
+pub async fn alter(sink: &mut SinkSession, target: &mut Target, id: i64, alterations: &[Alteration]) -> Result<()> {
     if alterations.is_empty() {
         return Ok(());
     }
-    ledger.confirm_lease().await?;
+    sink.ledger.confirm_lease().await?;
     tracing::info!(target_table = target.layout.share.table, "altering a target: {}", describe(alterations));
     // An ALTER that is refused must cost the other tables nothing, and one that succeeds must not be forgotten.
     let recopies = alterations.contains(&Alteration::Recopy);
-    if recopies && let Some(mut setup) = ledger.table(id).await?.and_then(|record| record.setup) {
+    if recopies && let Some(mut setup) = sink.ledger.table(id).await?.and_then(|record| record.setup) {
         setup.migration.get_or_insert_default().recopies_others = true;
-        ledger.begin_locked().await?;
-        ledger.revise(id, &setup).await?;
-        ledger.commit().await?;
+        let mut txn = sink.begin().await?;
+        txn.revise(id, &setup);
+        txn.commit().await?;
     }
     if alterations != [Alteration::Recopy] {
-        ledger.sink().alter(target, alterations).await?;
+        sink.alter(target, alterations).await?;
     }
     if recopies {
-        ledger.lose_target(&target.layout.share.table).await?;
+        sink.ledger.lose_target(&target.layout.share.table).await?;
     }
-    let altered = ledger.sink().describe(&target.layout.share.table).await?;
+    let altered = sink.describe(&target.layout.share.table).await?;
     target.table = altered.ok_or_else(|| super::binding::no_target(&target.layout))?;
     Ok(())
 }
@@ -157,44 +156,41 @@ pub fn describe(alterations: &[Alteration]) -> String {
     alterations.iter().map(describe).collect::<Vec<_>>().join(", ")
 }
 
-/// Gives the share's rows the values that the source's got with no event. In a transaction that removes the note.
-pub async fn rewrite_rows(
-    ledger: &mut Ledger,
+/// What gives the share's rows the values that the source's got with no event. It must commit with the removal of the
+/// note.
+pub async fn rewrites<'a>(
+    sink: &mut SinkSession,
     target: &Target,
-    migration: &Migration,
+    migration: &'a Migration,
     done: &[Alteration],
-) -> Result<()> {
-    let has = |name: &str| target.table.column(name).is_some();
+) -> Result<Vec<Operation<'a>>> {
     if target.layout.share.pooled {
-        return Ok(());
+        return Ok(Vec::new());
     }
-    for (from, to) in migration.renames.iter().filter(|(from, to)| has(from) && has(to) && !same_name(from, to)) {
-        ledger.sink().move_values(target, from, to).await?;
+    let has = |name: &str| target.table.column(name).is_some();
+    let is_new = |name: &str| done.iter().any(|done| matches!(done, Alteration::Add(column, _) if column.name == name));
+    let moves = migration.renames.iter().filter(|(from, to)| has(from) && has(to) && !same_name(from, to));
+    let fills = migration.fills.iter().filter(|(name, value)| value.is_some() || !is_new(name));
+    let mut fills: Vec<_> = fills.map(|(name, value)| Operation::Fill(name, value.as_deref())).collect();
+    // A default that the sink cannot store is no fault while no row has it.
+    if !fills.is_empty() && !sink.has_rows(target).await? {
+        fills.clear();
     }
-    for (name, value) in &migration.fills {
-        let is_new = done.iter().any(|done| matches!(done, Alteration::Add(column, _) if column.name == *name));
-        // A default that the sink cannot store is no fault while no row has it.
-        if (value.is_some() || !is_new) && ledger.sink().has_rows(target).await? {
-            ledger.sink().fill(target, name, value.as_deref()).await?;
-        }
-    }
-    for name in migration.drops.iter().filter(|name| has(name)) {
-        ledger.sink().fill(target, name, None).await?;
-    }
-    Ok(())
+    let drops = migration.drops.iter().filter(|name| has(name)).map(|name| Operation::Fill(name, None));
+    Ok(moves.map(|(from, to)| Operation::Move(from, to)).chain(fills).chain(drops).collect())
 }
 
 /// Once the last share has moved out of a renamed column, the rename is complete.
-pub async fn drop_vacated(ledger: &mut Ledger, target: &mut Target, id: i64, migration: &Migration) -> Result<()> {
+pub async fn drop_vacated(sink: &mut SinkSession, target: &mut Target, id: i64, migration: &Migration) -> Result<()> {
     let mut vacated = Vec::new();
     for (from, _) in &migration.renames {
         if target.layout.position(from).is_none()
             && target.table.column(from).is_some()
-            && !feeders(ledger, target, id).await?.iter().any(|other| other.feeds(from))
-            && !ledger.sink().has_values(target, from).await?
+            && !feeders(sink, target, id).await?.iter().any(|other| other.feeds(from))
+            && !sink.has_values(target, from).await?
         {
             vacated.push(Alteration::Drop(from.clone()));
         }
     }
-    alter(ledger, target, id, &vacated).await
+    alter(sink, target, id, &vacated).await
 }

@@ -1,19 +1,14 @@
-//! One table's changes, waiting for the next sink transaction, and how they are written.
+//! One table's changes, waiting for the next sink transaction.
 
 use std::sync::Arc;
 
 use super::effects::Change;
-use super::fold::{Step, fold, net};
-use super::gaps::{self, Gaps};
-use super::twins;
+use super::fold::{LoggedRow, Step};
 use crate::engine::admission::Live;
-use crate::engine::binding::Binding;
-use crate::engine::crew::Crew;
-use crate::engine::labels::UncertainValues;
-use crate::model::{Damage, Mark, Position, Problem, Reason, Result, Row, RowBatch};
-use crate::sink::SinkSession;
-use crate::sink::ledger::{Ledger, Stage};
+use crate::model::{Mark, Position, Reason, Result, RowBatch};
+use crate::sink::ledger::Stage;
 use crate::source::ChangeKind;
+use crate::transform::Mapped;
 
 /// The rows of small events are packed together up to this size, which spares memory and time.
 const CHUNK_BYTES: usize = 1 << 16;
@@ -49,28 +44,34 @@ struct Note {
     is_put: bool,
 }
 
-impl Note {
-    fn step(self, row: Row<'_>) -> Step<'_> {
-        if self.is_put { Step::Put(row) } else { Step::Remove(row) }
+/// Those changes that the target has yet to get, as rows of the layout.
+pub struct DueChanges<'a> {
+    pub is_truncated: bool,
+    chunks: Vec<(&'a Chunk, Mapped<'a>)>,
+}
+
+impl DueChanges<'_> {
+    pub fn count(&self) -> u64 {
+        self.chunks.iter().map(|(chunk, _)| chunk.changes).sum()
     }
-}
 
-/// In a share that several tables write, a row may move from one to another. So all their deletes go first.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Pass {
-    PooledDeletes,
-    Rest,
-}
+    pub fn has_gaps(&self) -> bool {
+        self.chunks.iter().any(|(chunk, _)| chunk.has_gaps)
+    }
 
-#[derive(Clone, Copy)]
-pub struct Run<'a> {
-    pub crew: &'a Crew,
-    pub checkpoint: &'a Position,
-    pub pass: Pass,
-    /// These are not all changes of their transaction.
-    pub is_partial: bool,
-    /// The batch asks for the table to be mended.
-    pub is_damaged: bool,
+    pub fn rows(&self) -> Vec<LoggedRow<'_>> {
+        let mut rows = Vec::with_capacity(self.chunks.iter().map(|(chunk, _)| chunk.notes.len()).sum());
+        for (chunk, mapped) in &self.chunks {
+            let mut last = None;
+            for (at, row) in mapped.rows() {
+                let Note { transaction, is_put } = chunk.notes[at];
+                let follows_directly = last.replace(at).is_some_and(|last| last + 1 == at);
+                let step = if is_put { Step::Put(row) } else { Step::Remove(row) };
+                rows.push(LoggedRow { step, transaction, follows_directly });
+            }
+        }
+        rows
+    }
 }
 
 impl Changes {
@@ -142,118 +143,33 @@ impl Changes {
         chunk.rows.size() - before
     }
 
-    /// Gives the number of rows changed.
-    pub async fn write(&self, ledger: &mut Ledger, run: Run<'_>) -> Result<u64> {
-        let Run { pass, is_partial, .. } = run;
-        let Binding { id, mapping, target, .. } = &self.table.binding;
-        let is_pooled = mapping.layout.share.pooled;
-        if pass == Pass::PooledDeletes && !is_pooled {
-            return Ok(0);
-        }
-        let mut copied = None;
-        // A table with no row identity gets its `since` only when its copy ends, and takes no change twice.
-        if self.table.stage == Stage::Keyless {
-            match ledger.table(*id).await? {
-                Some(record) if record.stage == Stage::Planned => copied = record.since,
-                _ => return Ok(0),
+    /// Whether it matters how far the table's copy has come.
+    pub fn depends_on_copy(&self) -> bool {
+        let binding = &self.table.binding;
+        self.table.stage == Stage::Keyless
+            || !binding.mapping.key_is_enforced && !binding.is_keyless()
+            || self.chunks.iter().any(|chunk| chunk.has_gaps)
+    }
+
+    /// `copied` holds the changes that the target has already. `is_partial` says that these are not all changes of
+    /// their transaction.
+    pub fn due(&self, copied: Option<&Position>, is_partial: bool) -> Result<DueChanges<'_>> {
+        let is_due = |mark: &Mark| !copied.is_some_and(|copied| copied.contains(mark));
+        let (mapping, mut chunks) = (&self.table.binding.mapping, Vec::new());
+        for chunk in self.chunks.iter().filter(|chunk| is_due(&chunk.mark)) {
+            // An earlier piece of the transaction may have put another row on such a key.
+            if chunk.frees_keys && (is_partial || self.is_continued) {
+                return Err(Reason::ResyncRequired.because(
+                    "a large transaction deleted or changed keys that no index enforces, so the table will be copied \
+                     again. Add a unique index on the key to spare that",
+                ));
             }
-        }
-        let is_due = |mark: &Mark| !copied.as_ref().is_some_and(|copied| copied.contains(mark));
-        if self.truncated.as_ref().is_some_and(is_due) {
-            ledger.sink().delete_all(target).await?;
-        }
-        let chunks: Vec<_> = self.chunks.iter().filter(|chunk| is_due(&chunk.mark)).collect();
-        // An earlier piece of the transaction may have put another row on such a key.
-        if (is_partial || self.is_continued) && chunks.iter().any(|chunk| chunk.frees_keys) {
-            return Err(Reason::ResyncRequired.because(
-                "a large transaction deleted or changed keys that no index enforces, so the table will be copied \
-                 again. Add a unique index on the key to spare that",
+            // The two rows of an update are filtered apart, so a row that leaves the filter is removed.
+            chunks.push((
+                chunk,
+                if chunk.is_mapped { (&chunk.rows).into() } else { mapping.apply_numbered(&chunk.rows)? },
             ));
         }
-        let count = chunks.iter().map(|chunk| chunk.changes).sum();
-        let has_gaps = chunks.iter().any(|chunk| chunk.has_gaps);
-        // The two rows of an update are filtered apart, so a row that leaves the filter is removed.
-        let mapped = (chunks.iter())
-            .map(|chunk| if chunk.is_mapped { Ok((&chunk.rows).into()) } else { mapping.apply_numbered(&chunk.rows) })
-            .collect::<Result<Vec<_>>>()?;
-        let noted =
-            || mapped.iter().zip(&chunks).flat_map(|(rows, chunk)| rows.rows().map(|(at, row)| (chunk.notes[at], row)));
-        let is_keyless = mapping.layout.key.is_empty();
-        let mut added = Vec::new();
-        if !mapping.key_is_enforced && !is_keyless && pass == Pass::Rest {
-            let steps: Vec<_> = noted().map(|(note, row)| (note.transaction, note.step(row))).collect();
-            added = twins::look_out(&self.table, &steps, ledger, run).await?;
-        }
-        let steps = steps(noted(), mapping.key_is_enforced || is_keyless);
-        if is_keyless {
-            return self.write_in_order(ledger, &steps, run).await.map(|()| count);
-        }
-        let key = mapping.layout.key_columns();
-        let numbers = mapped.iter().enumerate().flat_map(|(chunk, rows)| rows.rows().map(move |(at, _)| (chunk, at)));
-        let gaps = (has_gaps && pass == Pass::Rest).then(|| Gaps::of(&steps, numbers, &key));
-        let mut folded = fold(&steps, &key);
-        if let Some(gaps) = &gaps {
-            gaps.spare_origins(&self.table.binding, &mut folded.deletes);
-        }
-        if is_pooled == (pass == Pass::PooledDeletes) {
-            ledger.sink().delete(target, &folded.deletes).await?;
-        }
-        if pass == Pass::PooledDeletes {
-            return Ok(0);
-        }
-        if let Some(gaps) = gaps {
-            folded.upserts.retain(|row| !gaps::is_in(*row));
-            gaps.write(&self.table.binding, ledger, run).await?;
-        }
-        ledger.sink().upsert(target, &folded.upserts).await?;
-        self.confirm_labels(ledger.sink(), &folded.upserts, run.crew).await?;
-        twins::confirm_apart(&self.table, &added, ledger).await.map(|()| count)
+        Ok(DueChanges { is_truncated: self.truncated.as_ref().is_some_and(is_due), chunks })
     }
-
-    async fn write_in_order(&self, ledger: &mut Ledger, steps: &[Step<'_>], run: Run<'_>) -> Result<()> {
-        let Binding { id, target, .. } = &self.table.binding;
-        for steps in steps.chunk_by(|a, b| matches!((a, b), (Step::Put(_), Step::Put(_)))) {
-            if let [Step::Remove(row)] = steps {
-                if ledger.sink().delete_one(target, *row).await? || self.table.stage == Stage::Uncopied {
-                    continue;
-                }
-                // A share that waits for a mend may have the row with other values.
-                if !run.is_damaged && ledger.standing(*id).await?.is_none_or(|it| it.damage == Damage::default()) {
-                    return Err(lacks_row());
-                }
-                ledger.request_mend(*id, Damage::ANY, "a row changed again before it was mended").await?;
-            } else {
-                let rows: Vec<Row<'_>> = steps.iter().map(|step| step.row()).collect();
-                ledger.sink().upsert(target, &rows).await?;
-                self.confirm_labels(ledger.sink(), &rows, run.crew).await?;
-            }
-        }
-        Ok(())
-    }
-
-    async fn confirm_labels(&self, sink: &mut dyn SinkSession, written: &[Row<'_>], crew: &Crew) -> Result<()> {
-        let mut uncertain = UncertainValues::new(&self.table.binding);
-        uncertain.add(written, false);
-        if !uncertain.is_empty() {
-            let mut control = crew.control().await?;
-            uncertain.confirm(control.session.as_mut(), sink).await?;
-            control.give_back();
-        }
-        Ok(())
-    }
-}
-
-pub fn lacks_row() -> Problem {
-    Reason::ResyncRequired.because("the target lacks a row that the source changed. The table will be copied again")
-}
-
-/// Unless their order counts, each transaction gives only its net effect.
-fn steps<'a>(rows: impl Iterator<Item = (Note, Row<'a>)>, is_ordered: bool) -> Vec<Step<'a>> {
-    let step = |(note, row): (Note, Row<'a>)| note.step(row);
-    if is_ordered {
-        return rows.map(step).collect();
-    }
-    let rows: Vec<_> = rows.collect();
-    let transactions = rows.chunk_by(|a, b| a.0.transaction == b.0.transaction);
-    transactions.flat_map(|own| net(own.iter().copied().map(step))).collect()
 }

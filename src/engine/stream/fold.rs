@@ -17,6 +17,16 @@ impl<'a> Step<'a> {
     }
 }
 
+/// A step as the log had it.
+#[derive(Clone, Copy)]
+pub struct LoggedRow<'a> {
+    pub step: Step<'a>,
+    /// The transaction's number in the batch.
+    pub transaction: u64,
+    /// The filter has dropped no row between this and the one before.
+    pub follows_directly: bool,
+}
+
 /// Apply the deletes first. Two spellings of one key, such as `bob` and `BOB`, are two keys here, and at most one of
 /// them can end in an upsert.
 #[derive(Default)]

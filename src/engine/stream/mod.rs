@@ -14,9 +14,13 @@ mod fold;
 mod gaps;
 #[cfg(test)]
 mod model_tests;
+mod plan;
+#[cfg(test)]
+mod plan_tests;
 mod prepared;
 mod startup;
 mod twins;
+mod write;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -32,7 +36,8 @@ use super::admission::Admission;
 use super::crew::{Crew, Place, StreamState};
 use super::reporter::{Duty, Health};
 use crate::model::{Position, Problem, Reason, Result};
-use crate::sink::ledger::{Ledger, Stage};
+use crate::sink::SinkSession;
+use crate::sink::ledger::Stage;
 use crate::source::LogEntry;
 
 /// How often held tables are tried, and a checkpoint is written for transactions on other tables.
@@ -72,38 +77,38 @@ impl Stream {
         if job.follows_log() && job.source_spec().stop_at.is_none() || problem.reason == Reason::Replaced {
             return Ok(None);
         }
-        let mut ledger = job.visit_ledger().await?;
-        if !ledger.exists().await? || !ledger.has_completed(job.fingerprint()).await? {
+        let mut sink = job.visit_sink().await?;
+        if !sink.ledger.exists().await? || !sink.ledger.has_completed(job.fingerprint()).await? {
             return Ok(None);
         }
-        let checkpoint = ledger.source().await?.and_then(|source| source.checkpoint).filter(|_| job.follows_log());
+        let checkpoint = sink.ledger.source().await?.and_then(|source| source.checkpoint).filter(|_| job.follows_log());
         Ok(Some(checkpoint.map(|checkpoint| Place { applied: checkpoint.clone(), checkpoint, time: None })))
     }
 
     async fn work(&mut self) -> Result<Infallible> {
-        let mut ledger = startup::take_over(&self.crew).await?;
+        let mut sink = startup::take_over(&self.crew).await?;
         if !self.crew.job.follows_log() {
-            self.admission.admit_all(&mut ledger, None).await?;
-            return self.tend_tables(ledger, None).await;
+            self.admission.admit_all(&mut sink, None).await?;
+            return self.tend_tables(sink, None).await;
         }
-        let course = startup::find_course(&self.crew, &mut ledger, &self.admission.router).await?;
-        self.admission.admit_all(&mut ledger, Some(&course.checkpoint)).await?;
-        let (ledger, place) = self.follow(ledger, course).await?;
+        let course = startup::find_course(&self.crew, &mut sink, &self.admission.router).await?;
+        self.admission.admit_all(&mut sink, Some(&course.checkpoint)).await?;
+        let (sink, place) = self.follow(sink, course).await?;
         tracing::info!(position = %place.applied, "reached stopAt");
         if self.admission.roster.live.values().any(|table| table.stage != Stage::Uncopied) {
             tracing::warn!("a copy reads rows as they are when it runs, which may be later than stopAt");
         }
-        self.tend_tables(ledger, Some(place)).await
+        self.tend_tables(sink, Some(place)).await
     }
 
     /// Returns at `stopAt`.
-    async fn follow(&mut self, ledger: Ledger, course: startup::Course) -> Result<(Ledger, Place)> {
+    async fn follow(&mut self, sink: SinkSession, course: startup::Course) -> Result<(SinkSession, Place)> {
         let crew = self.crew.as_ref();
         let is_over = |applier: &Applier<'_>| course.stop.as_ref().is_some_and(|stop| applier.position().covers(stop));
-        let mut applier = Applier::new(crew, ledger, &mut self.admission, course.checkpoint.clone());
+        let mut applier = Applier::new(crew, sink, &mut self.admission, course.checkpoint.clone());
         if is_over(&applier) {
             let place = applier.place();
-            return Ok((applier.ledger, place));
+            return Ok((applier.sink, place));
         }
         applier.enrol_tables().await?;
         applier.follow_catalog(None).await?;
@@ -136,7 +141,7 @@ impl Stream {
                 applier.confirm_checkpoint().await?;
                 applier.follow_catalog(None).await?;
                 let at = applier.position().clone();
-                applier.admission.recheck(&mut applier.ledger, Some(&at), false).await?;
+                applier.admission.recheck(&mut applier.sink, Some(&at), false).await?;
                 applier.enrol_tables().await?;
                 // Many tables make each round long. One wait for a lock must not put off the next.
                 let effort = std::mem::replace(&mut last_effort, started.elapsed()).min(started.elapsed());
@@ -145,19 +150,19 @@ impl Stream {
             if is_over(&applier) {
                 applier.flush(true).await?;
                 let place = applier.place();
-                return Ok((applier.ledger, place));
+                return Ok((applier.sink, place));
             }
         }
     }
 
     /// With no log to follow, only held tables are left to look after.
-    async fn tend_tables(&mut self, mut ledger: Ledger, place: Option<Place>) -> Result<Infallible> {
+    async fn tend_tables(&mut self, mut sink: SinkSession, place: Option<Place>) -> Result<Infallible> {
         let at = place.as_ref().map(|place| place.applied.clone());
         self.health.works();
         self.crew.signals.stream.send_replace(Some(StreamState { place, ended: true }));
         loop {
             tokio::time::timeout(CHORES, self.crew.signals.stale_tables_wait.notified()).await.ok();
-            self.admission.recheck(&mut ledger, at.as_ref(), true).await?;
+            self.admission.recheck(&mut sink, at.as_ref(), true).await?;
         }
     }
 }
@@ -193,7 +198,7 @@ async fn gather(
         entry = loop {
             // The sink ends a transaction that is silent for long.
             if pinged.elapsed() >= patience / 4 {
-                applier.ledger.keep_alive().await?;
+                applier.sink.ledger.keep_alive().await?;
                 pinged = Instant::now();
             }
             match tokio::time::timeout_at(pinged + patience / 4, feed.next()).await {

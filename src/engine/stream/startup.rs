@@ -4,7 +4,8 @@ use crate::api::{Mode, StartAt, TableSyncSpec};
 use crate::engine::binding::refuse;
 use crate::engine::crew::Crew;
 use crate::model::{Position, Problem, Reason, Result};
-use crate::sink::ledger::{Ledger, TableRecord};
+use crate::sink::SinkSession;
+use crate::sink::ledger::TableRecord;
 use crate::source::SourceSession;
 use crate::transform::Router;
 
@@ -17,7 +18,7 @@ pub struct Course {
 }
 
 /// A worker that cannot work replaces nobody, so the checks come first.
-pub async fn take_over(crew: &Crew) -> Result<Ledger> {
+pub async fn take_over(crew: &Crew) -> Result<SinkSession> {
     let source = async {
         let mut control = crew.fresh_control().await?;
         let problems = control.session.check_server(crew.job.follows_log()).await?;
@@ -25,9 +26,9 @@ pub async fn take_over(crew: &Crew) -> Result<Ledger> {
         Ok(problems)
     };
     let sink = async {
-        let mut ledger = Ledger::connect(crew.sink.as_ref(), &crew.job.key(), None).await?;
-        let problems = ledger.sink().check_server().await?;
-        Ok::<_, Problem>((ledger, problems))
+        let mut sink = SinkSession::connect(crew.sink.as_ref(), &crew.job.key(), None).await?;
+        let problems = sink.check_server().await?;
+        Ok::<_, Problem>((sink, problems))
     };
     let (source, sink) = tokio::join!(source, sink);
     let mut problems = source.unwrap_or_else(|problem| vec![problem]);
@@ -39,13 +40,13 @@ pub async fn take_over(crew: &Crew) -> Result<Ledger> {
     for advice in advice.iter().filter(|_| former.is_none()) {
         tracing::warn!(reason = %advice.reason, "{advice}");
     }
-    let (mut ledger, _) = sink?;
-    ledger.create_if_missing().await?;
-    let lease = ledger.take_over(crew.owner, former).await?;
+    let (mut sink, _) = sink?;
+    sink.ledger.create_if_missing().await?;
+    let lease = sink.ledger.take_over(crew.owner, former).await?;
     if crew.signals.lease.send_replace(Some(lease)) != Some(lease) {
         tracing::info!(epoch = lease.epoch, "took over the source");
     }
-    Ok(ledger)
+    Ok(sink)
 }
 
 /// What a log filter hides leaves no trace, so only comparing again and again finds it.
@@ -54,35 +55,37 @@ pub fn is_made_up_for(problem: &Problem, spec: &TableSyncSpec) -> bool {
 }
 
 /// All of it is one transaction, so that no reader can claim a split from a server that proves unfit.
-pub async fn find_course(crew: &Crew, ledger: &mut Ledger, router: &Router) -> Result<Course> {
+pub async fn find_course(crew: &Crew, sink: &mut SinkSession, router: &Router) -> Result<Course> {
     let spec = crew.job.source_spec();
     let mut control = crew.control().await?;
     let source = control.session.as_mut();
     let server = source.server_identity().await?;
-    let start = if let Some(checkpoint) = ledger.source().await?.and_then(|record| record.checkpoint) {
+    let start = if let Some(checkpoint) = sink.ledger.source().await?.and_then(|record| record.checkpoint) {
         checkpoint
     } else {
         source.retain_log().await?;
         source.start_position(&spec.start_at.clone().unwrap_or_default()).await?
     };
 
-    let record = ledger.begin_locked().await?;
+    let (mut txn, record) = sink.begin_with_record().await?;
     let has_moved = record.server.as_ref() != Some(&server);
     if has_moved {
-        ledger.move_to_server(&server).await?;
+        txn.move_to_server(&server);
     }
-    let tables = ledger.tables().await?;
+    let tables = txn.ledger.tables().await?;
     let mut checkpoint = record.checkpoint.clone().unwrap_or(start);
     let unapplied = |seen: &Position| !checkpoint.covers(seen);
     let views: Vec<_> = tables.iter().filter_map(|table| table.seen.clone().filter(unapplied)).collect();
     let resumed = source.check_resume(&checkpoint, &views).await;
     if record.checkpoint.is_some() && jumps(&resumed, &tables, router, crew.job.spec.mode) {
         tracing::info!("starting from the source's present position, since every table is to be copied again");
-        checkpoint = jump(source, ledger, &server).await?;
+        // What follows may wait for the source's open transactions, and a sink on the same server would have one.
+        txn.rollback().await?;
+        checkpoint = jump(source, sink, &server).await?;
     } else {
         resumed?;
+        txn.commit_at(&checkpoint).await?;
     }
-    ledger.commit_at(&checkpoint).await?;
     if has_moved && record.server.is_some() {
         tracing::info!(%checkpoint, "going on from another server");
     }
@@ -111,21 +114,23 @@ pub fn jumps(resumed: &Result<()>, tables: &[TableRecord], router: &Router, mode
         )
 }
 
-async fn jump(source: &mut dyn SourceSession, ledger: &mut Ledger, server: &str) -> Result<Position> {
-    // This may wait for the source's open transactions, and a sink on the same server would have one.
-    ledger.rollback().await?;
+async fn jump(source: &mut dyn SourceSession, sink: &mut SinkSession, server: &str) -> Result<Position> {
     source.retain_log().await?;
-    if ledger.begin_locked().await?.server.as_deref() != Some(server) {
-        ledger.move_to_server(server).await?;
+    let (mut txn, record) = sink.begin_with_record().await?;
+    if record.server.as_deref() != Some(server) {
+        txn.move_to_server(server);
     }
-    for table in ledger.tables().await? {
+    for table in txn.ledger.tables().await? {
         // What was read from an old hold must outlast it.
         if let Some(setup) = table.setup.as_ref().filter(|_| table.hold.is_some()) {
-            ledger.revise(table.id, setup).await?;
+            txn.revise(table.id, setup);
         }
-        ledger.mark_stale(table.id, None).await?;
+        txn.mark_stale(table.id, None);
     }
-    ledger.drop_prepared(None).await?;
+    txn.drop_prepared(None);
+    // Claims must have ended before the position is read.
+    txn.ledger.keep_alive().await?;
     let kind = source.start_position(&StartAt::default()).await?;
-    source.current_position(&kind).await
+    let position = source.current_position(&kind).await?;
+    txn.commit_at(&position).await.map(|()| position)
 }

@@ -7,12 +7,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::changes::Run;
-use super::fold::Step;
+use super::fold::{LoggedRow, Step};
 use crate::engine::admission::Live;
+use crate::engine::crew::Crew;
 use crate::engine::preflight::{check_key, repeated_key};
-use crate::model::{Damage, Result, Row};
-use crate::sink::ledger::{Ledger, Stage};
+use crate::model::{Layout, Result, Row};
+use crate::sink::SinkSession;
+use crate::sink::ledger::Stage;
 
 type Key<'a> = Vec<Option<&'a [u8]>>;
 
@@ -25,24 +26,19 @@ struct Balance<'a> {
     least: i64,
 }
 
-fn key_of<'a>(row: Row<'a>, key: &[usize]) -> Key<'a> {
-    key.iter().map(|column| row.get(*column)).collect()
-}
-
-/// Each step comes with the number of its transaction.
-fn balances<'a>(steps: &[(u64, Step<'a>)], key: &[usize]) -> HashMap<Key<'a>, Balance<'a>> {
+fn balances<'a>(rows: &[LoggedRow<'a>], key: &[usize]) -> HashMap<Key<'a>, Balance<'a>> {
     let mut balances = HashMap::new();
-    for transaction in steps.chunk_by(|a, b| a.0 == b.0) {
+    for transaction in rows.chunk_by(|a, b| a.transaction == b.transaction) {
         // A key that the log leaves out has not changed.
         let is_known = |step: &Step<'_>| !key.iter().any(|column| step.row().is_gap(*column));
-        let steps = || transaction.iter().map(|(_, step)| *step).filter(is_known);
+        let steps = || transaction.iter().map(|row| row.step).filter(is_known);
         for step in steps() {
             let row = step.row();
-            let balance = balances.entry(key_of(row, key)).or_insert(Balance { row, now: 0, most: 0, least: 0 });
+            let balance = balances.entry(row.pick(key)).or_insert(Balance { row, now: 0, most: 0, least: 0 });
             balance.now += if matches!(step, Step::Put(_)) { 1 } else { -1 };
         }
         for step in steps() {
-            if let Some(balance) = balances.get_mut(&key_of(step.row(), key)) {
+            if let Some(balance) = balances.get_mut(&step.row().pick(key)) {
                 (balance.most, balance.least) = (balance.most.max(balance.now), balance.least.min(balance.now));
             }
         }
@@ -50,53 +46,61 @@ fn balances<'a>(steps: &[(u64, Step<'a>)], key: &[usize]) -> HashMap<Key<'a>, Ba
     balances
 }
 
-/// Before the steps are written. Gives the rows that they add, if those are still to be counted by [`confirm_apart`].
-pub async fn look_out<'a>(
-    table: &Live,
-    steps: &[(u64, Step<'a>)],
-    ledger: &mut Ledger,
-    run: Run<'_>,
-) -> Result<Vec<Row<'a>>> {
-    let (binding, key) = (&table.binding, table.binding.mapping.layout.key_columns());
-    let record = ledger.table(binding.id).await?;
-    if !record.is_some_and(|it| it.is_copied() && it.seen.is_none_or(|seen| run.checkpoint.covers(&seen))) {
-        let damage = Damage { wrong_rows: true, extra_rows: false };
-        ledger.request_mend(binding.id, damage, "it changed during its copy, and no index enforces its key").await?;
-        return Ok(Vec::new());
+/// The keys that get a row in some changes.
+pub struct Arrivals<'a> {
+    /// A row for each key that has at some time had one more than at the checkpoint.
+    rows: Vec<Row<'a>>,
+    /// The keys that have only lost a row.
+    left: HashSet<Key<'a>>,
+    /// Where the key has text: the rows that end on a key which was free at some time.
+    added: Vec<Row<'a>>,
+}
+
+impl<'a> Arrivals<'a> {
+    /// Fails if the changes themselves have twins.
+    pub fn of(rows: &[LoggedRow<'a>], layout: &Layout) -> Result<Self> {
+        let key = layout.key_columns();
+        let balances = balances(rows, &key);
+        if balances.values().any(|balance| balance.most > 1) {
+            return Err(repeated_key());
+        }
+        let rows: Vec<_> = balances.values().filter(|balance| balance.most > 0).map(|balance| balance.row).collect();
+        let may_merge = !rows.is_empty() && key.iter().any(|column| layout.columns[*column].kind.encoding().is_some());
+        let added = balances.values().filter(|it| may_merge && it.now > it.least).map(|it| it.row).collect();
+        let left = balances.into_iter().filter(|(_, it)| it.most == 0 && it.least < 0).map(|(key, _)| key).collect();
+        Ok(Self { rows, left, added })
     }
-    let balances = balances(steps, &key);
-    let arrivals: Vec<_> = balances.values().filter(|balance| balance.most > 0).collect();
-    if arrivals.iter().any(|balance| balance.most > 1) {
-        return Err(repeated_key());
+
+    pub fn may_meet_rows(&self) -> bool {
+        !self.rows.is_empty()
     }
-    if arrivals.is_empty() {
-        return Ok(Vec::new());
+
+    pub fn may_merge(&self) -> bool {
+        self.added.len() > 1
     }
-    let rows: Vec<_> = arrivals.iter().map(|balance| balance.row).collect();
-    let found = ledger.sink().read_rows(&binding.target, &rows).await?;
-    // The target takes `bob` for `BOB`, which is no twin of a row that it replaces.
-    let has_left = |row: Row<'_>| balances.get(&key_of(row, &key)).is_some_and(|it| it.most == 0 && it.least < 0);
-    if !found.rows().all(has_left) {
+
+    /// Before the changes are written.
+    pub async fn confirm_free(&self, table: &Live, sink: &mut SinkSession, crew: &Crew) -> Result<()> {
+        let (binding, key) = (&table.binding, table.binding.mapping.layout.key_columns());
+        // The target takes `bob` for `BOB`, which is no twin of a row that it replaces.
+        if sink.read_rows(&binding.target, &self.rows).await?.rows().all(|row| self.left.contains(&row.pick(&key))) {
+            return Ok(());
+        }
         if binding.owns_share() && table.stage != Stage::Uncopied {
             return Err(repeated_key());
         }
         // The row in the way may be one that the target had before.
-        let mut control = run.crew.control().await?;
+        let mut control = crew.control().await?;
         check_key(control.session.as_mut(), binding.subject(), &binding.mapping).await?;
         control.give_back();
+        Ok(())
     }
-    let is_text = |column: &usize| binding.mapping.layout.columns[*column].kind.encoding().is_some();
-    let added = balances.values().filter(|balance| balance.now > balance.least).map(|balance| balance.row);
-    Ok(if key.iter().any(is_text) { added.collect() } else { Vec::new() })
-}
 
-/// After they are written: only the target knows which spellings of a key it takes for one.
-pub async fn confirm_apart(table: &Live, added: &[Row<'_>], ledger: &mut Ledger) -> Result<()> {
-    if added.len() < 2 {
-        return Ok(());
+    /// After they are written: only the target knows which spellings of a key it takes for one.
+    pub async fn confirm_apart(&self, table: &Live, sink: &mut SinkSession) -> Result<()> {
+        let found = sink.read_rows(&table.binding.target, &self.added).await?;
+        let key = table.binding.mapping.layout.key_columns();
+        let distinct: HashSet<_> = found.rows().map(|row| row.pick(&key)).collect();
+        if distinct.len() < self.added.len() { Err(repeated_key()) } else { Ok(()) }
     }
-    let (found, key) =
-        (ledger.sink().read_rows(&table.binding.target, added).await?, table.binding.mapping.layout.key_columns());
-    let distinct: HashSet<_> = found.rows().map(|row| key_of(row, &key)).collect();
-    if distinct.len() < added.len() { Err(repeated_key()) } else { Ok(()) }
 }

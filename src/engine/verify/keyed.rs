@@ -74,7 +74,7 @@ impl Check<'_> {
     /// Reads a page of the source, and looks for each row in the target. Gives their number and the rest of the split.
     async fn seek_in_target(&mut self, subject: Subject<'_>, split: &Split) -> Result<(u64, Vec<Split>)> {
         let (binding, limit) = (self.binding, Some(self.page_size()));
-        let (Link { source, ledger, .. }, layout) = (&mut *self.link, &binding.mapping.layout);
+        let (Link { source, sink, .. }, layout) = (&mut *self.link, &binding.mapping.layout);
         source.open_view().await?;
         source.pin_table(subject.table).await?;
         let (sender, mut batches) = mpsc::channel::<RowBatch>(2);
@@ -85,7 +85,7 @@ impl Check<'_> {
                 self.widest = self.widest.max(batch.size() / batch.len().max(1));
                 let batch = as_stored(self.crew.sink.as_ref(), layout, &binding.mapping.apply(batch)?);
                 let ours: Vec<_> = batch.rows().collect();
-                let theirs = ledger.sink().read_rows(&binding.target, &ours).await?;
+                let theirs = sink.read_rows(&binding.target, &ours).await?;
                 let theirs: HashSet<_> = theirs.rows().map(|row| prints::of_row(layout, row)).collect();
                 let lacking = ours.iter().filter(|row| !theirs.contains(&prints::of_row(layout, **row)));
                 let suspect = |row: &Row<'_>| {
@@ -107,7 +107,7 @@ impl Check<'_> {
         let layout = &binding.mapping.layout;
         let mut after: Option<Vec<Value>> = None;
         loop {
-            let page = self.link.ledger.sink().read_keys(&binding.target, within, after.as_deref(), limit).await?;
+            let page = self.link.sink.read_keys(&binding.target, within, after.as_deref(), limit).await?;
             let found = binding.present_keys(self.link.source.as_mut(), &page.keys, None).await?;
             let found: HashSet<_> = found.rows().map(|key| prints::of_key(layout, key)).collect();
             let suspects = page.keys.rows().map(|key| Suspect::new(prints::of_key(layout, key), key.values()));
@@ -144,7 +144,7 @@ impl Check<'_> {
             let ours = self.look_up(&keys, None).await?;
             let ours = by_id(&as_stored(self.crew.sink.as_ref(), layout, &ours));
             let rows: Vec<_> = rows.rows().collect();
-            let theirs = by_id(&self.link.ledger.sink().read_rows(&self.binding.target, &rows).await?);
+            let theirs = by_id(&self.link.sink.read_rows(&self.binding.target, &rows).await?);
             let state = |side: &HashMap<Print, Print>, id| side.get(id).copied().unwrap_or(0);
             states.extend(suspects.iter().map(|Suspect { id, .. }| (state(&ours, id), state(&theirs, id))));
             self.pay(suspects.len() as u64).await?;

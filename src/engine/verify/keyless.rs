@@ -80,12 +80,12 @@ impl Check<'_> {
     /// Reads both sides at once, so that few changes fall between them.
     pub(super) async fn scan(&mut self, visit: impl FnMut(Side, Print, Row<'_>) + Send) -> Result<()> {
         let (binding, pace, visit) = (self.binding, self.pace(), &Mutex::new(visit));
-        let (Link { source, ledger, .. }, sink) = (&mut *self.link, self.crew.sink.as_ref());
+        let (Link { source, sink, .. }, server) = (&mut *self.link, self.crew.sink.as_ref());
         let consume = |side, mut batches: mpsc::Receiver<RowBatch>| async move {
             while let Some(mut batch) = batches.recv().await {
                 let pause = pace * u32::try_from(batch.len()).unwrap_or(u32::MAX);
                 if side == Side::Source {
-                    batch = as_stored(sink, &binding.mapping.layout, &binding.mapping.apply(batch)?);
+                    batch = as_stored(server, &binding.mapping.layout, &binding.mapping.apply(batch)?);
                 }
                 for row in batch.rows() {
                     visit.lock().unwrap_or_else(PoisonError::into_inner)(
@@ -111,7 +111,7 @@ impl Check<'_> {
         };
         tokio::try_join!(
             source.read_split(read, ours),
-            ledger.sink().scan(&binding.target, theirs),
+            sink.scan(&binding.target, theirs),
             consume(Side::Source, our_rows),
             consume(Side::Target, their_rows),
         )?;

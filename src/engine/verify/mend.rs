@@ -107,7 +107,7 @@ impl Mender {
             let _seat = crew.seats.acquire().await;
             let mut link = connect(crew, true).await?;
             let asked = Instant::now();
-            let tables = link.ledger.progress().await?;
+            let tables = link.sink.ledger.progress().await?;
             let due = tables.iter().filter(|table| crew.signals.mends.is_due(table, asked));
             if !crew.job.follows_log() {
                 snapshot::confirm(crew, link, due.collect()).await?;
@@ -116,7 +116,7 @@ impl Mender {
             for table in due {
                 let Some(request) = &table.mend else { continue };
                 if let Err(problem) = mend(crew, &mut link, table, request, asked).await {
-                    let id = link.ledger.table_id(&table.name);
+                    let id = link.sink.ledger.table_id(&table.name);
                     drop(link);
                     give_up(crew, id, table.generation, problem).await?;
                     break;
@@ -153,7 +153,7 @@ async fn mend(
     let has_ended = crew.signals.stream.borrow().as_ref().is_some_and(|stream| stream.ended);
     if verdict <= Verdict::Repaired {
         tracing::info!(table = %table.name, rows = result.differences.repaired, "mended a table");
-        link.ledger.finish_mend(link.ledger.table_id(&table.name), request).await
+        link.sink.ledger.finish_mend(link.sink.ledger.table_id(&table.name), request).await
     } else if failures >= MOST_FAILURES || has_ended {
         Err(Reason::ResyncRequired.because(format!(
             "{}, and comparing the table did not put its rows right. It will be copied again",

@@ -66,14 +66,14 @@ struct Check<'a> {
 
 /// Checks every table of a source, beside its worker if it has one, and keeps the results in the ledger.
 pub async fn verify(job: &Job, repairs: bool, progress: Progress<'_>) -> Result<Vec<(TableName, Verification)>> {
-    let mut ledger = job.visit_ledger().await?;
-    if !ledger.exists().await? || ledger.source().await?.is_none() {
+    let mut sink = job.visit_sink().await?;
+    if !sink.ledger.exists().await? || sink.ledger.source().await?.is_none() {
         return Err(
             Reason::InvalidSpec.because("it has never run with this name, namespace and sink. Run the sync first")
         );
     }
-    let mut tables = ledger.progress().await?;
-    drop(ledger);
+    let mut tables = sink.ledger.progress().await?;
+    drop(sink);
     tables.sort_by(|a, b| a.name.cmp(&b.name));
     let (crew, mut link, mut results) = (Crew::new(job.clone()), None, Vec::new());
     for table in tables {
@@ -86,14 +86,15 @@ pub async fn verify(job: &Job, repairs: bool, progress: Progress<'_>) -> Result<
         Some(link) => link,
         None => Link::connect(&crew).await?,
     };
-    let sink_database = shared_database(job, link.source.as_mut(), &mut link.ledger).await?;
+    let sink_database = shared_database(job, link.source.as_mut(), &mut link.sink).await?;
     let router = job.router()?;
     let (listed, advice) = list_tables(link.source.as_mut(), &router).await?;
     for advice in advice {
         tracing::warn!(source = job.source_spec().name, reason = %advice.reason, "{advice}");
     }
     for (name, _) in router.select(listed) {
-        let is_target = sink_database.as_ref() == Some(&name.database) && link.ledger.is_target(&name.table).await?;
+        let is_target =
+            sink_database.as_ref() == Some(&name.database) && link.sink.ledger.is_target(&name.table).await?;
         if !known.contains(&name) && !is_target {
             let note = Some("the sync has not taken it up yet. Run the sync".into());
             results.push((name, Verification { verdict: Verdict::Inconclusive, note, ..Verification::default() }));
@@ -128,7 +129,7 @@ async fn check_table(
     }
     (result.revision, result.time) = (revision, Some(Time(Timestamp::now())));
     if table.is_copied() {
-        link.ledger.keep_verification(&table.name, table.generation, &result).await?;
+        link.sink.ledger.keep_verification(&table.name, table.generation, &result).await?;
     }
     *slot = Some(link);
     Ok(result)
@@ -138,12 +139,12 @@ async fn check_table(
 async fn connect(crew: &Crew, repairs: bool) -> Result<Link> {
     let mut link = Link::connect(crew).await?;
     // It may be of an older format.
-    link.ledger.exists().await?;
+    link.sink.ledger.exists().await?;
     if repairs && crew.signals.lease.borrow().is_some() {
-        link.ledger.end_former_repairs().await?;
+        link.sink.ledger.end_former_repairs().await?;
     }
     for attempt in 0.. {
-        if !repairs || link.ledger.take_repairs().await? {
+        if !repairs || link.sink.ledger.take_repairs().await? {
             break;
         }
         if attempt == 5 {
@@ -162,7 +163,7 @@ async fn run(
     progress: Progress<'_>,
     result: &mut Verification,
 ) -> Result<()> {
-    let record = link.ledger.table(link.ledger.table_id(&table.name)).await?.filter(TableRecord::is_copied);
+    let record = link.sink.ledger.table(link.sink.ledger.table_id(&table.name)).await?.filter(TableRecord::is_copied);
     let record = record.ok_or_else(|| match &table.hold {
         Some(hold) => Reason::ResyncRequired.because(format!("it is held: {hold}")),
         None => Reason::SchemaChanged.because("its copy is not finished"),
@@ -170,12 +171,12 @@ async fn run(
     if record.is_migrating() {
         return Err(Reason::SchemaChanged.because("its target has yet to follow a change. Run the sync"));
     }
-    let binding = Binding::of(&record, link.ledger.sink()).await?;
+    let binding = Binding::of(&record, &mut link.sink).await?;
     prepare(&binding.mapping, link.source.as_mut()).await?;
     // Rows are compared by key, so one of two with the same key would pass for both.
     check_key(link.source.as_mut(), binding.subject(), &binding.mapping).await?;
     let ancestry =
-        if crew.source.hides_cascades() { link.ledger.ancestries(&[record.id]).await? } else { HashMap::new() };
+        if crew.source.hides_cascades() { link.sink.ledger.ancestries(&[record.id]).await? } else { HashMap::new() };
     let ancestors = ancestry.into_values().flatten().flat_map(|ancestry| ancestry.keys).map(|key| key.parent).collect();
     let (record, binding, suspects) = (&record, &binding, Vec::new());
     let mut check = Check {
@@ -236,7 +237,7 @@ impl Check<'_> {
             && self.binding.setup.definition.dialect == self.binding.target.table.dialect
             && self.binding.setup.shape.query.is_none()
             && self.link.source.has_checksums()
-            && self.link.ledger.sink().has_checksums(&self.binding.target, split_columns)
+            && self.link.sink.has_checksums(&self.binding.target, split_columns)
     }
 
     /// Gives the number of rows if both sides have the same.
@@ -246,9 +247,9 @@ impl Check<'_> {
             (0..mapping.layout.columns.len()).filter_map(|column| mapping.origin_of(column)).collect();
         // A change in flight is mostly over by the second try.
         for _ in 0..2 {
-            let Link { source, ledger, .. } = &mut *self.link;
+            let Link { source, sink, .. } = &mut *self.link;
             let ours = source.checksum(self.binding.subject(), &columns, split);
-            let theirs = ledger.sink().checksum(target, split);
+            let theirs = sink.checksum(target, split);
             let (Some(ours), Some(theirs)) = tokio::try_join!(ours, theirs)? else { break };
             self.pay(ours.rows).await?;
             if ours == theirs {
@@ -262,7 +263,7 @@ impl Check<'_> {
     async fn pay(&mut self, rows: u64) -> Result<()> {
         let cost = cost(self.crew, rows);
         if !cost.is_zero() {
-            tokio::time::sleep(self.link.ledger.reserve(cost).await?).await;
+            tokio::time::sleep(self.link.sink.ledger.reserve(cost).await?).await;
         }
         Ok(())
     }

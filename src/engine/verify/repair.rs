@@ -9,7 +9,8 @@ use super::prints::{self, Suspect};
 use super::settle::Finding;
 use crate::engine::labels::UncertainValues;
 use crate::model::{Reason, Result, RowBatch};
-use crate::sink::ledger::Claim;
+use crate::sink::Operation;
+use crate::sink::ledger::{Claim, Progress};
 
 impl Check<'_> {
     pub(super) async fn repair(&mut self, findings: &[Finding]) -> Result<()> {
@@ -28,20 +29,20 @@ impl Check<'_> {
 
     async fn claim(&mut self) -> Result<Claim> {
         let request = self.link.claim_request(self.crew).await?;
-        self.link.ledger.claim_rows(&request, self.record).await
+        self.link.sink.ledger.claim_rows(&request, self.record).await
     }
 
     /// A claim that is left behind keeps the stream waiting until it expires.
     async fn end(&mut self, claim: &Claim, outcome: Result<()>) -> Result<()> {
-        if outcome.is_err() && self.link.ledger.rollback().await.is_ok() {
-            self.link.ledger.release(claim).await.ok();
+        if outcome.is_err() {
+            self.link.sink.ledger.release(claim).await.ok();
         }
         outcome
     }
 
     /// The rows are read again, under the claim: what was seen of them may be out of date by now.
     async fn rewrite(&mut self, claim: &Claim, suspects: &[Suspect]) -> Result<()> {
-        let (target, layout) = (&self.binding.target, &self.binding.mapping.layout);
+        let layout = &self.binding.mapping.layout;
         let (keys, wanted) = prints::keys_and_rows(layout, suspects);
         let found = self.look_up(&keys, claim.watermark.as_ref()).await?;
         self.confirm_definition().await?;
@@ -50,18 +51,20 @@ impl Check<'_> {
         let mut present = HashSet::new();
         let found: Vec<_> = found.rows().filter(|row| present.insert(prints::id(layout, *row))).collect();
         let gone: Vec<_> = wanted.rows().filter(|row| !present.contains(&prints::id(layout, *row))).collect();
-        self.link.ledger.begin().await?;
-        self.link.ledger.sink().delete(target, &gone).await?;
-        self.link.ledger.sink().upsert(target, &found).await?;
         let mut uncertain = UncertainValues::new(self.binding);
         uncertain.add(&found, false);
-        uncertain.confirm(self.link.source.as_mut(), self.link.ledger.sink()).await?;
-        self.link.ledger.finish_repair(claim, view.as_ref()).await
+        let mut txn = self.link.sink.begin_claimed(claim).await?;
+        txn.write(&self.binding.changeset([Operation::Delete(gone), Operation::Put(found)])).await?;
+        if let Err(problem) = uncertain.confirm(self.link.source.as_mut(), &mut txn).await {
+            txn.undo_after(&problem).await;
+            return Err(problem);
+        }
+        txn.commit(view.as_ref(), Progress::Repaired).await
     }
 
     /// Later changes add to both counts alike, so the gap stays true. But it must be closed once only.
     async fn restore_counts(&mut self, findings: &[Finding]) -> Result<()> {
-        let (target, width) = (&self.binding.target, self.binding.mapping.layout.columns.len());
+        let (binding, width) = (self.binding, self.binding.mapping.layout.columns.len());
         for findings in findings.chunks(10_000) {
             let mut specimens: HashMap<_, _> =
                 findings.iter().map(|(suspect, _)| (suspect.id, RowBatch::new(width))).collect();
@@ -78,14 +81,14 @@ impl Check<'_> {
             let mut steps = steps.flatten().collect::<Vec<_>>().into_iter().peekable();
             while steps.peek().is_some() {
                 let (claim, started) = (self.claim().await?, Instant::now());
-                let ledger = &mut self.link.ledger;
+                let sink = &mut self.link.sink;
                 let write = async {
-                    ledger.begin().await?;
+                    let mut txn = sink.begin_claimed(&claim).await?;
                     // Each delete may scan the target, and the stream waits for the claim.
                     for (is_missing, row) in steps.by_ref() {
-                        if is_missing {
-                            ledger.sink().upsert(target, &[row]).await?;
-                        } else if !ledger.sink().delete_one(target, row).await? {
+                        let operation = if is_missing { Operation::Put(vec![row]) } else { Operation::DeleteOne(row) };
+                        if !txn.write(&binding.changeset([operation])).await?.is_empty() {
+                            txn.rollback().await?;
                             return Err(
                                 Reason::ValueRejected.because("an extra row could not be matched. Resync the table")
                             );
@@ -94,7 +97,7 @@ impl Check<'_> {
                             break;
                         }
                     }
-                    ledger.finish_repair(&claim, None).await
+                    txn.commit(None, Progress::Repaired).await
                 };
                 let _renewed = self.crew.keep(&claim);
                 let outcome = write.await;

@@ -67,7 +67,7 @@ impl Verifier {
             let _turn = if spec.repair { Some(crew.repairs.lock().await) } else { None };
             // In a reader's place, so that it stays within maxConnections.
             let _seat = crew.seats.acquire().await;
-            let (tables, mut link) = (crew.ledger().await?.progress().await?, None);
+            let (tables, mut link) = (crew.connect_sink().await?.ledger.progress().await?, None);
             for table in tables.iter().filter(|table| is_due(Some(spec), table, Timestamp::now())) {
                 let revision = spec.revision.max(table.verification.as_ref().map(|last| last.revision)).unwrap_or(0);
                 let result = check_table(crew, &mut link, table, (spec.repair, revision), &|_, _, _| ()).await?;

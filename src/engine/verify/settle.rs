@@ -120,7 +120,7 @@ impl Check<'_> {
                 }
             }
             if !suspects.is_empty() {
-                self.has_given_up |= started.elapsed() > PATIENCE || !self.link.ledger.has_worker().await?;
+                self.has_given_up |= started.elapsed() > PATIENCE || !self.link.sink.ledger.has_worker().await?;
                 if self.has_given_up {
                     break;
                 }
@@ -133,7 +133,7 @@ impl Check<'_> {
 
     /// Once all of it is visible in the source.
     async fn checkpoint(&mut self) -> Result<Option<Position>> {
-        let checkpoint = self.link.ledger.source().await?.and_then(|source| source.checkpoint);
+        let checkpoint = self.link.sink.ledger.source().await?.and_then(|source| source.checkpoint);
         let Some(checkpoint) = checkpoint.filter(|_| self.link.log.is_some()) else { return Ok(None) };
         match self.link.source.await_visible(&checkpoint, None).await {
             // The source was never quiet, but the wait was far longer than a commit takes.
@@ -143,7 +143,7 @@ impl Check<'_> {
     }
 
     async fn confirm_table(&mut self) -> Result<()> {
-        let now = self.link.ledger.table(self.record.id).await?;
+        let now = self.link.sink.ledger.table(self.record.id).await?;
         if now.is_some_and(|now| (now.generation, &now.setup) == (self.record.generation, &self.record.setup)) {
             return Ok(());
         }

@@ -37,7 +37,7 @@ async fn visible_position(crew: &Crew) -> Option<Position> {
 }
 
 async fn is_untouched(link: &mut Link, table: &TableProgress) -> Result<bool> {
-    let setup = link.ledger.table(link.ledger.table_id(&table.name)).await?.and_then(|record| record.setup);
+    let setup = link.sink.ledger.table(link.sink.ledger.table_id(&table.name)).await?.and_then(|record| record.setup);
     let Some((setup, before)) = setup.as_ref().and_then(|setup| Some((setup, setup.described_at.as_ref()?))) else {
         return Ok(false);
     };
@@ -54,7 +54,7 @@ pub async fn confirm(crew: &Crew, mut link: Link, mut tables: Vec<&TableProgress
             match is_equal(crew, &mut link, table).await {
                 Ok(is_equal) => changed.extend((!is_equal).then_some(*table)),
                 Err(problem) => {
-                    let id = link.ledger.table_id(&table.name);
+                    let id = link.sink.ledger.table_id(&table.name);
                     drop(link);
                     return give_up(crew, id, table.generation, problem).await;
                 }
@@ -70,7 +70,7 @@ pub async fn confirm(crew: &Crew, mut link: Link, mut tables: Vec<&TableProgress
     }
     for table in tables {
         let Some(request) = &table.mend else { continue };
-        link.ledger.finish_mend(link.ledger.table_id(&table.name), request).await?;
+        link.sink.ledger.finish_mend(link.sink.ledger.table_id(&table.name), request).await?;
     }
     crew.signals.copy_ended.notify_one();
     Ok(())
@@ -97,7 +97,12 @@ async fn hold(crew: &Crew, link: &mut Link, tables: &[&TableProgress]) -> Result
          writers and start the worker again, or use mode: SnapshotAndStream and stop the sync once it has caught up",
     );
     for table in tables {
-        if link.ledger.give_up_on(link.ledger.table_id(&table.name), table.generation, Some(&problem)).await?.is_some()
+        if link
+            .sink
+            .ledger
+            .give_up_on(link.sink.ledger.table_id(&table.name), table.generation, Some(&problem))
+            .await?
+            .is_some()
         {
             crew.reporter.held(&table.name, &problem);
         }

@@ -1,7 +1,35 @@
 //! Commits the work done under a claim, if the claim still stands.
 
-use super::{Claim, Ledger, Task, from_json, integer};
+use super::{Claim, Ledger, Task, Txn, from_json, integer};
 use crate::model::{Position, Reason, Result, Split};
+
+/// What was done under a claim.
+pub enum Progress {
+    /// The rows of a copy task. `rest` returns to the queue; `counts` says that a split's worth was done.
+    Copied {
+        rows: u64,
+        rest: Vec<Split>,
+        counts: bool,
+    },
+    /// A page of a sweep, with the next. After the last, the copy is planned.
+    Swept(Option<Task>),
+    /// Splits of a table with no row identity. After the last, the copy is complete as of the view.
+    Part {
+        splits: u64,
+        rows: u64,
+        is_last: bool,
+    },
+    Repaired,
+}
+
+impl Txn<'_, &Claim> {
+    /// `view` covers all that was read from the source for it.
+    pub async fn commit(mut self, view: Option<&Position>, progress: Progress) -> Result<()> {
+        let claim = self.fence;
+        let statements = self.ledger.record_progress(claim, view, progress).await;
+        self.finish(statements).await
+    }
+}
 
 impl Ledger {
     /// Locks the claim and then its table, and gives the table's count of planned splits with `view` added to what it
@@ -25,68 +53,39 @@ impl Ledger {
         Ok((integer(row, 0)?, self.json(&seen)))
     }
 
-    /// Commits the rows of a copy task. `rest` returns to the queue; `counts` says that a split's worth was done.
-    pub async fn finish_copy(
-        &mut self,
-        claim: &Claim,
-        view: Option<&Position>,
-        rows: u64,
-        rest: Vec<Split>,
-        counts: bool,
-    ) -> Result<()> {
+    /// Proves the claim, and gives the statements that record its progress.
+    async fn record_progress(&mut self, claim: &Claim, view: Option<&Position>, progress: Progress) -> Result<String> {
         let (planned, seen) = self.prove(claim, view).await?;
-        let rest: Vec<_> = rest.into_iter().map(Task::Copy).collect();
-        let done = u64::from(counts || rest.is_empty()) + u64::from(claim.splits) - 1;
-        let statements = format!(
-            "{}; {}; UPDATE _tablesync_tables SET seen = {seen}, splits_planned = {}, splits_done = splits_done + {done}, \
-             rows_copied = rows_copied + {rows} WHERE {}",
-            self.replace_task(claim, rest.first()),
-            self.queue(claim.table_id, planned + 1, rest.get(1..).unwrap_or_default()),
-            planned + rest.len() as u64 + done - u64::from(claim.splits),
-            self.this_table(claim.table_id)
-        );
-        self.commit_with(&statements).await
-    }
-
-    /// Commits a page of a sweep. After the last, the copy is planned.
-    pub async fn finish_sweep(&mut self, claim: &Claim, view: Option<&Position>, next: Option<Task>) -> Result<()> {
-        let (_, seen) = self.prove(claim, view).await?;
-        let stage = if next.is_some() { "Sweeping" } else { "Planning" };
-        let statements = format!(
-            "{}; UPDATE _tablesync_tables SET seen = {seen}, stage = '{stage}' WHERE {}",
-            self.replace_task(claim, next.as_ref()),
-            self.this_table(claim.table_id)
-        );
-        self.commit_with(&statements).await
-    }
-
-    /// Commits splits of a table with no row identity. With `end`, the copy is complete as of that position.
-    pub async fn finish_part(
-        &mut self,
-        claim: &Claim,
-        splits: u64,
-        rows: u64,
-        end: Option<Option<&Position>>,
-    ) -> Result<()> {
-        self.prove(claim, None).await?;
-        let this = self.this_table(claim.table_id);
-        let mut statements = format!(
-            "UPDATE _tablesync_tables SET splits_done = splits_done + {splits}, rows_copied = rows_copied + {rows} WHERE {this}"
-        );
-        if let Some(position) = end {
-            let (position, done) = (self.json(&position), self.replace_task(claim, None));
-            statements = format!(
-                "{statements}; {done}; UPDATE _tablesync_tables SET stage = 'Planned', since = {position}, seen = {position}, \
-                 splits_planned = splits_done WHERE {this}"
-            );
-        }
-        self.commit_with(&statements).await
-    }
-
-    pub async fn finish_repair(&mut self, claim: &Claim, view: Option<&Position>) -> Result<()> {
-        let (_, seen) = self.prove(claim, view).await?;
-        let (done, this) = (self.replace_task(claim, None), self.this_table(claim.table_id));
-        self.commit_with(&format!("{done}; UPDATE _tablesync_tables SET seen = {seen} WHERE {this}")).await
+        let add = |splits, rows| format!("splits_done = splits_done + {splits}, rows_copied = rows_copied + {rows}");
+        let update =
+            |set: String| format!("UPDATE _tablesync_tables SET {set} WHERE {}", self.this_table(claim.table_id));
+        let statements = match progress {
+            Progress::Copied { rows, rest, counts } => {
+                let rest: Vec<_> = rest.into_iter().map(Task::Copy).collect();
+                let done = u64::from(counts || rest.is_empty()) + u64::from(claim.splits) - 1;
+                let total = planned + rest.len() as u64 + done - u64::from(claim.splits);
+                vec![
+                    self.replace_task(claim, rest.first()),
+                    self.queue(claim.table_id, planned + 1, rest.get(1..).unwrap_or_default()),
+                    update(format!("seen = {seen}, splits_planned = {total}, {}", add(done, rows))),
+                ]
+            }
+            Progress::Swept(next) => {
+                let stage = if next.is_some() { "Sweeping" } else { "Planning" };
+                vec![self.replace_task(claim, next.as_ref()), update(format!("seen = {seen}, stage = '{stage}'"))]
+            }
+            Progress::Part { splits, rows, is_last: false } => vec![update(add(splits, rows))],
+            Progress::Part { splits, rows, is_last: true } => vec![
+                update(add(splits, rows)),
+                self.replace_task(claim, None),
+                update(format!(
+                    "stage = 'Planned', since = {0}, seen = {0}, splits_planned = splits_done",
+                    self.json(&view)
+                )),
+            ],
+            Progress::Repaired => vec![self.replace_task(claim, None), update(format!("seen = {seen}"))],
+        };
+        Ok(statements.join("; "))
     }
 
     fn replace_task(&self, claim: &Claim, task: Option<&Task>) -> String {

@@ -9,6 +9,7 @@ mod prepared;
 mod progress;
 mod records;
 mod schema;
+mod session;
 mod sources;
 mod splits;
 mod tables;
@@ -18,15 +19,20 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
+pub use self::commits::Progress;
 pub use self::prepared::PreparedEvent;
 pub use self::progress::TableProgress;
 pub use self::records::{Migration, Setup, Stage, TableRecord, Trail};
+pub use self::session::{SinkSession, Suspended, Txn};
 pub use self::sources::{Lease, SourceRecord};
 pub use self::splits::{Claim, ClaimRequest, Claimed, OpenClaim, Portion, Task};
 pub use self::tables::Claimant;
 pub use self::unlogged::{MendRequest, Standing};
-use super::{Sink, SinkSession};
+use super::Backend;
 use crate::model::{Reason, Result, Row, RowBatch, TableName};
+
+/// Entries that wait are sent in scripts of about this size, which any server takes.
+const SCRIPT_BYTES: usize = 1 << 18;
 
 /// A sync is known by namespace and name, so re-creating the resource resumes it.
 #[derive(Clone, Debug)]
@@ -36,69 +42,89 @@ pub struct SourceKey {
     pub source: String,
 }
 
-/// One connection to the sink, on behalf of one source.
+/// One source's part of the ledger, on one connection.
 pub struct Ledger {
-    session: Box<dyn SinkSession>,
+    backend: Box<dyn Backend>,
     key: SourceKey,
     id: i64,
     /// Set for the stream worker; every transaction that locks the source then checks it.
     lease: Option<Lease>,
     /// As `exists` last found it. Only a stream worker upgrades a ledger, so others may meet an older one.
     format: u32,
+    is_in_transaction: bool,
+    /// Statements of the open transaction that go out with its next query, or with its commit.
+    entries: Vec<String>,
 }
 
 impl Ledger {
-    pub async fn connect(sink: &dyn Sink, key: &SourceKey, lease: Option<Lease>) -> Result<Self> {
-        let id = id_of(&[&key.namespace, &key.sync, &key.source]);
-        Ok(Self { session: sink.connect().await?, key: key.clone(), id, lease, format: schema::FORMAT })
-    }
-
-    /// For the rows, in the ledger's own transaction.
-    pub fn sink(&mut self) -> &mut dyn SinkSession {
-        self.session.as_mut()
-    }
-
     pub fn table_id(&self, name: &TableName) -> i64 {
         id_of(&[&self.id.to_string(), &name.database, &name.table])
     }
 
-    pub async fn begin(&mut self) -> Result<()> {
-        let begin = self.session.syntax().begin.clone();
-        self.execute(&begin).await.map(drop)
-    }
-
-    pub async fn commit(&mut self) -> Result<()> {
-        self.execute(self.session.syntax().commit).await.map(drop)
-    }
-
-    pub async fn rollback(&mut self) -> Result<()> {
-        self.execute(self.session.syntax().rollback).await.map(drop)
-    }
-
     /// Keeps an open transaction from being ended as idle.
     pub async fn keep_alive(&mut self) -> Result<()> {
-        self.query("SELECT 1").await.map(drop)
+        self.execute("SELECT 1").await
+    }
+
+    /// Ends the connections of frozen workers that hold locks where the server's own timeouts do not reach.
+    pub async fn end_stalled(&mut self) -> Result<()> {
+        self.backend.end_stalled().await
+    }
+
+    /// Begins a transaction with these statements. MySQL would commit one that is still open.
+    async fn begin(&mut self, sql: &str) -> Result<RowBatch> {
+        if std::mem::replace(&mut self.is_in_transaction, true) {
+            return Err(Reason::Contention.because("an earlier transaction has not ended; connecting again"));
+        }
+        self.backend.begin(sql).await.map_err(of_ledger)
     }
 
     /// Runs the last statements of a transaction and commits it, in one round trip.
     async fn commit_with(&mut self, sql: &str) -> Result<()> {
-        self.execute(&format!("{sql}; {}", self.session.syntax().commit)).await.map(drop)
+        let script = self.after_entries(sql).await?;
+        self.backend.commit(&script).await.map_err(of_ledger)?;
+        self.is_in_transaction = false;
+        Ok(())
+    }
+
+    async fn rollback(&mut self) -> Result<()> {
+        self.entries.clear();
+        self.backend.rollback().await.map_err(of_ledger)?;
+        self.is_in_transaction = false;
+        Ok(())
     }
 
     async fn query(&mut self, sql: &str) -> Result<RowBatch> {
-        self.session.query(sql).await.map_err(of_ledger)
+        let script = self.after_entries(sql).await?;
+        self.backend.query(&script).await.map_err(of_ledger)
     }
 
-    async fn execute(&mut self, sql: &str) -> Result<u64> {
-        self.session.execute(sql).await.map_err(of_ledger)
+    async fn execute(&mut self, sql: &str) -> Result<()> {
+        self.query(sql).await.map(drop)
+    }
+
+    async fn send_entries(&mut self) -> Result<()> {
+        if self.entries.is_empty() { Ok(()) } else { self.execute("").await }
+    }
+
+    /// Gives a script of the entries that wait and then `sql`. What does not fit is sent ahead.
+    async fn after_entries(&mut self, sql: &str) -> Result<String> {
+        let (entries, mut script) = (std::mem::take(&mut self.entries), String::new());
+        for statement in entries.iter().map(String::as_str).chain([sql]).filter(|it| !it.is_empty()) {
+            if !script.is_empty() && script.len() + statement.len() > SCRIPT_BYTES {
+                self.backend.query(&std::mem::take(&mut script)).await.map_err(of_ledger)?;
+            }
+            script.extend([if script.is_empty() { "" } else { "; " }, statement]);
+        }
+        Ok(script)
     }
 
     fn now(&self) -> &'static str {
-        self.session.syntax().now
+        self.backend.syntax().now
     }
 
     fn text(&self, text: &str) -> String {
-        (self.session.syntax().text)(text)
+        (self.backend.syntax().text)(text)
     }
 
     /// `None` becomes NULL.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ledger, from_json};
+use super::{Ledger, Txn, from_json};
 use crate::model::{ForeignKey, Result, RowBatch, TableName};
 use crate::source::ChangeKind;
 
@@ -30,13 +30,6 @@ impl Ledger {
         format!("source_id = {} AND name = {}", self.id, self.text(name))
     }
 
-    pub async fn keep_prepared(&mut self, name: &str, number: u64, event: &PreparedEvent) -> Result<()> {
-        let (id, name, event) = (self.id, self.text(name), self.json(event));
-        self.execute(&format!("INSERT INTO _tablesync_prepared VALUES ({id}, {name}, {number}, {event})"))
-            .await
-            .map(drop)
-    }
-
     pub async fn prepared(&mut self, name: &str, number: u64) -> Result<Option<PreparedEvent>> {
         let query = format!(
             "SELECT event FROM _tablesync_prepared WHERE {} AND number = {number}",
@@ -44,10 +37,21 @@ impl Ledger {
         );
         self.query(&query).await?.rows().next().map(|row| from_json(row, 0)).transpose()
     }
+}
+
+impl Txn<'_> {
+    pub fn keep_prepared(&mut self, name: &str, number: u64, event: &PreparedEvent) {
+        self.enter(|ledger| {
+            let (id, name, event) = (ledger.id, ledger.text(name), ledger.json(event));
+            format!("INSERT INTO _tablesync_prepared VALUES ({id}, {name}, {number}, {event})")
+        });
+    }
 
     /// Of one transaction, or of all.
-    pub async fn drop_prepared(&mut self, name: Option<&str>) -> Result<()> {
-        let condition = name.map_or(format!("source_id = {}", self.id), |name| self.this_transaction(name));
-        self.execute(&format!("DELETE FROM _tablesync_prepared WHERE {condition}")).await.map(drop)
+    pub fn drop_prepared(&mut self, name: Option<&str>) {
+        self.enter(|ledger| {
+            let condition = name.map_or(format!("source_id = {}", ledger.id), |name| ledger.this_transaction(name));
+            format!("DELETE FROM _tablesync_prepared WHERE {condition}")
+        });
     }
 }

@@ -50,7 +50,7 @@ impl Ledger {
         let (result, this) = (self.json(result), self.this_table(self.table_id(name)));
         let update =
             format!("UPDATE _tablesync_tables SET verification = {result} WHERE {this} AND generation = {generation}");
-        self.execute(&update).await.map(drop)
+        self.execute(&update).await
     }
 
     /// Of the tables that the spec selects.
@@ -80,7 +80,7 @@ impl Ledger {
 
     /// The targets that lack their indexes, and to which no table of any sync is being copied.
     async fn due_for_indexes(&mut self) -> Result<HashSet<String>> {
-        let mut targets: HashSet<_> = self.session.unindexed().await.map_err(of_ledger)?.into_iter().collect();
+        let mut targets: HashSet<_> = self.backend.unindexed().await.map_err(of_ledger)?.into_iter().collect();
         if !targets.is_empty() {
             let query = "SELECT target FROM _tablesync_tables WHERE active = 1 AND hold IS NULL AND share IS NOT NULL \
                 AND (stage NOT IN ('Planned', 'Uncopied') OR splits_done < splits_planned)";

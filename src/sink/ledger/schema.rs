@@ -45,11 +45,9 @@ const TABLES: [(&str, &str); 6] = [
 impl Ledger {
     /// Whether there is a ledger. One of a newer format is refused.
     pub async fn exists(&mut self) -> Result<bool> {
-        if !self.session.has_table("_tablesync_format").await? {
+        if !self.backend.has_table("_tablesync_format").await? {
             return Ok(false);
         }
-        // This connection may be older than the database.
-        self.session.ensure_database().await?;
         match integer(self.query("SELECT MAX(version) FROM _tablesync_format").await?.row(0), 0)? {
             0 => Ok(false),
             known @ 1..=FORMAT => {
@@ -67,23 +65,23 @@ impl Ledger {
         if self.exists().await? && self.format == FORMAT {
             return Ok(());
         }
-        self.session.lock("ledger").await?;
-        self.session.ensure_database().await?;
+        self.backend.lock("ledger").await?;
+        self.backend.ensure_database().await?;
         if !self.exists().await? || self.format < FORMAT {
-            for (name, columns) in TABLES {
-                let syntax = self.session.syntax();
+            let syntax = self.backend.syntax();
+            let tables = TABLES.map(|(name, columns)| {
                 let columns = columns.replace("DOCUMENT", syntax.document);
-                self.execute(&format!("CREATE TABLE IF NOT EXISTS {name} ({columns}) {}", syntax.table_options))
-                    .await?;
-            }
+                format!("CREATE TABLE IF NOT EXISTS {name} ({columns}) {}; ", syntax.table_options)
+            });
             // An entry with no ancestry marks a table that was streamed while cascades were not followed.
             self.execute(&format!(
-                "INSERT INTO _tablesync_unlogged (source_id, id) SELECT source_id, id FROM _tablesync_tables \
-                 WHERE id NOT IN (SELECT id FROM _tablesync_unlogged); INSERT INTO _tablesync_format VALUES ({FORMAT})"
+                "{}INSERT INTO _tablesync_unlogged (source_id, id) SELECT source_id, id FROM _tablesync_tables \
+                 WHERE id NOT IN (SELECT id FROM _tablesync_unlogged); INSERT INTO _tablesync_format VALUES ({FORMAT})",
+                tables.concat()
             ))
             .await?;
             self.format = FORMAT;
         }
-        self.session.unlock("ledger").await
+        self.backend.unlock("ledger").await
     }
 }

@@ -1,6 +1,6 @@
 //! A source's row: who streams it, from which server, and how far.
 
-use super::{Ledger, from_json, integer};
+use super::{Ledger, Txn, from_json, integer};
 use crate::model::{Position, Reason, Result, Row};
 
 /// The right to apply a source's log. Each new stream worker raises the epoch.
@@ -46,9 +46,7 @@ impl Ledger {
 
     /// Notes that the source has done all that the spec with this fingerprint asks.
     pub async fn complete(&mut self, spec: i64) -> Result<()> {
-        self.execute(&format!("UPDATE _tablesync_sources SET completed = {spec} WHERE id = {}", self.id))
-            .await
-            .map(drop)
+        self.execute(&format!("UPDATE _tablesync_sources SET completed = {spec} WHERE id = {}", self.id)).await
     }
 
     pub async fn has_completed(&mut self, spec: i64) -> Result<bool> {
@@ -58,12 +56,12 @@ impl Ledger {
 
     /// Whether a stream worker is connected.
     pub async fn has_worker(&mut self) -> Result<bool> {
-        self.session.is_seized(&self.lease_name()).await
+        self.backend.is_seized(&self.lease_name()).await
     }
 
     /// Whether a stream worker is running, even one that has no lease because it cannot reach its source.
     pub async fn is_attended(&mut self) -> Result<bool> {
-        Ok(self.has_worker().await? || self.session.is_seized(&self.attendance_name()).await?)
+        Ok(self.has_worker().await? || self.backend.is_seized(&self.attendance_name()).await?)
     }
 
     /// Shows that a stream worker is running for as long as this connection lives. False while another shows it.
@@ -82,14 +80,14 @@ impl Ledger {
 
     /// Ends the connection on which a worker of this source last repaired. The sink may not know that it was lost.
     pub async fn end_former_repairs(&mut self) -> Result<()> {
-        self.session.seize(&format!("repairer {}", self.id)).await
+        self.backend.seize(&format!("repairer {}", self.id)).await
     }
 
     async fn seize_if_free(&mut self, name: &str) -> Result<bool> {
-        if self.session.is_seized(name).await? {
+        if self.backend.is_seized(name).await? {
             return Ok(false);
         }
-        self.session.seize(name).await.map(|()| true)
+        self.backend.seize(name).await.map(|()| true)
     }
 
     /// Makes `owner` the source's one stream worker. A worker that reconnects passes the lease that it had, and
@@ -97,14 +95,12 @@ impl Ledger {
     pub async fn take_over(&mut self, owner: i64, former: Option<Lease>) -> Result<Lease> {
         let gives_way =
             |current: Lease| former.is_some_and(|former| current.owner != owner && current.epoch >= former.epoch);
-        if self.source().await?.is_some_and(|record| gives_way(record.lease)) {
+        if former.is_some() && self.source().await?.is_some_and(|record| gives_way(record.lease)) {
             return Err(replaced());
         }
         // The former worker may be frozen with locks, or in the middle of DDL, which no transaction can fence.
-        self.session.seize(&self.lease_name()).await?;
-        self.begin().await?;
-        let current = self.query(&format!("{} FOR UPDATE", self.select_source())).await?;
-        let current = current.rows().next().map(source_record).transpose()?.map(|record| record.lease);
+        self.backend.seize(&self.lease_name()).await?;
+        let current = self.lock_source().await?.map(|record| record.lease);
         let lease =
             Lease { epoch: current.map_or(1, |current| current.epoch + i64::from(current.owner != owner)), owner };
         let (id, epoch) = (self.id, lease.epoch);
@@ -130,10 +126,13 @@ impl Ledger {
     }
 
     /// Begins a transaction that holds the source's lock.
-    pub async fn begin_locked(&mut self) -> Result<SourceRecord> {
-        let found =
-            self.query(&format!("{}; {} FOR UPDATE", self.session.syntax().begin, self.select_source())).await?;
-        let record = found.rows().next().map(source_record).transpose()?;
+    async fn lock_source(&mut self) -> Result<Option<SourceRecord>> {
+        self.begin(&format!("{} FOR UPDATE", self.select_source())).await?.rows().next().map(source_record).transpose()
+    }
+
+    /// `lock_source`, under the lease if there is one.
+    pub(super) async fn begin_locked(&mut self) -> Result<SourceRecord> {
+        let record = self.lock_source().await?;
         self.check_lease(record.as_ref().map(|record| record.lease))?;
         record.ok_or_else(rewound)
     }
@@ -152,26 +151,30 @@ impl Ledger {
             _ => Err(rewound()),
         }
     }
+}
 
-    /// Commits the open transaction, which holds the source's lock, as having applied the log up to `position`.
-    pub async fn commit_at(&mut self, position: &Position) -> Result<()> {
-        let checkpoint = self.json(position);
-        self.commit_with(&format!("UPDATE _tablesync_sources SET checkpoint = {checkpoint} WHERE id = {}", self.id))
-            .await
+impl Txn<'_> {
+    /// Commits as having applied the log up to `position`.
+    pub async fn commit_at(mut self, position: &Position) -> Result<()> {
+        self.enter(|it| {
+            format!("UPDATE _tablesync_sources SET checkpoint = {} WHERE id = {}", it.json(position), it.id)
+        });
+        self.commit().await
     }
 
-    /// Under the source's lock. Open claims have views on the former server, so they end.
-    pub async fn move_to_server(&mut self, server: &str) -> Result<()> {
-        let update = format!("UPDATE _tablesync_sources SET server = {} WHERE id = {}", self.text(server), self.id);
-        self.execute(&format!("{update}; {}", self.revoke("TRUE"))).await.map(drop)
+    /// Open claims have views on the former server, so they end.
+    pub fn move_to_server(&mut self, server: &str) {
+        self.enter(|it| format!("UPDATE _tablesync_sources SET server = {} WHERE id = {}", it.text(server), it.id));
+        self.enter(|ledger| ledger.revoke("TRUE"));
     }
 
-    /// Removes all that the ledger has of the source, which frees its shares. Under the source's lock; commits.
-    pub async fn erase(&mut self) -> Result<()> {
-        let id = self.id;
-        let parts = ["splits", "prepared", "tables"].into_iter().chain(self.has_unlogged().then_some("unlogged"));
-        let parts: Vec<_> = parts.map(|part| format!("DELETE FROM _tablesync_{part} WHERE source_id = {id}")).collect();
-        self.commit_with(&format!("{}; DELETE FROM _tablesync_sources WHERE id = {id}", parts.join("; "))).await
+    /// Removes all that the ledger has of the source, which frees its shares.
+    pub fn erase_source(&mut self) {
+        for part in ["splits", "prepared", "tables"].into_iter().chain(self.ledger.has_unlogged().then_some("unlogged"))
+        {
+            self.enter(|ledger| format!("DELETE FROM _tablesync_{part} WHERE source_id = {}", ledger.id));
+        }
+        self.enter(|ledger| format!("DELETE FROM _tablesync_sources WHERE id = {}", ledger.id));
     }
 }
 

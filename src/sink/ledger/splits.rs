@@ -232,20 +232,20 @@ impl Ledger {
         let renew = format!(
             "UPDATE _tablesync_splits SET expires_at = {expiry} WHERE source_id = {id} AND claim IN ({tokens})"
         );
-        self.execute(&renew).await.map(drop)
+        self.execute(&renew).await
     }
 
     pub async fn release(&mut self, claim: &Claim) -> Result<()> {
-        self.execute(&self.revoke(&format!("claim = {}", claim.token))).await.map(drop)
+        self.execute(&self.revoke(&format!("claim = {}", claim.token))).await
     }
 
     pub async fn release_all(&mut self, holder: i64) -> Result<()> {
-        self.execute(&self.revoke(&format!("holder = {holder}"))).await.map(drop)
+        self.execute(&self.revoke(&format!("holder = {holder}"))).await
     }
 
     /// Expiry is a write: only once it has committed may the stream pass the watermark.
     pub async fn revoke_expired(&mut self) -> Result<()> {
-        self.execute(&self.revoke(&format!("expires_at < {}", self.now()))).await.map(drop)
+        self.execute(&self.revoke(&format!("expires_at < {}", self.now()))).await
     }
 
     fn select_claims(&self) -> String {
@@ -257,8 +257,7 @@ impl Ledger {
         )
     }
 
-    async fn read_claims(&mut self, sql: &str, checkpoint: &Position) -> Result<Vec<OpenClaim>> {
-        let rows = self.query(sql).await?;
+    fn read_claims(&self, rows: &RowBatch, checkpoint: &Position) -> Result<Vec<OpenClaim>> {
         self.check_lease(rows.rows().next().map(Lease::read).transpose()?)?;
         // A restored sink has the worker's own lease, with less progress than the worker remembers.
         if from_json::<Option<Position>>(rows.row(0), 5)?.as_ref() != Some(checkpoint) {
@@ -275,15 +274,15 @@ impl Ledger {
     }
 
     pub async fn open_claims(&mut self, checkpoint: &Position) -> Result<Vec<OpenClaim>> {
-        self.read_claims(&self.select_claims(), checkpoint).await
+        let rows = self.query(&self.select_claims()).await?;
+        self.read_claims(&rows, checkpoint)
     }
 
-    /// Begins the stream's transaction. No claim can be added to those returned before it ends.
-    pub async fn begin_stream(&mut self, checkpoint: &Position) -> Result<Vec<OpenClaim>> {
-        let (begin, id) = (&self.session.syntax().begin, self.id);
-        let sql =
-            format!("{begin}; SELECT 1 FROM _tablesync_sources WHERE id = {id} FOR UPDATE; {}", self.select_claims());
-        self.read_claims(&sql, checkpoint).await
+    /// `open_claims`, as the start of a transaction that holds the source's lock.
+    pub(super) async fn lock_claims(&mut self, checkpoint: &Position) -> Result<Vec<OpenClaim>> {
+        let lock = format!("SELECT 1 FROM _tablesync_sources WHERE id = {} FOR UPDATE", self.id);
+        let rows = self.begin(&format!("{lock}; {}", self.select_claims())).await?;
+        self.read_claims(&rows, checkpoint)
     }
 }
 

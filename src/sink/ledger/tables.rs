@@ -1,6 +1,6 @@
 //! A source table's row: its share, its definition as of the checkpoint, and where its copy stands.
 
-use super::{Ledger, Setup, Stage, TableRecord, Task, damaged, from_json, id_of, integer};
+use super::{Ledger, Setup, Stage, TableRecord, Task, Txn, damaged, from_json, id_of, integer};
 use crate::model::{Position, Problem, Reason, Result, Row, Share, Split, TableName};
 use crate::split::Plan;
 
@@ -40,6 +40,13 @@ impl Ledger {
 
     pub async fn table(&mut self, id: i64) -> Result<Option<TableRecord>> {
         Ok(self.select_tables(&format!("id = {id}")).await?.pop())
+    }
+
+    pub async fn tables_with(&mut self, ids: &[i64]) -> Result<Vec<TableRecord>> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.select_tables(&self.these_tables(ids)).await
     }
 
     /// The first table in this stage with an id above `after`, with its plan so far.
@@ -82,115 +89,35 @@ impl Ledger {
         Ok(!self.query(&query).await?.is_empty())
     }
 
-    /// Frees the share of a table that has left the sync. Under the source's lock; commits.
-    pub async fn erase_table(&mut self, id: i64) -> Result<()> {
-        let erase = format!("DELETE FROM _tablesync_tables WHERE {}", self.this_table(id));
-        self.commit_with(&if self.has_unlogged() { format!("{}; {erase}", self.drop_unlogged(id)) } else { erase })
-            .await
-    }
-
     fn select_owners(&self, columns: &str, target: &str, condition: &str) -> String {
         format!(
             "SELECT t.name, s.source, s.namespace, s.sync, {columns} FROM _tablesync_tables t \
              JOIN _tablesync_sources s ON s.id = t.source_id WHERE t.target = {} AND t.share IS NOT NULL AND {condition}",
-            self.text(&self.session.stored_name(target))
+            self.text(&self.backend.stored_name(target))
         )
     }
 
-    /// Gives the table a row if it has none. Under the source's lock.
-    pub async fn register(&mut self, name: &TableName, target: &str) -> Result<()> {
-        let id = self.table_id(name);
-        let target = self.text(&self.session.stored_name(target).chars().take(255).collect::<String>());
-        let this = self.this_table(id);
-        let update = format!(
-            "UPDATE _tablesync_tables SET active = 1, target = CASE WHEN share IS NULL THEN {target} ELSE target END WHERE {this}"
-        );
-        if self.execute(&update).await? == 0 {
-            let insert = format!(
-                "INSERT INTO _tablesync_tables (source_id, id, name, target, stage) VALUES ({}, {id}, {}, {target}, 'Stale')",
-                self.id,
-                self.json(name)
-            );
-            self.execute(&insert).await?;
-        }
-        Ok(())
-    }
-
-    /// Takes the share and starts the table afresh in `stage`. Under the source's lock.
-    pub async fn start_table(
-        &mut self,
-        id: i64,
-        setup: &Setup,
-        since: Option<&Position>,
-        revision: i64,
-        stage: Stage,
-    ) -> Result<()> {
-        self.execute(&self.drop_unlogged(id)).await?;
-        self.restart_copy(id, setup, since, revision, stage).await
-    }
-
-    /// As `start_table`, for a table that stays in the stream. What is to be mended in it still is.
-    pub async fn restart_copy(
-        &mut self,
-        id: i64,
-        setup: &Setup,
-        since: Option<&Position>,
-        revision: i64,
-        stage: Stage,
-    ) -> Result<()> {
-        let (this, share) = (self.this_table(id), &setup.shape.share);
-        let start = format!(
-            "{}; UPDATE _tablesync_tables SET {RESET}, stage = '{stage:?}', hold = NULL, revision = {revision}, \
-             target = {}, tag = {}, share = {}, setup = {}, since = {} WHERE {this}",
-            self.drop_splits(id),
-            self.text(&self.session.stored_name(&share.table)),
-            tag_id(share),
-            self.json(share),
-            self.json(&setup.without_private_values()),
-            self.json(&since),
-        );
-        self.execute(&start).await?;
-        if stage == Stage::Sweeping {
-            self.execute(&self.queue(id, 0, &[Task::Sweep { after: None }])).await?;
-        }
-        Ok(())
-    }
-
-    /// Changes the setup within the same share. Under the source's lock.
-    pub async fn revise(&mut self, id: i64, setup: &Setup) -> Result<()> {
-        let (share, setup, this) =
-            (self.json(&setup.shape.share), self.json(&setup.without_private_values()), self.this_table(id));
-        self.execute(&format!("UPDATE _tablesync_tables SET share = {share}, setup = {setup} WHERE {this}"))
-            .await
-            .map(drop)
-    }
-
-    /// Ends the table's claims and its part in the stream. With a problem it is held; without, it is copied again at once.
-    pub async fn mark_stale(&mut self, id: i64, hold: Option<&Problem>) -> Result<()> {
-        let statements = format!(
+    fn stale_statements(&self, id: i64, hold: Option<&Problem>) -> String {
+        format!(
             "{}; UPDATE _tablesync_tables SET stage = 'Stale', generation = generation + 1, plan = NULL, seen = NULL, \
              hold = {} WHERE {}",
             self.drop_splits(id),
             self.json(&hold),
             self.this_table(id)
-        );
-        self.execute(&statements).await.map(drop)
+        )
     }
 
     /// `mark_stale` in a transaction of its own, unless the table has moved on from `generation`. Gives its name.
     pub async fn give_up_on(&mut self, id: i64, generation: i64, hold: Option<&Problem>) -> Result<Option<TableName>> {
         self.begin_locked().await?;
         let table = self.table(id).await?.filter(|table| table.generation == generation);
-        if table.is_some() {
-            self.mark_stale(id, hold).await?;
-        }
-        self.commit().await?;
+        self.commit_with(&if table.is_some() { self.stale_statements(id, hold) } else { String::new() }).await?;
         Ok(table.map(|table| table.name))
     }
 
     /// The target is gone, and with it the rows of every source that had a share. Repeating this is harmless.
     pub async fn lose_target(&mut self, target: &str) -> Result<()> {
-        let owners = format!("target = {} AND share IS NOT NULL", self.text(&self.session.stored_name(target)));
+        let owners = format!("target = {} AND share IS NOT NULL", self.text(&self.backend.stored_name(target)));
         let statements = format!(
             "UPDATE _tablesync_tables SET stage = 'Stale', generation = generation + 1, plan = NULL WHERE {owners}; \
              DELETE FROM _tablesync_splits WHERE table_id IN (SELECT id FROM _tablesync_tables WHERE {owners})"
@@ -207,19 +134,6 @@ impl Ledger {
             Some(setup) => self.lose_target(&setup.shape.share.table).await,
             None => Ok(()),
         }
-    }
-
-    /// Takes a table out of the sync. It keeps its share and, if its copy is complete, its progress.
-    pub async fn park(&mut self, id: i64) -> Result<()> {
-        let this = self.this_table(id);
-        let statements = format!(
-            "{}; DELETE FROM _tablesync_tables WHERE {this} AND share IS NULL; \
-             DELETE FROM _tablesync_unlogged WHERE {this} AND draft IS NOT NULL; \
-             UPDATE _tablesync_tables SET active = 0, generation = generation + 1, stage = CASE \
-             WHEN stage IN ('Planned', 'Uncopied') AND splits_done = splits_planned THEN stage ELSE 'Stale' END WHERE {this}",
-            self.drop_splits(id)
-        );
-        self.execute(&statements).await.map(drop)
     }
 
     /// Queues splits together with the plan that follows them. False if the table has moved on.
@@ -243,6 +157,87 @@ impl Ledger {
             plan.remaining_splits()
         );
         self.commit_with(&statements).await.map(|()| true)
+    }
+}
+
+impl Txn<'_> {
+    /// Gives the table a row if it has none.
+    pub fn register(&mut self, name: &TableName, target: &str) {
+        self.enter(|ledger| {
+            let (id, source) = (ledger.table_id(name), ledger.id);
+            let target = ledger.text(&ledger.backend.stored_name(target).chars().take(255).collect::<String>());
+            format!(
+                "UPDATE _tablesync_tables SET active = 1, target = CASE WHEN share IS NULL THEN {target} ELSE target END \
+                 WHERE {this}; INSERT INTO _tablesync_tables (source_id, id, name, target, stage) \
+                 SELECT {source}, {id}, {name}, {target}, 'Stale' \
+                 FROM (SELECT COUNT(*) AS found FROM _tablesync_tables WHERE {this}) own WHERE found = 0",
+                this = ledger.this_table(id),
+                name = ledger.json(name)
+            )
+        });
+    }
+
+    /// Takes the share and starts the table afresh in `stage`.
+    pub fn start_table(&mut self, id: i64, setup: &Setup, since: Option<&Position>, revision: i64, stage: Stage) {
+        self.enter(|ledger| ledger.drop_unlogged(id));
+        self.restart_copy(id, setup, since, revision, stage);
+    }
+
+    /// As `start_table`, for a table that stays in the stream. What is to be mended in it still is.
+    pub fn restart_copy(&mut self, id: i64, setup: &Setup, since: Option<&Position>, revision: i64, stage: Stage) {
+        let share = &setup.shape.share;
+        self.enter(|ledger| {
+            format!(
+                "{}; UPDATE _tablesync_tables SET {RESET}, stage = '{stage:?}', hold = NULL, revision = {revision}, \
+                 target = {}, tag = {}, share = {}, setup = {}, since = {} WHERE {}",
+                ledger.drop_splits(id),
+                ledger.text(&ledger.backend.stored_name(&share.table)),
+                tag_id(share),
+                ledger.json(share),
+                ledger.json(&setup.without_private_values()),
+                ledger.json(&since),
+                ledger.this_table(id)
+            )
+        });
+        if stage == Stage::Sweeping {
+            self.enter(|ledger| ledger.queue(id, 0, &[Task::Sweep { after: None }]));
+        }
+    }
+
+    /// Changes the setup within the same share.
+    pub fn revise(&mut self, id: i64, setup: &Setup) {
+        self.enter(|ledger| {
+            let (share, setup) = (ledger.json(&setup.shape.share), ledger.json(&setup.without_private_values()));
+            format!("UPDATE _tablesync_tables SET share = {share}, setup = {setup} WHERE {}", ledger.this_table(id))
+        });
+    }
+
+    /// Ends the table's claims and its part in the stream. With a problem it is held; without, it is copied again at once.
+    pub fn mark_stale(&mut self, id: i64, hold: Option<&Problem>) {
+        self.enter(|ledger| ledger.stale_statements(id, hold));
+    }
+
+    /// Takes a table out of the sync. It keeps its share and, if its copy is complete, its progress.
+    pub fn park(&mut self, id: i64) {
+        self.enter(|ledger| {
+            format!(
+                "{}; DELETE FROM _tablesync_tables WHERE {this} AND share IS NULL; \
+                 DELETE FROM _tablesync_unlogged WHERE {this} AND draft IS NOT NULL; \
+                 UPDATE _tablesync_tables SET active = 0, generation = generation + 1, stage = CASE \
+                 WHEN stage IN ('Planned', 'Uncopied') AND splits_done = splits_planned THEN stage ELSE 'Stale' END \
+                 WHERE {this}",
+                ledger.drop_splits(id),
+                this = ledger.this_table(id)
+            )
+        });
+    }
+
+    /// Frees the share of a table that has left the sync.
+    pub fn erase_table(&mut self, id: i64) {
+        if self.ledger.has_unlogged() {
+            self.enter(|ledger| ledger.drop_unlogged(id));
+        }
+        self.enter(|ledger| format!("DELETE FROM _tablesync_tables WHERE {}", ledger.this_table(id)));
     }
 }
 

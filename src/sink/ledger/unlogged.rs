@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{Ledger, Setup, Stage, from_json, integer, random_id, tables};
+use super::{Ledger, Setup, Stage, Txn, from_json, integer, random_id, tables};
 use crate::model::{Ancestry, Damage, Position, Result, Row};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,28 +60,6 @@ impl Ledger {
         Ok(found)
     }
 
-    /// Under the source's lock.
-    pub async fn keep_ancestries(&mut self, ancestries: &[(i64, Ancestry)]) -> Result<()> {
-        // Most tables have no keys, and so the same document.
-        let mut by_document = BTreeMap::<_, Vec<_>>::new();
-        for (id, ancestry) in ancestries {
-            by_document.entry(self.json(ancestry)).or_default().push(*id);
-        }
-        for (document, ids) in by_document {
-            for ids in ids.chunks(ROWS_PER_STATEMENT) {
-                self.execute(&self.set_unlogged(ids, &format!("ancestry = {document}"))).await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Has the table's share compared with the source, and put right. Under the source's lock.
-    pub async fn request_mend(&mut self, id: i64, damage: Damage, cause: &str) -> Result<()> {
-        let token = |name: &str, is_asked| if is_asked { format!("{name} = {}, ", random_id()) } else { String::new() };
-        let (wrong, extra) = (token("wrong_rows", damage.wrong_rows), token("extra_rows", damage.extra_rows));
-        self.execute(&self.set_unlogged(&[id], &format!("{wrong}{extra}cause = {}", self.text(cause)))).await.map(drop)
-    }
-
     /// Ends the parts of the request that have not been made again since it was read.
     pub async fn finish_mend(&mut self, id: i64, request: &MendRequest) -> Result<()> {
         let MendRequest { wrong_rows, extra_rows, .. } = request;
@@ -90,13 +68,7 @@ impl Ledger {
              extra_rows = CASE extra_rows WHEN {extra_rows} THEN 0 ELSE extra_rows END WHERE {}",
             self.this_table(id)
         );
-        self.execute(&update).await.map(drop)
-    }
-
-    /// Notes what a target is about to be created for, until the table starts. Under the source's lock.
-    pub async fn keep_draft(&mut self, id: i64, setup: &Setup) -> Result<()> {
-        let draft = self.json(&setup.without_private_values());
-        self.execute(&self.set_unlogged(&[id], &format!("draft = {draft}"))).await.map(drop)
+        self.execute(&update).await
     }
 
     pub async fn draft(&mut self, id: i64) -> Result<Option<Setup>> {
@@ -131,7 +103,7 @@ impl Ledger {
         format!("DELETE FROM _tablesync_unlogged WHERE {}", self.this_table(id))
     }
 
-    fn these_tables(&self, ids: &[i64]) -> String {
+    pub(super) fn these_tables(&self, ids: &[i64]) -> String {
         format!("source_id = {} AND id IN ({})", self.id, ids.iter().map(i64::to_string).collect::<Vec<_>>().join(", "))
     }
 
@@ -143,5 +115,32 @@ impl Ledger {
              AND id NOT IN (SELECT id FROM _tablesync_unlogged WHERE {these}); \
              UPDATE _tablesync_unlogged SET {assignments} WHERE {these}"
         )
+    }
+}
+
+impl Txn<'_> {
+    pub fn keep_ancestries(&mut self, ancestries: &[(i64, Ancestry)]) {
+        // Most tables have no keys, and so the same document.
+        let mut by_document = BTreeMap::<_, Vec<_>>::new();
+        for (id, ancestry) in ancestries {
+            by_document.entry(self.ledger.json(ancestry)).or_default().push(*id);
+        }
+        for (document, ids) in by_document {
+            for ids in ids.chunks(ROWS_PER_STATEMENT) {
+                self.enter(|ledger| ledger.set_unlogged(ids, &format!("ancestry = {document}")));
+            }
+        }
+    }
+
+    /// Has the table's share compared with the source, and put right.
+    pub fn request_mend(&mut self, id: i64, damage: Damage, cause: &str) {
+        let token = |name: &str, is_asked| if is_asked { format!("{name} = {}, ", random_id()) } else { String::new() };
+        let (wrong, extra) = (token("wrong_rows", damage.wrong_rows), token("extra_rows", damage.extra_rows));
+        self.enter(|ledger| ledger.set_unlogged(&[id], &format!("{wrong}{extra}cause = {}", ledger.text(cause))));
+    }
+
+    /// Notes what a target is about to be created for, until the table starts.
+    pub fn keep_draft(&mut self, id: i64, setup: &Setup) {
+        self.enter(|it| it.set_unlogged(&[id], &format!("draft = {}", it.json(&setup.without_private_values()))));
     }
 }

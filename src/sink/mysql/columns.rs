@@ -10,10 +10,13 @@ use super::slots::slots;
 use super::types::{self, Fit};
 use super::{Session, ddl, foreign, sizes};
 use crate::model::{Column, ColumnType, Length, Problem, Reason, Result, Severity, same_name};
-use crate::mysql::{is_duplicate, sql};
-use crate::sink::guarded::OtherColumns;
+use crate::mysql::sql;
+use crate::sink::pipeline::Statement;
 use crate::sink::watch::Effect;
-use crate::sink::{Alteration, Columns, Policy, Target, TypeRules, altered, is_in_key, touches_key};
+use crate::sink::{
+    Alteration, Columns, Operation, Policy, Target, TypeRules, altered, guarded, is_in_key, refused_alteration,
+    touches_key,
+};
 
 /// A value of the layout's column, as a literal for the target's.
 fn literal(policy: &Policy, target: &Target, column: &str, value: Option<&[u8]>) -> Result<Vec<u8>> {
@@ -60,16 +63,7 @@ struct Refusal {
 
 impl Refusal {
     fn explain(self, touches_key: bool) -> Problem {
-        let Self { problem, statement } = self;
-        let (reason, cause) = match problem.severity() {
-            _ if touches_key && (is_duplicate(&problem) || problem.reason == Reason::ValueRejected) => {
-                (Reason::InvalidKey, "its rows do not fit the new key. Drop the target, so that it is made anew".into())
-            }
-            _ if is_duplicate(&problem) => (Reason::TargetIncompatible, "values would clash on a unique key".into()),
-            Severity::Table if problem.reason != Reason::TargetLocked => (Reason::TargetIncompatible, problem.message),
-            _ => return problem,
-        };
-        reason.because(format!("the target could not be altered: {cause}. It needs: {statement:.600}"))
+        refused_alteration(self.problem, touches_key, &self.statement)
     }
 }
 
@@ -149,29 +143,37 @@ impl Session {
                     let allow_null = Alteration::Change(name.clone(), Column { nullable: true, ..old.clone() });
                     self.apply(rules, target, &[allow_null]).await.map_err(|refusal| refusal.explain(false))?;
                 }
-                self.fill(target, name, None).await?;
+                guarded::write_alone(self, target, &Operation::Fill(name, None)).await?;
                 new.nullable = true;
             }
         }
         Ok(())
     }
+}
 
-    /// `set` assigns the `changed` columns.
-    async fn update(&mut self, target: &Target, changed: &[&str], set: &[u8], condition: &[u8]) -> Result<()> {
-        let kept = keep_clocks(target, changed);
-        let (head, tail) = (
-            format!("UPDATE {} SET ", sql::table(&target.table.name)),
-            format!("{kept} WHERE {} AND ", in_share(target)),
-        );
-        let statement = [head.as_bytes(), set, tail.as_bytes(), condition].concat();
-        let others = OtherColumns::note(self, target, changed).await?;
-        let written = self.write(target, Effect::Keeps, &statement, &[]).await?;
-        let harmless = written.warnings.rows().filter(|warning| written.is_harmless(*warning));
-        if harmless.count() < written.outcome.warnings.into() {
-            return Err(Reason::ValueRejected.because("the target changed a value while a column was filled in"));
+/// `set` assigns the `changed` columns.
+fn update<'a>(target: &'a Target, changed: &[&str], set: &[u8], condition: &[u8]) -> Statement<'a> {
+    let head = format!("UPDATE {} SET ", sql::table(&target.table.name));
+    let tail = format!("{} WHERE {} AND ", keep_clocks(target, changed), in_share(target));
+    Statement::new(target, Effect::Keeps, [head.as_bytes(), set, tail.as_bytes(), condition].concat())
+}
+
+pub fn fill<'a>(policy: &Policy, target: &'a Target, column: &str, value: Option<&[u8]>) -> Result<Statement<'a>> {
+    let (name, value) = (sql::name(column), literal(policy, target, column, value)?);
+    let differs = match target.table.column(column).map(|column| &column.kind) {
+        _ if value == b"NULL" => format!("{name} IS NOT NULL").into_bytes(),
+        Some(ColumnType::Text { encoding, .. }) => {
+            let end = format!(" USING {}) AS BINARY)", encoding.charset);
+            [format!("NOT CAST({name} AS BINARY) <=> CAST(CONVERT(").as_bytes(), &value, end.as_bytes()].concat()
         }
-        others.confirm(self).await
-    }
+        _ => [format!("NOT {name} <=> ").as_bytes(), &value].concat(),
+    };
+    Ok(update(target, &[column], &[format!("{name} = ").as_bytes(), &value].concat(), &differs))
+}
+
+pub fn move_values<'a>(target: &'a Target, from: &str, to: &str) -> Statement<'a> {
+    let set = format!("{} = {1}, {1} = NULL", sql::name(to), sql::name(from));
+    update(target, &[from, to], set.as_bytes(), b"TRUE")
 }
 
 #[async_trait]
@@ -195,24 +197,6 @@ impl Columns for Session {
             outcome = self.apply(&rules, target, &alterations).await;
         }
         outcome.map_err(|refusal| refusal.explain(touches_key))
-    }
-
-    async fn fill(&mut self, target: &Target, column: &str, value: Option<&[u8]>) -> Result<()> {
-        let (name, value) = (sql::name(column), literal(&self.policy, target, column, value)?);
-        let differs = match target.table.column(column).map(|column| &column.kind) {
-            _ if value == b"NULL" => format!("{name} IS NOT NULL").into_bytes(),
-            Some(ColumnType::Text { encoding, .. }) => {
-                let end = format!(" USING {}) AS BINARY)", encoding.charset);
-                [format!("NOT CAST({name} AS BINARY) <=> CAST(CONVERT(").as_bytes(), &value, end.as_bytes()].concat()
-            }
-            _ => [format!("NOT {name} <=> ").as_bytes(), &value].concat(),
-        };
-        self.update(target, &[column], &[format!("{name} = ").as_bytes(), &value].concat(), &differs).await
-    }
-
-    async fn move_values(&mut self, target: &Target, from: &str, to: &str) -> Result<()> {
-        let set = format!("{} = {1}, {1} = NULL", sql::name(to), sql::name(from));
-        self.update(target, &[from, to], set.as_bytes(), b"TRUE").await
     }
 
     async fn has_values(&mut self, target: &Target, column: &str) -> Result<bool> {

@@ -172,9 +172,13 @@ impl<'a> Encoder<'a> {
 
     /// Matches the rows that have the key of one of `rows`.
     pub fn has_key(&self, out: &mut Vec<u8>, rows: &[Row<'_>]) -> Result<()> {
-        let key = self.key();
-        let names: Vec<_> = key.iter().map(|slot| slot.name()).collect();
-        sql::any_of(out, &names, rows, |out, row, part| literal(out, key[part], *row))
+        self.matches(out, &self.target.layout.key_columns(), rows)
+    }
+
+    /// Matches the rows whose `columns` equal those of one of `rows`.
+    pub fn matches(&self, out: &mut Vec<u8>, columns: &[usize], rows: &[Row<'_>]) -> Result<()> {
+        let names: Vec<_> = columns.iter().map(|column| self.slots[*column].name()).collect();
+        sql::any_of(out, &names, rows, |out, row, part| literal(out, &self.slots[columns[part]], *row))
     }
 
     /// Matches the rows that hold this row's value of a unique key under another key.

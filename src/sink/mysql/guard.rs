@@ -3,20 +3,26 @@
 //! MySQL hides triggers from a user who may not create them. But a session's own optimizer trace has an entry, or
 //! says that it withholds one, for each stored program that a statement ran. MariaDB counts them.
 
-use std::sync::LazyLock;
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use regex::Regex;
 
 use super::Session;
-use crate::model::{Problem, Reason, Result, Row, RowBatch, TableDefinition, TableName};
+use super::encode::Encoder;
+use super::warnings::Warnings;
+use crate::model::{Problem, Reason, Result, RowBatch, TableDefinition, TableName};
 use crate::mysql::{Outcome, catalog, sql};
+use crate::network::unanswered_statement;
+use crate::sink::pipeline::{Refusal, Reply, Statement};
 use crate::sink::watch::{ALTER_WAIT, Blocked, Effect, Sighting, Traits, lock_wait};
-use crate::sink::{Target, guarded};
+use crate::sink::{Store, Target};
 
-/// The most bytes that `write` adds to a statement.
-pub const FRAME_BYTES: usize = 4096;
 const LOCK_TIMEOUT: u16 = 1205;
+/// What the upsert's own check of the key raises.
+const OUT_OF_RANGE: u16 = 1690;
+const NO_LOCAL_INFILE: [u16; 2] = [1148, 3948];
 const HOLDERS: &str = "SELECT trx_mysql_thread_id, trx_started FROM information_schema.INNODB_TRX; SHOW PROCESSLIST";
 /// An ALTER that copies the table needs its lock once more at the end, where giving way loses much work.
 const LAST_ALTER_WAIT: u64 = 10;
@@ -59,80 +65,117 @@ fn rounding_columns(stamp: &str) -> Vec<String> {
     COLUMN.captures_iter(stamp).map(|column| format!("the type {} of column {}", &column[2], &column[1])).collect()
 }
 
-pub struct Written {
-    pub outcome: Outcome,
-    /// As SHOW WARNINGS lists them.
-    pub warnings: RowBatch,
-    is_traced: bool,
-}
-
-impl Written {
-    /// Deprecations, advice on statement-based logging, and the trace's failure to print an emoji.
-    pub fn is_harmless(&self, warning: Row<'_>) -> bool {
-        matches!((warning.parse(1), self.is_traced), (Some(1287 | 1592 | 1681), _) | (Some(1300), true))
-    }
+/// No trigger can keep a row from a delete, or write to the table that it is on. A `LOAD DATA` leaves no trace of them.
+fn seeks_triggers(statement: &Statement<'_>) -> bool {
+    statement.effect != Effect::Removes && statement.input.is_empty()
 }
 
 impl Session {
-    /// Describes a table, and notes how it was seen. `target` is its name in the spec.
-    pub(super) async fn sight(&mut self, target: &str, name: TableName) -> Result<Option<TableDefinition>> {
-        let stamp = match self.connection.query(format!("SHOW CREATE TABLE {}", sql::table(&name))).await {
-            Ok(shown) => stamp(&shown),
+    /// Describes tables, and notes how they were seen. Each comes with its name in the spec.
+    pub(super) async fn sight(
+        &mut self,
+        targets: &[(&str, TableName)],
+    ) -> Result<Vec<Result<Option<TableDefinition>>>> {
+        let queries: Vec<_> =
+            targets.iter().map(|(_, name)| format!("SHOW CREATE TABLE {}", sql::table(name))).collect();
+        let stamps = self.connection.query_each(&queries).await?.into_iter().map(|shown| match shown {
             // The catalog says whether it is missing.
-            Err(problem) if matches!(problem.reason, Reason::TableNotFound | Reason::MissingPrivilege) => String::new(),
-            Err(problem) => return Err(problem),
+            Err(problem) if matches!(problem.reason, Reason::TableNotFound | Reason::MissingPrivilege) => {
+                Ok(String::new())
+            }
+            shown => shown.map(|shown| stamp(&shown)),
+        });
+        // A stamp has all of the definition, and costs the server far less than the catalog.
+        let watch = self.guard.watch.clone();
+        let recall = |(stamp, (target, _)): (Result<String>, &(&str, TableName))| {
+            let stamp = stamp?;
+            Ok((watch.sighting(target).filter(|it| !stamp.is_empty() && it.stamp == stamp), stamp))
         };
-        let table = catalog::describe(&mut self.connection, &[name]).await?.pop();
-        let traits = Traits { meddlers: rounding_columns(&stamp), ..Traits::default() };
-        self.guard.watch.saw(target, table.clone().map(|table| Sighting { stamp, table, traits }));
-        Ok(table)
+        let recalled: Vec<Result<_>> = stamps.zip(targets).map(recall).collect();
+        let unknown = targets.iter().zip(&recalled).filter(|(_, recalled)| matches!(recalled, Ok((None, _))));
+        let unknown: Vec<_> = unknown.map(|((_, name), _)| name.clone()).collect();
+        let found = catalog::describe(&mut self.connection, &unknown).await?;
+        let found: HashMap<_, _> = found.iter().map(|table| (&table.name, table)).collect();
+        let sight = |((target, name), recalled): (&(&str, TableName), Result<(Option<Arc<Sighting>>, String)>)| {
+            let (known, stamp) = recalled?;
+            if let Some(known) = known {
+                return Ok(Some(known.table.clone()));
+            }
+            let table = found.get(name).copied().cloned();
+            let traits = Traits { meddlers: rounding_columns(&stamp), ..Traits::default() };
+            watch.saw(target, table.clone().map(|table| Sighting { stamp, table, traits }));
+            Ok(table)
+        };
+        Ok(targets.iter().zip(recalled).map(sight).collect())
     }
 
-    /// Runs one statement that changes a target's rows. With a `file` it is a `LOAD DATA`, which leaves no trace of
-    /// the triggers that it runs.
-    pub(super) async fn write(
-        &mut self,
-        target: &Target,
-        effect: Effect,
-        statement: &[u8],
-        file: &[u8],
-    ) -> Result<Written> {
-        let sighting = guarded::sighting(self, target).await?;
-        let duties = self.guard.begin_write(target, sighting, effect);
-        let table = sql::table(&target.table.name);
-        let mut head = String::new();
-        if duties.reads_stamp {
-            head = format!("SELECT 1 FROM {table} LIMIT 0 FOR UPDATE; SHOW CREATE TABLE {table}; ");
-        }
-        if duties.expects_rows {
-            head = format!("{head}SELECT 1 FROM {table} LIMIT 1; ");
-        }
-        // No trigger can keep a row from a delete, or write to the table that it is on.
-        let seeks_triggers = effect != Effect::Removes && file.is_empty();
-        let (start, end) = match (self.connection.flavor().mariadb, seeks_triggers) {
+    /// What stands before and after a statement in order to learn whether it ran a trigger.
+    fn trace(&self, statement: &Statement<'_>) -> (&'static str, &'static str) {
+        match (self.connection.flavor().mariadb, seeks_triggers(statement)) {
             (true, _) => ("", COUNT_TRIGGERS),
             (false, true) => (START_TRACE, READ_TRACE),
             (false, false) => ("", ""),
-        };
-        let script = [head.as_bytes(), start.as_bytes(), statement, b"; SHOW WARNINGS", end.as_bytes()].concat();
-        let results = self.connection.results(&script, file).await;
-        let mut results = results.map_err(|problem| self.blame_lock(target, problem, statement, file))?.into_iter();
-        let mut next = || {
-            results.next().ok_or_else(|| {
-                Reason::UnsupportedServer.because("the sink left a statement unanswered. Connect to it with no proxy")
-            })
-        };
-        if duties.reads_stamp {
-            let (_, shown) = next().and_then(|_| next())?;
-            let is_empty = duties.expects_rows && next()?.1.is_empty();
-            guarded::confirm(self, target, &duties, &stamp(&shown), is_empty).await?;
         }
-        let (outcome, warnings) = next()?;
-        if !end.is_empty() {
-            let (_, answer) = next()?;
-            self.guard.is_meddled |= self.have_triggers_run(&answer) && seeks_triggers;
+    }
+
+    pub(super) async fn send_script(&mut self, statements: &[Statement<'_>]) -> Result<Vec<Reply>, Refusal> {
+        let (mut script, mut file) = (Vec::new(), &[][..]);
+        for statement in statements {
+            let (table, (start, end)) = (sql::table(&statement.target.table.name), self.trace(statement));
+            if statement.reads_stamp {
+                script.extend(format!("SELECT 1 FROM {table} LIMIT 0 FOR UPDATE; SHOW CREATE TABLE {table}; ").bytes());
+            }
+            if statement.expects_rows {
+                script.extend(format!("SELECT 1 FROM {table} LIMIT 1; ").bytes());
+            }
+            script.reserve(statement.text.len() + 512);
+            for part in [start.as_bytes(), &statement.text, b"; SHOW WARNINGS", end.as_bytes(), b";"] {
+                script.extend_from_slice(part);
+            }
+            file = if statement.input.is_empty() { file } else { &statement.input };
         }
-        Ok(Written { outcome, warnings, is_traced: !start.is_empty() })
+        script.pop();
+        let (results, outcome) = self.connection.script(&script, file).await;
+        let mut results = results.into_iter();
+        let replies: Vec<_> = statements.iter().map_while(|it| self.read_reply(it, &mut results)).collect();
+        match (statements.get(replies.len()), outcome) {
+            (None, outcome) => outcome.map(|()| replies).map_err(|problem| Refusal(None, problem)),
+            (Some(_), Ok(())) => Err(Refusal(None, unanswered_statement(self.connection.server()))),
+            (Some(failed), Err(problem)) => Err(Refusal(Some(replies.len()), self.explain(failed, problem))),
+        }
+    }
+
+    /// `None` if the results end before the statement's do.
+    fn read_reply(
+        &mut self,
+        statement: &Statement<'_>,
+        results: &mut impl Iterator<Item = (Outcome, RowBatch)>,
+    ) -> Option<Reply> {
+        let (mut reply, (start, end)) = (Reply::default(), self.trace(statement));
+        if statement.reads_stamp {
+            reply.stamp = stamp(&results.nth(1)?.1);
+        }
+        reply.is_empty = statement.expects_rows && results.next()?.1.is_empty();
+        let (outcome, listed) = results.next()?;
+        reply.matched = outcome.affected;
+        reply.rejection =
+            Warnings { count: outcome.warnings, listed, is_traced: !start.is_empty() }.judge(statement).err();
+        reply.has_run_trigger =
+            !end.is_empty() && self.have_triggers_run(&results.next()?.1) && seeks_triggers(statement);
+        Some(reply)
+    }
+
+    fn explain(&mut self, statement: &Statement<'_>, problem: Problem) -> Problem {
+        let code = self.connection.last_error().unwrap_or(0);
+        self.local_infile &= !NO_LOCAL_INFILE.contains(&code);
+        if (code, statement.effect) == (OUT_OF_RANGE, Effect::Adds)
+            && let Ok(encoder) = Encoder::new(statement.target)
+            && let keys @ [_, ..] = &encoder.own_unique_keys()[..]
+        {
+            return encoder
+                .rejected(None, &format!("it would overwrite another on the unique key {}", keys.join(" or ")));
+        }
+        self.blame_lock(statement.target, problem, &statement.text, &statement.input)
     }
 
     /// An answer that is not understood counts as yes.
@@ -176,10 +219,10 @@ impl Session {
     }
 
     pub(super) async fn probe(&mut self, Blocked { statement, input }: &Blocked) -> Result<bool> {
-        self.connection.execute(format!("{}; {}", wait_for_locks(1), self.syntax.begin)).await?;
-        let has_failed = self.connection.results(statement, input).await.is_err();
+        self.begin(&wait_for_locks(1)).await?;
+        let has_failed = self.connection.script(statement, input).await.1.is_err();
         let is_blocked = has_failed && self.connection.last_error() == Some(LOCK_TIMEOUT);
-        self.connection.execute(self.syntax.rollback).await.map(|_| is_blocked)
+        self.rollback().await.map(|()| is_blocked)
     }
 
     /// The triggers that can change a row, as far as the user may see them.

@@ -11,7 +11,6 @@ mod foreign;
 mod guard;
 mod json;
 mod limits;
-mod matching;
 mod patch;
 mod reads;
 mod rows;
@@ -20,6 +19,7 @@ mod sizes;
 mod slots;
 mod targets;
 mod types;
+mod warnings;
 mod widening;
 
 use std::borrow::Cow;
@@ -30,7 +30,7 @@ use async_trait::async_trait;
 use sha2::{Digest, Sha256};
 
 use super::watch::Guard;
-use super::{Blocked, Indexes, Policy, Sink, SinkSession, Statements, Syntax, Watch};
+use super::{Backend, Blocked, Indexes, Policy, Sink, Store, Syntax, Watch, script};
 use crate::api::{ConnectionSpec, SecretStore};
 use crate::model::{ColumnType, Reason, Result, RowBatch};
 use crate::mysql::{Connection, Connector, sql};
@@ -42,6 +42,14 @@ const SESSION: &str = "SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES
     time_zone = '+00:00', lc_messages = 'en_US', character_set_results = NULL, autocommit = 1, foreign_key_checks = 0, sql_notes = 1, \
     sql_safe_updates = 0, wait_timeout = 28800, \
     sql_select_limit = 18446744073709551615; SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED";
+
+const SYNTAX: Syntax = Syntax {
+    now: "FLOOR(UNIX_TIMESTAMP(NOW(3)) * 1000)",
+    text: sql::text,
+    document: "LONGTEXT",
+    table_options: "ENGINE=InnoDB ROW_FORMAT=DYNAMIC DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin",
+};
+const DISARM_IDLE_TIMEOUT: &str = "SET wait_timeout = 28800";
 
 pub struct MySqlSink {
     connector: Connector,
@@ -68,7 +76,8 @@ struct Session {
     triggers_run: u64,
     policy: Policy,
     database: String,
-    syntax: Syntax,
+    /// The database existed when it was last asked for, and is the session's own.
+    uses_database: bool,
     patience: u64,
     max_packet: usize,
     /// The most warnings that the server lists. Raising it takes a privilege.
@@ -81,37 +90,29 @@ struct Session {
 
 #[async_trait]
 impl Sink for MySqlSink {
-    async fn connect(&self) -> Result<Box<dyn SinkSession>> {
-        let mut connection = self.connector.connect(SESSION).await?;
+    async fn connect(&self) -> Result<Box<dyn Backend>> {
         let patience = self.patience().as_secs();
-        let settings = connection
-            .query(format!(
-                "{}; SET net_read_timeout = {patience}, net_write_timeout = {patience}; \
-                 SELECT @@max_allowed_packet, @@local_infile + 0, @@lower_case_table_names, @@max_error_count",
-                guard::settings(patience)
-            ))
-            .await?;
-        match connection.execute(format!("USE {}", sql::name(&self.database))).await {
+        let timeouts = format!("SET net_read_timeout = {patience}, net_write_timeout = {patience}");
+        let mut connection = self.connector.connect(&script(&[SESSION, &guard::settings(patience), &timeouts])).await?;
+        let query = format!(
+            "SELECT @@max_allowed_packet, @@local_infile + 0, @@lower_case_table_names, @@max_error_count; USE {}",
+            sql::name(&self.database)
+        );
+        let (results, used) = connection.script(query.as_bytes(), &[]).await;
+        let uses_database = match used {
             // Commands that write nothing must work before the database exists.
             Err(problem) if problem.reason != Reason::TableNotFound => return Err(problem),
-            _ => {}
-        }
-        let settings = settings.row(0);
+            used => used.is_ok(),
+        };
+        let settings = results.first().and_then(|(_, rows)| rows.rows().next());
+        let settings = settings.ok_or_else(|| crate::network::unanswered_statement(connection.server()))?;
         Ok(Box::new(Session {
             connection,
             policy: self.policy.clone(),
             guard: Guard::new(self.watch.clone()),
             triggers_run: 0,
             database: self.database.clone(),
-            syntax: Syntax {
-                begin: format!("SET wait_timeout = {patience}; BEGIN"),
-                commit: "COMMIT; SET wait_timeout = 28800",
-                rollback: "ROLLBACK; SET wait_timeout = 28800",
-                now: "FLOOR(UNIX_TIMESTAMP(NOW(3)) * 1000)",
-                text: sql::text,
-                document: "LONGTEXT",
-                table_options: "ENGINE=InnoDB ROW_FORMAT=DYNAMIC DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_bin",
-            },
+            uses_database,
             patience,
             max_packet: settings.parse(0).unwrap_or(1 << 20),
             max_warnings: settings.parse(3).unwrap_or(0),
@@ -149,21 +150,33 @@ impl Session {
 }
 
 #[async_trait]
-impl Statements for Session {
-    fn syntax(&self) -> &Syntax {
-        &self.syntax
+impl Store for Session {
+    fn syntax(&self) -> &'static Syntax {
+        &SYNTAX
     }
 
     async fn query(&mut self, sql: &str) -> Result<RowBatch> {
-        let rows = self.connection.query(sql).await;
-        self.guard.follow(&self.syntax, sql, rows.is_ok());
-        rows
+        self.connection.query(sql).await
     }
 
-    async fn execute(&mut self, sql: &str) -> Result<u64> {
-        let outcome = self.connection.execute(sql).await;
-        self.guard.follow(&self.syntax, sql, outcome.is_ok());
-        Ok(outcome?.affected)
+    async fn begin(&mut self, sql: &str) -> Result<RowBatch> {
+        self.guard.end_transaction(false);
+        self.query(&script(&[&format!("SET wait_timeout = {}; BEGIN", self.patience), sql])).await
+    }
+
+    async fn commit(&mut self, sql: &str) -> Result<()> {
+        let outcome = self.query(&script(&[sql, "COMMIT", DISARM_IDLE_TIMEOUT])).await;
+        self.guard.end_transaction(outcome.is_ok());
+        outcome.map(drop)
+    }
+
+    async fn rollback(&mut self) -> Result<()> {
+        self.guard.end_transaction(false);
+        self.query(&script(&["ROLLBACK", DISARM_IDLE_TIMEOUT])).await.map(drop)
+    }
+
+    fn hang_up(&mut self) {
+        self.connection.hang_up();
     }
 
     async fn is_still_blocked(&mut self, blocked: &Blocked) -> Result<bool> {
@@ -174,14 +187,21 @@ impl Statements for Session {
         let (database, name) = (sql::text(&self.database), sql::text(name));
         let query =
             format!("SELECT 1 FROM information_schema.TABLES WHERE TABLE_SCHEMA = {database} AND TABLE_NAME = {name}");
-        Ok(!self.query(&query).await?.is_empty())
+        let exists = !self.query(&query).await?.is_empty();
+        // This connection may be older than the database.
+        if exists && !self.uses_database {
+            self.query(&format!("USE {}", sql::name(&self.database))).await?;
+            self.uses_database = true;
+        }
+        Ok(exists)
     }
 
     async fn ensure_database(&mut self) -> Result<()> {
-        if self.connection.value::<String>("SELECT DATABASE()").await?.is_none() {
+        if !self.uses_database {
             let database = sql::name(&self.database);
-            self.execute(&format!("CREATE DATABASE IF NOT EXISTS {database} CHARACTER SET utf8mb4; USE {database}"))
+            self.query(&format!("CREATE DATABASE IF NOT EXISTS {database} CHARACTER SET utf8mb4; USE {database}"))
                 .await?;
+            self.uses_database = true;
         }
         Ok(())
     }
@@ -193,16 +213,16 @@ impl Statements for Session {
     }
 
     async fn unlock(&mut self, name: &str) -> Result<()> {
-        self.execute(&format!("DO RELEASE_LOCK({}); SET wait_timeout = 28800", self.lock_name(name))).await.map(drop)
+        self.query(&format!("DO RELEASE_LOCK({}); {DISARM_IDLE_TIMEOUT}", self.lock_name(name))).await.map(drop)
     }
 
     async fn seize(&mut self, name: &str) -> Result<()> {
         let name = self.lock_name(name);
         if let Some(holder) = self.connection.value::<u64>(format!("SELECT IS_USED_LOCK({name})")).await? {
             // It may have ended by now, or belong to another user. The epoch still fences its transactions.
-            self.execute(&format!("KILL {holder}")).await.ok();
+            self.query(&format!("KILL {holder}")).await.ok();
         }
-        self.execute(&format!("DO GET_LOCK({name}, {})", self.patience)).await.map(drop)
+        self.query(&format!("DO GET_LOCK({name}, {})", self.patience)).await.map(drop)
     }
 
     async fn is_seized(&mut self, name: &str) -> Result<bool> {

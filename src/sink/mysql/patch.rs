@@ -1,41 +1,76 @@
-//! Sets some columns of rows, and leaves the others as they are.
+//! Sets some columns of many rows in one statement, and leaves the others as they are.
 
 use super::columns::keep_clocks;
 use super::encode::{Encoder, literal};
-use super::rows::{DUPLICATE, check_warnings};
-use super::{Session, compatibility};
-use crate::model::{Result, Row};
-use crate::sink::Target;
-use crate::sink::keys::{displaced, is_written};
-use crate::sink::watch::Effect;
+use super::slots::Slot;
+use crate::model::{ColumnType, Result, Row};
+use crate::sink::keys::{is_written, patched_columns};
 
-impl Session {
-    pub(super) async fn patch_rows(&mut self, target: &Target, columns: &[usize], rows: &[Row<'_>]) -> Result<()> {
-        let encoder = Encoder::new(target)?;
-        let slots = columns.iter().map(|column| &encoder.slots[*column]).filter(|slot| !slot.column.generated);
-        let slots: Vec<_> = slots.collect();
-        let can_displace = compatibility::other_unique_keys(&target.layout, &target.table).next().is_some();
-        // The target's own clocks go on, as they do in an upsert.
-        let own = target.table.columns.iter().filter(|column| !is_written(&target.layout, &column.name));
-        let changed: Vec<_> = slots.iter().map(|slot| slot.column).chain(own).map(|it| it.name.as_str()).collect();
-        let kept = keep_clocks(target, &changed);
-        // One statement each, since the server keeps only the warnings of the last.
-        for row in rows.chunks(1).filter(|_| !slots.is_empty()) {
-            let mut statement = format!("UPDATE {} SET ", encoder.table).into_bytes();
-            for slot in &slots {
-                statement.extend(format!("{} = ", slot.name()).as_bytes());
-                literal(&mut statement, slot, row[0])?;
-                statement.push(b',');
-            }
-            statement.pop();
-            statement.extend(format!("{kept} WHERE {} AND ", encoder.in_share()).as_bytes());
-            encoder.has_key(&mut statement, row)?;
-            match self.write(target, Effect::Keeps, &statement, &[]).await {
-                Err(_) if self.connection.last_error() == Some(DUPLICATE) => return Err(displaced()),
-                Ok(written) if written.outcome.affected == 0 && can_displace => return Err(displaced()),
-                written => check_warnings(&encoder, &written?, row)?,
-            }
-        }
-        Ok(())
+/// The server tries a row against each key of the statement in turn.
+const MOST_ROWS: usize = 100;
+/// A row whose values are longer goes alone, so that no statement outgrows `max_allowed_packet`.
+const SHORT_ROW: usize = 4096;
+
+/// The statement for the first of the rows, and their number. `None` if there is nothing to set.
+pub fn statement<'r>(
+    encoder: &Encoder<'_>,
+    columns: &[usize],
+    rows: impl Iterator<Item = Row<'r>> + Clone,
+) -> Result<Option<(Vec<u8>, usize)>> {
+    let target = encoder.target;
+    let slots: Vec<_> = patched_columns(target, columns).into_iter().map(|column| &encoder.slots[column]).collect();
+    if slots.is_empty() {
+        return Ok(None);
     }
+    let count = rows.clone().take(MOST_ROWS).take_while(|row| may_share(encoder, &slots, *row)).count().max(1);
+    let rows: Vec<_> = rows.take(count).collect();
+    let mut text = format!("UPDATE {} SET ", encoder.table).into_bytes();
+    for slot in &slots {
+        text.extend(format!("{} = ", slot.name()).as_bytes());
+        if rows.iter().all(|row| row.get(slot.index) == rows[0].get(slot.index)) {
+            literal(&mut text, slot, rows[0])?;
+        } else {
+            choose_by_key(&mut text, encoder, slot, &rows)?;
+        }
+        text.push(b',');
+    }
+    text.pop();
+    // The target's own clocks go on, as they do in an upsert.
+    let own = target.table.columns.iter().filter(|column| !is_written(&target.layout, &column.name));
+    let changed: Vec<_> = slots.iter().map(|slot| slot.column).chain(own).map(|it| it.name.as_str()).collect();
+    text.extend(format!("{} WHERE {} AND ", keep_clocks(target, &changed), encoder.in_share()).as_bytes());
+    encoder.has_key(&mut text, &rows)?;
+    Ok(Some((text, count)))
+}
+
+/// A CASE gives all of its values one type. That would turn a document which is built by functions into text, and the
+/// members of a SET into a decimal, which the column reads as a label.
+fn may_share(encoder: &Encoder<'_>, slots: &[&Slot<'_>], row: Row<'_>) -> bool {
+    let length = |column: usize| row.get(column).map_or(0, <[u8]>::len) + 16;
+    let key: usize = encoder.target.layout.key.iter().map(|part| length(part.column)).sum();
+    let keeps_its_type = |slot: &&Slot<'_>| {
+        !matches!(slot.column.kind, ColumnType::Set { .. } | ColumnType::Bit { .. }) || row.get(slot.index).is_none()
+    };
+    slots.iter().map(|slot| key + length(slot.index)).sum::<usize>() <= SHORT_ROW
+        && encoder.may_load(row)
+        && slots.iter().all(keeps_its_type)
+}
+
+fn choose_by_key(out: &mut Vec<u8>, encoder: &Encoder<'_>, slot: &Slot<'_>, rows: &[Row<'_>]) -> Result<()> {
+    let (key, mut subject) = (encoder.key(), String::new());
+    if let [only] = key[..] {
+        subject = only.name();
+    }
+    out.extend(format!("CASE {subject}").as_bytes());
+    for row in rows {
+        out.extend(b" WHEN ");
+        match key[..] {
+            [only] => literal(out, only, *row)?,
+            _ => encoder.has_key(out, &[*row])?,
+        }
+        out.extend(b" THEN ");
+        literal(out, slot, *row)?;
+    }
+    out.extend(b" END");
+    Ok(())
 }

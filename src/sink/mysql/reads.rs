@@ -21,12 +21,13 @@ fn share(target: &Target, split: &Split) -> Result<String> {
     Ok(format!("{} WHERE {} AND {}", sql::table(&target.table.name), in_share(target), all(conditions)))
 }
 
-fn select_rows(target: &Target, slots: &[Slot<'_>]) -> Result<String> {
-    let list = slots.iter().map(Slot::select).collect::<Vec<_>>().join(", ");
+fn select_rows(target: &Target, slots: &[Slot<'_>], is_wanted: impl Fn(usize) -> bool) -> Result<String> {
+    let list = slots.iter().map(|slot| if is_wanted(slot.index) { slot.select() } else { "NULL".into() });
+    let list = list.collect::<Vec<_>>().join(", ");
     Ok(format!("SELECT {list} FROM {}", share(target, &Split::whole())?))
 }
 
-pub fn restore(slots: &[Slot<'_>], rows: &RowBatch, out: &mut RowBatch) {
+fn restore(slots: &[Slot<'_>], rows: &RowBatch, out: &mut RowBatch) {
     for (slot, value) in rows.rows().flat_map(|row| slots.iter().zip(row.values())) {
         out.push(value.map(|value| slot.restore(value)).as_deref());
     }
@@ -93,12 +94,20 @@ impl Reads for Session {
         Ok(page)
     }
 
-    async fn read_rows(&mut self, target: &Target, rows: &[Row<'_>]) -> Result<RowBatch> {
+    async fn read_matching(
+        &mut self,
+        target: &Target,
+        columns: &[usize],
+        rows: &[Row<'_>],
+        wanted: &[bool],
+        limit: usize,
+    ) -> Result<RowBatch> {
         let encoder = Encoder::new(target)?;
         let mut found = RowBatch::new(encoder.slots.len());
         for rows in rows.chunks(KEYS_PER_STATEMENT) {
-            let mut query = (select_rows(target, &encoder.slots)? + " AND ").into_bytes();
-            encoder.has_key(&mut query, rows)?;
+            let mut query = (select_rows(target, &encoder.slots, |column| wanted[column])? + " AND ").into_bytes();
+            encoder.matches(&mut query, columns, rows)?;
+            query.extend(format!(" LIMIT {}", limit - found.len()).as_bytes());
             restore(&encoder.slots, &self.read(target, query).await?, &mut found);
         }
         Ok(found)
@@ -106,7 +115,7 @@ impl Reads for Session {
 
     async fn scan(&mut self, target: &Target, out: mpsc::Sender<RowBatch>) -> Result<()> {
         let slots = Encoder::new(target)?.slots;
-        let query = select_rows(target, &slots)?;
+        let query = select_rows(target, &slots, |_| true)?;
         // This one tells whose lock it has waited for.
         self.read(target, format!("{query} LIMIT 0")).await?;
         let mut stream = self.connection.stream(query.as_bytes()).await?;

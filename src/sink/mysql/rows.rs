@@ -1,19 +1,19 @@
-//! Writes the rows of a share.
+//! The statements for each operation on a share.
 
 use async_trait::async_trait;
 
 use super::encode::{Encoder, in_share};
-use super::guard::{FRAME_BYTES, Written};
 use super::reads::KEYS_PER_STATEMENT;
-use super::{Session, compatibility, foreign};
-use crate::model::{Column, ColumnType, Layout, Result, Row, RowBatch};
+use super::warnings::is_enum;
+use super::{Session, columns, compatibility, foreign, patch};
+use crate::model::{Cause, Layout, Result, Row, RowBatch};
 use crate::mysql::sql;
-use crate::sink::guarded::{self, Writer};
+use crate::sink::guarded::DUPLICATE_TRIES;
 use crate::sink::keys::handle_columns;
+use crate::sink::pipeline::{FRAME_BYTES, Pipeline, Refusal, Reply, SCRIPT_BYTES, SqlWriter, Statement, sighting};
 use crate::sink::watch::{Effect, Guard};
-use crate::sink::{Target, stored_by};
+use crate::sink::{Operation, Target, stored_by};
 
-const STATEMENT_BYTES: usize = 1 << 20;
 /// Below this, the extra round trip of `LOAD DATA` costs more than it saves.
 const ROWS_WORTH_LOADING: usize = 32;
 /// The same for the stream, where it deletes the rows that it replaces.
@@ -21,152 +21,218 @@ const CHANGES_WORTH_LOADING: usize = 1000;
 /// A file takes two round trips, and need not fit `max_allowed_packet`.
 const FILE_BYTES: usize = 4 << 20;
 const TOO_LARGE: &str = "it is larger than the sink's max_allowed_packet";
-pub const DUPLICATE: u16 = 1062;
-/// What the upsert's own check of the key raises.
-const OUT_OF_RANGE: u16 = 1690;
-const NO_LOCAL_INFILE: [u16; 2] = [1148, 3948];
+
+/// A row as it was given, and with NULL in place of the values that MySQL cannot store.
+#[derive(Clone, Copy)]
+struct Outgoing<'a, 'v> {
+    given: Row<'a>,
+    sent: Row<'v>,
+}
+
+fn outgoing<'a: 'v, 'v>(rows: &[Row<'a>], replaced: Option<&'v RowBatch>) -> Vec<Outgoing<'a, 'v>> {
+    let pair =
+        |(at, given): (usize, &Row<'a>)| Outgoing { given: *given, sent: replaced.map_or(*given, |it| it.row(at)) };
+    rows.iter().enumerate().map(pair).collect()
+}
+
+/// Takes as many of the rows as fit in one file.
+fn load_statement<'a>(encoder: &Encoder<'a>, rows: &mut &[Outgoing<'a, '_>]) -> Result<Statement<'a>> {
+    let (mut file, mut taken) = (buffer(rows.len(), FILE_BYTES), Vec::new());
+    while let Some(row) = (file.len() < FILE_BYTES).then(|| rows.split_off_first()).flatten() {
+        encoder.load_row(&mut file, row.sent)?;
+        taken.push(row.given);
+    }
+    Ok(Statement::new(encoder.target, Effect::Adds, encoder.load_statement()).with_input(file).with_rows(taken))
+}
 
 impl Session {
-    async fn load_file(&mut self, encoder: &Encoder<'_>, mut rows: &[Row<'_>]) -> Result<()> {
-        let statement = encoder.load_statement();
-        let mut file = buffer(rows, FILE_BYTES);
-        while !rows.is_empty() {
-            let mut taken = 0;
-            file.clear();
-            while taken < rows.len() && file.len() < FILE_BYTES {
-                encoder.load_row(&mut file, rows[taken])?;
-                taken += 1;
-            }
-            let written = self.write(encoder.target, Effect::Adds, statement.as_bytes(), &file).await;
-            self.local_infile &= !self.connection.last_error().is_some_and(|code| NO_LOCAL_INFILE.contains(&code));
-            check_warnings(encoder, &written?, &rows[..taken])?;
-            rows = &rows[taken..];
-        }
-        Ok(())
-    }
-
-    async fn insert(&mut self, encoder: &Encoder<'_>, mut rows: &[Row<'_>]) -> Result<()> {
+    /// Takes as many of the rows as fit in one statement, and at least one.
+    fn insert_statement<'a>(&self, encoder: &Encoder<'a>, rows: &mut &[Outgoing<'a, '_>]) -> Result<Statement<'a>> {
         let (head, tail) = encoder.insert_frame(self.connection.flavor());
         let room = self.max_packet.saturating_sub(tail.len() + FRAME_BYTES);
-        let mut statement = buffer(rows, STATEMENT_BYTES);
-        while !rows.is_empty() {
-            let mut taken = 0;
-            statement.clear();
-            statement.extend(head.as_bytes());
-            while taken < rows.len() && statement.len() < STATEMENT_BYTES {
-                let before = statement.len();
-                encoder.insert_row(&mut statement, rows[taken])?;
-                if statement.len() > room {
-                    statement.truncate(before);
-                    break;
-                }
-                statement.push(b',');
-                taken += 1;
+        let (mut text, mut taken) = (buffer(rows.len(), SCRIPT_BYTES), Vec::new());
+        text.extend(head.as_bytes());
+        while let Some(row) = rows.first().filter(|_| text.len() < SCRIPT_BYTES) {
+            let before = text.len();
+            encoder.insert_row(&mut text, row.sent)?;
+            if text.len() > room {
+                text.truncate(before);
+                break;
             }
-            if taken > 0 {
-                statement.pop();
-                statement.extend(tail.as_bytes());
-                let written = self.write(encoder.target, Effect::Adds, &statement, &[]).await?;
-                self.guard.note_insert(encoder.target);
-                check_warnings(encoder, &written, &rows[..taken])?;
-            } else if self.local_infile && encoder.may_replace() && encoder.may_load(rows[0]) {
-                let is_keyed = !encoder.target.layout.key.is_empty();
-                self.guard.is_meddled |= is_keyed && !self.guard.has_no_insert_trigger(encoder.target);
-                self.load_file(encoder, &rows[..1]).await?;
-            } else {
-                return Err(encoder.rejected(Some(rows[0]), TOO_LARGE));
-            }
-            rows = &rows[taken.max(1)..];
+            text.push(b',');
+            taken.extend(rows.split_off_first().map(|row| row.given));
         }
-        Ok(())
+        if !taken.is_empty() {
+            text.pop();
+            text.extend(tail.as_bytes());
+            return Ok(Statement::new(encoder.target, Effect::Adds, text).with_rows(taken));
+        }
+        let mut large = rows.split_off(..1).unwrap_or_default();
+        if !(self.local_infile && encoder.may_replace() && encoder.may_load(large[0].sent)) {
+            return Err(encoder.rejected(Some(large[0].given), TOO_LARGE));
+        }
+        let mut statement = load_statement(encoder, &mut large)?;
+        statement.hides_triggers = !encoder.target.layout.key.is_empty();
+        Ok(statement)
     }
 
     /// The server parses a file much faster than a statement. But a file does not show whether it ran a trigger, so
-    /// the first row of a transaction goes ahead in a statement.
-    async fn put_once(&mut self, encoder: &Encoder<'_>, mut rows: &[Row<'_>], worth_loading: usize) -> Result<()> {
+    /// the first row goes ahead in a statement.
+    async fn put_once<'a>(
+        &mut self,
+        pipeline: &mut Pipeline<'a>,
+        encoder: &Encoder<'a>,
+        mut rows: &[Outgoing<'a, '_>],
+        worth_loading: usize,
+    ) -> Result<()> {
         let target = encoder.target;
-        self.make_room(target, encoder, rows).await?;
-        let is_bulk = self.local_infile && rows.len() >= worth_loading && encoder.may_replace();
-        if is_bulk && !self.guard.has_no_insert_trigger(target) {
-            self.insert(encoder, &rows[..1]).await?;
-            rows = &rows[1..];
+        self.make_room(pipeline, encoder, rows).await?;
+        let mut is_bulk = self.local_infile && rows.len() >= worth_loading && encoder.may_replace();
+        if is_bulk {
+            let first = self.insert_statement(encoder, &mut rows.split_off(..1).unwrap_or_default())?;
+            pipeline.push(self, first).await?;
+            // A file deletes and inserts the rows that it replaces, which a trigger would tell from an update.
+            if !self.guard.watch.inserts_plainly(target) {
+                pipeline.flush(self).await?;
+                is_bulk = self.guard.watch.inserts_plainly(target);
+            }
         }
-        let is_bulk = is_bulk && self.guard.has_no_insert_trigger(target);
-        let (loaded, inserted): (Vec<_>, Vec<_>) = rows.iter().partition(|row| is_bulk && encoder.may_load(**row));
-        for rows in with_few_warnings(encoder, &loaded, self.max_warnings) {
-            self.load_file(encoder, rows).await?;
-        }
-        for rows in with_few_warnings(encoder, &inserted, self.max_warnings) {
-            self.insert(encoder, rows).await?;
+        let (loaded, inserted): (Vec<_>, Vec<_>) = rows.iter().partition(|row| is_bulk && encoder.may_load(row.sent));
+        for (rows, is_loaded) in [(loaded, true), (inserted, false)] {
+            for mut rows in with_few_warnings(encoder, &rows, self.max_warnings) {
+                while !rows.is_empty() {
+                    let statement = if is_loaded {
+                        load_statement(encoder, &mut rows)?
+                    } else {
+                        self.insert_statement(encoder, &mut rows)?
+                    };
+                    pipeline.push(self, statement).await?;
+                }
+            }
         }
         Ok(())
+    }
+
+    async fn put<'a>(
+        &mut self,
+        pipeline: &mut Pipeline<'a>,
+        target: &'a Target,
+        rows: &[Row<'a>],
+        worth_loading: usize,
+    ) -> Result<()> {
+        let (encoder, replaced) = (Encoder::new(target)?, foreign::replace(&self.policy, &target.layout, rows)?);
+        let rows = outgoing(rows, replaced.as_ref());
+        if !pipeline.is_alone {
+            return self.put_once(pipeline, &encoder, &rows, worth_loading).await;
+        }
+        for _ in 0..if target.layout.key.is_empty() { 1 } else { DUPLICATE_TRIES } {
+            let send = async {
+                self.put_once(pipeline, &encoder, &rows, worth_loading).await?;
+                pipeline.flush(self).await
+            };
+            match send.await {
+                Err(problem) if problem.cause == Cause::Duplicate => {}
+                outcome => return outcome,
+            }
+        }
+        Err(encoder.rejected(None, "it gives a duplicate in a unique key, there or in a table that a trigger fills"))
     }
 
     /// Removes the rows that stand in the way on a secondary unique key. Each is out of date, or newer than `rows`;
     /// either way the stream has yet to apply its latest change, which brings it back.
-    async fn make_room(&mut self, target: &Target, encoder: &Encoder<'_>, rows: &[Row<'_>]) -> Result<()> {
-        if target.layout.key.is_empty() {
-            return Ok(());
-        }
-        for index in compatibility::other_unique_keys(&target.layout, &target.table) {
-            for rows in rows.chunks(KEYS_PER_STATEMENT) {
-                let mut statement = delete_where(encoder);
-                statement.extend(b"(FALSE");
-                for row in rows {
-                    statement.extend(b" OR ");
-                    encoder.displaced_by(&mut statement, index, *row)?;
-                }
-                statement.push(b')');
-                self.write(target, Effect::Removes, &statement, &[]).await?;
+    async fn make_room<'a>(
+        &mut self,
+        pipeline: &mut Pipeline<'a>,
+        encoder: &Encoder<'a>,
+        rows: &[Outgoing<'_, '_>],
+    ) -> Result<()> {
+        let Target { layout, table } = encoder.target;
+        for index in compatibility::other_unique_keys(layout, table) {
+            for rows in rows.chunks(KEYS_PER_STATEMENT).filter(|_| !layout.key.is_empty()) {
+                let statement = delete_where(encoder.target, |out| {
+                    out.extend(b"(FALSE");
+                    for row in rows {
+                        out.extend(b" OR ");
+                        encoder.displaced_by(out, index, row.sent)?;
+                    }
+                    out.push(b')');
+                    Ok(())
+                })?;
+                pipeline.push(self, statement).await?;
             }
         }
         Ok(())
     }
-}
 
-/// A warning means that the server changed a value. Its text may quote the value, so only the column is passed on.
-pub fn check_warnings(encoder: &Encoder<'_>, written: &Written, rows: &[Row<'_>]) -> Result<()> {
-    const TRUNCATED: u32 = 1265;
-    let Written { outcome, warnings, .. } = written;
-    if outcome.warnings == 0 {
-        return Ok(());
-    }
-    if warnings.len() < outcome.warnings.into() || outcome.warnings == u16::MAX {
-        return Err(encoder.rejected(None, "the server gave more warnings than it lists"));
-    }
-    for warning in warnings.rows() {
-        let (code, text) = (warning.parse(1).unwrap_or(0), warning.text(2));
-        let (text, number) = text.rsplit_once(" at row ").unwrap_or((&text, ""));
-        let named = |column: &&Column| {
-            text.ends_with(&format!(" '{}'", column.name)) || text.ends_with(&format!(".`{}`", column.name))
+    /// The statements of any operation but a put, which are small beside its rows.
+    fn statements<'a>(&self, target: &'a Target, operation: &Operation<'a>) -> Result<Vec<Statement<'a>>> {
+        let layout = &target.layout;
+        let by_columns = |columns: &[usize], rows: &[Row<'_>]| {
+            let encoder = Encoder::new(target)?;
+            let statement = |rows| delete_where(target, |out| encoder.matches(out, columns, rows));
+            rows.chunks(KEYS_PER_STATEMENT).map(statement).collect()
         };
-        let column = encoder.slots.iter().map(|slot| slot.column).find(named);
-        // We send only positions that exist, so this is the source's own error value, stored as it is.
-        let is_enum_error = code == TRUNCATED && column.is_some_and(|column| is_enum(&column.kind));
-        if !is_enum_error && !written.is_harmless(warning) {
-            let row = number.parse::<usize>().ok().and_then(|number| rows.get(number.checked_sub(1)?));
-            let place = column.map_or("the server".into(), |column| format!("column {}", column.name));
-            return Err(encoder.rejected(row.copied(), &format!("{place} would change a value (warning {code})")));
+        match operation {
+            Operation::Put(_) | Operation::Load(_) => Ok(Vec::new()),
+            Operation::Clear => Ok(vec![delete_where(target, |out| {
+                out.extend(b"TRUE");
+                Ok(())
+            })?]),
+            Operation::Delete(rows) => {
+                let rows: Vec<_> = rows.iter().copied().filter(|row| foreign::has_storable_key(layout, *row)).collect();
+                by_columns(&layout.key_columns(), &rows)
+            }
+            Operation::DeleteMatching(columns, rows) => by_columns(columns, rows),
+            Operation::DeleteHandles(handles) => {
+                let columns = handle_columns(target)?;
+                let statement = |handles| delete_where(target, |out| sql::has_values(out, &columns, handles));
+                handles.chunks(KEYS_PER_STATEMENT).map(statement).collect()
+            }
+            Operation::DeleteOne(row) => {
+                let (encoder, replaced) = (Encoder::new(target)?, foreign::replace(&self.policy, layout, &[*row])?);
+                let mut statement =
+                    delete_where(target, |out| encoder.equals(out, replaced.as_ref().map_or(*row, |it| it.row(0))))?;
+                statement.text.extend(b" LIMIT 1");
+                if statement.text.len() + FRAME_BYTES >= self.max_packet {
+                    return Err(encoder.rejected(Some(*row), TOO_LARGE));
+                }
+                Ok(vec![statement])
+            }
+            Operation::Patch(columns, rows) => {
+                let (encoder, replaced) = (Encoder::new(target)?, foreign::replace(&self.policy, layout, rows)?);
+                let (rows, mut statements) = (outgoing(rows, replaced.as_ref()), Vec::new());
+                for mut rows in with_few_warnings(&encoder, &rows, self.max_warnings) {
+                    while !rows.is_empty() {
+                        let sent = rows.iter().map(|row| row.sent);
+                        let Some((text, count)) = patch::statement(&encoder, columns, sent)? else { break };
+                        // The server numbers the rows of an UPDATE as it finds them, so only a lone one can be named.
+                        let named = rows.split_off(..count).filter(|_| count == 1).map(|rows| rows[0].given);
+                        statements.push(Statement::new(target, Effect::Keeps, text).with_rows(named));
+                    }
+                }
+                Ok(statements)
+            }
+            Operation::Fill(column, value) => Ok(vec![columns::fill(&self.policy, target, column, *value)?]),
+            Operation::Move(from, to) => Ok(vec![columns::move_values(target, from, to)]),
         }
     }
-    Ok(())
 }
 
-/// Large enough for a statement of these rows, if they are short. To grow would copy it again and again.
-fn buffer(rows: &[Row<'_>], limit: usize) -> Vec<u8> {
-    Vec::with_capacity((rows.len() * 512).min(limit + limit / 8))
-}
-
-fn is_enum(kind: &ColumnType) -> bool {
-    matches!(kind, ColumnType::Enum { .. })
+/// Large enough for a statement of so many rows, if they are short. To grow would copy it again and again.
+fn buffer(rows: usize, limit: usize) -> Vec<u8> {
+    Vec::with_capacity((rows * 512).min(limit + limit / 8))
 }
 
 /// Each ENUM error value raises a warning or two, and all of a statement's warnings must fit the server's list.
-fn with_few_warnings<'a, 'r>(encoder: &Encoder<'_>, rows: &'a [Row<'r>], most: usize) -> Vec<&'a [Row<'r>]> {
+fn with_few_warnings<'s, 'a, 'v>(
+    encoder: &Encoder<'_>,
+    rows: &'s [Outgoing<'a, 'v>],
+    most: usize,
+) -> Vec<&'s [Outgoing<'a, 'v>]> {
     let enums: Vec<_> = encoder.slots.iter().filter(|slot| is_enum(&slot.column.kind)).map(|slot| slot.index).collect();
     let mut warnings = 0;
-    let ends_a_run = |row: &Row<'_>| {
-        warnings += 2 * enums.iter().filter(|column| row.get(**column) == Some(b"0")).count();
+    let ends_a_run = |row: &Outgoing<'_, '_>| {
+        warnings += 2 * enums.iter().filter(|column| row.sent.get(**column) == Some(b"0")).count();
         let is_full = warnings > most / 2;
         warnings *= usize::from(!is_full);
         is_full
@@ -174,14 +240,21 @@ fn with_few_warnings<'a, 'r>(encoder: &Encoder<'_>, rows: &'a [Row<'r>], most: u
     rows.split_inclusive(ends_a_run).collect()
 }
 
-fn delete_where(encoder: &Encoder<'_>) -> Vec<u8> {
-    format!("DELETE FROM {} WHERE {} AND ", encoder.table, encoder.in_share()).into_bytes()
+/// Deletes those rows of the share for which the written condition holds.
+fn delete_where(target: &Target, condition: impl FnOnce(&mut Vec<u8>) -> Result<()>) -> Result<Statement<'_>> {
+    let mut text =
+        format!("DELETE FROM {} WHERE {} AND ", sql::table(&target.table.name), in_share(target)).into_bytes();
+    condition(&mut text).map(|()| Statement::new(target, Effect::Removes, text))
 }
 
 #[async_trait]
-impl Writer for Session {
+impl SqlWriter for Session {
     fn guard(&mut self) -> &mut Guard {
         &mut self.guard
+    }
+
+    fn script_bytes(&self) -> usize {
+        SCRIPT_BYTES.min(self.max_packet)
     }
 
     fn as_stored(&self, layout: &Layout, rows: &[Row<'_>]) -> RowBatch {
@@ -190,7 +263,7 @@ impl Writer for Session {
 
     async fn name_meddlers(&mut self, target: &Target) -> Result<String> {
         let mut names = self.trigger_names(&target.table.name).await?;
-        names.extend(guarded::sighting(self, target).await?.traits.meddlers.iter().cloned());
+        names.extend(sighting(self, target).await?.traits.meddlers.iter().cloned());
         if names.is_empty() {
             let table = sql::text(&target.table.name.table);
             return Ok(format!("a trigger (SHOW TRIGGERS LIKE {table} names it to a user with the TRIGGER privilege)"));
@@ -198,69 +271,25 @@ impl Writer for Session {
         Ok(names.join(" or "))
     }
 
-    async fn put(&mut self, target: &Target, rows: &[Row<'_>], are_mostly_new: bool) -> Result<()> {
-        if let Some(replaced) = foreign::replace(&self.policy, &target.layout, rows)? {
-            return self.put(target, &replaced.rows().collect::<Vec<_>>(), are_mostly_new).await;
-        }
-        let encoder = Encoder::new(target)?;
-        let worth_loading = if are_mostly_new { ROWS_WORTH_LOADING } else { CHANGES_WORTH_LOADING };
-        for _ in 0..if target.layout.key.is_empty() { 1 } else { guarded::DUPLICATE_TRIES } {
-            let Err(problem) = self.put_once(&encoder, rows, worth_loading).await else { return Ok(()) };
-            match (self.connection.last_error(), encoder.own_unique_keys().join(" or ")) {
-                (Some(DUPLICATE), _) => {}
-                (Some(OUT_OF_RANGE), keys) if !keys.is_empty() => {
-                    return Err(encoder.rejected(None, &format!("it would overwrite another on the unique key {keys}")));
+    async fn queue<'a>(
+        &mut self,
+        pipeline: &mut Pipeline<'a>,
+        target: &'a Target,
+        operation: &Operation<'a>,
+    ) -> Result<()> {
+        match operation {
+            Operation::Put(rows) => self.put(pipeline, target, rows, CHANGES_WORTH_LOADING).await,
+            Operation::Load(rows) => self.put(pipeline, target, rows, ROWS_WORTH_LOADING).await,
+            _ => {
+                for statement in self.statements(target, operation)? {
+                    pipeline.push(self, statement).await?;
                 }
-                _ => return Err(problem),
+                Ok(())
             }
         }
-        Err(encoder.rejected(None, "it gives a duplicate in a unique key, there or in a table that a trigger fills"))
     }
 
-    async fn set(&mut self, target: &Target, columns: &[usize], rows: &[Row<'_>]) -> Result<()> {
-        if let Some(replaced) = foreign::replace(&self.policy, &target.layout, rows)? {
-            return self.set(target, columns, &replaced.rows().collect::<Vec<_>>()).await;
-        }
-        self.patch_rows(target, columns, rows).await
-    }
-
-    async fn remove(&mut self, target: &Target, rows: &[Row<'_>]) -> Result<()> {
-        let rows: Vec<_> = rows.iter().copied().filter(|row| foreign::has_storable_key(&target.layout, *row)).collect();
-        let encoder = Encoder::new(target)?;
-        for rows in rows.chunks(KEYS_PER_STATEMENT) {
-            let mut statement = delete_where(&encoder);
-            encoder.has_key(&mut statement, rows)?;
-            self.write(target, Effect::Removes, &statement, &[]).await?;
-        }
-        Ok(())
-    }
-
-    async fn remove_one(&mut self, target: &Target, row: Row<'_>) -> Result<bool> {
-        if let Some(replaced) = foreign::replace(&self.policy, &target.layout, &[row])? {
-            return self.remove_one(target, replaced.row(0)).await;
-        }
-        let encoder = Encoder::new(target)?;
-        let mut statement = delete_where(&encoder);
-        encoder.equals(&mut statement, row)?;
-        statement.extend(b" LIMIT 1");
-        if statement.len() + FRAME_BYTES >= self.max_packet {
-            return Err(encoder.rejected(Some(row), TOO_LARGE));
-        }
-        Ok(self.write(target, Effect::Removes, &statement, &[]).await?.outcome.affected == 1)
-    }
-
-    async fn remove_all(&mut self, target: &Target) -> Result<()> {
-        let statement = format!("DELETE FROM {} WHERE {}", sql::table(&target.table.name), in_share(target));
-        self.write(target, Effect::Removes, statement.as_bytes(), &[]).await.map(drop)
-    }
-
-    async fn remove_handles(&mut self, target: &Target, handles: &[Row<'_>]) -> Result<()> {
-        let (encoder, columns) = (Encoder::new(target)?, handle_columns(target)?);
-        for handles in handles.chunks(KEYS_PER_STATEMENT) {
-            let mut statement = delete_where(&encoder);
-            sql::has_values(&mut statement, &columns, handles)?;
-            self.write(target, Effect::Removes, &statement, &[]).await?;
-        }
-        Ok(())
+    async fn send(&mut self, statements: &[Statement<'_>]) -> Result<Vec<Reply>, Refusal> {
+        self.send_script(statements).await
     }
 }

@@ -10,7 +10,7 @@ use crate::model::{ColumnType, Instance, Layout, Problem, Reason, Result, Severi
 use crate::mysql::settings::{Scope, Settings};
 use crate::mysql::sql;
 use crate::network::SINK;
-use crate::sink::{Target, Targets, TypeRules};
+use crate::sink::{Catalog, Target, TypeRules};
 
 impl Session {
     pub(super) async fn rules(&mut self) -> Result<Arc<Rules>> {
@@ -55,8 +55,18 @@ impl Session {
     }
 }
 
+/// False for a name that the server would refuse to look for.
+fn may_exist(table: &str) -> Result<bool> {
+    if table.chars().count() > 64 || table.starts_with("_tablesync_") {
+        return Err(Reason::TargetIncompatible.because(format!(
+            "a target cannot be named {table}. Set target to at most 64 characters that do not start with _tablesync_"
+        )));
+    }
+    Ok(table.chars().all(|character| character.len_utf8() < 4))
+}
+
 #[async_trait]
-impl Targets for Session {
+impl Catalog for Session {
     async fn check_server(&mut self) -> Result<Vec<Problem>> {
         let server = self.connection.server().to_owned();
         let mut problems = Settings::read(&mut self.connection).await?.problems(Scope::Only(SINK));
@@ -80,20 +90,14 @@ impl Targets for Session {
         if self.lower_case_names { table.to_lowercase() } else { table.to_owned() }
     }
 
-    async fn describe(&mut self, table: &str) -> Result<Option<TableDefinition>> {
-        if table.chars().count() > 64 || table.starts_with("_tablesync_") {
-            return Err(Reason::TargetIncompatible.because(format!(
-                "a target cannot be named {table}. Set target to at most 64 characters that do not start with _tablesync_"
-            )));
-        }
-        // The server would refuse to look for such a name.
-        if table.chars().any(|c| c.len_utf8() == 4) {
-            return Ok(None);
-        }
+    async fn describe_all(&mut self, tables: &[&str]) -> Result<Vec<Result<Option<TableDefinition>>>> {
         // `check_target` cannot ask for them.
         self.rules().await?;
-        let name = TableName::new(&self.database, self.stored_name(table));
-        self.sight(table, name).await
+        let sought = tables.iter().filter(|table| may_exist(table) == Ok(true));
+        let sought: Vec<_> = sought.map(|it| (*it, TableName::new(&self.database, self.stored_name(it)))).collect();
+        let mut found = self.sight(&sought).await?.into_iter();
+        let describe = |table: &&str| if may_exist(table)? { found.next().unwrap_or(Ok(None)) } else { Ok(None) };
+        Ok(tables.iter().map(describe).collect())
     }
 
     fn check_target(&self, layout: &Layout, table: &TableDefinition) -> Vec<Problem> {

@@ -1,10 +1,12 @@
 //! Describes a target: its definition with the exact types, and what about it no definition shows.
 
+use std::collections::HashMap;
+
 use serde::Deserialize;
 
 use super::names;
 use super::types::Type;
-use crate::model::{ColumnType, Encoding, Length, Problem, Reason, Result, TableName};
+use crate::model::{ColumnType, Encoding, Length, Problem, Reason, Result, TableDefinition, TableName};
 use crate::postgres::{Connection, catalog, sql};
 use crate::sink::watch::{Sighting, Traits};
 
@@ -74,12 +76,18 @@ struct Attribute {
 }
 
 /// Columns have their full names, which a comment gives where the server's is shorter.
-pub async fn describe(connection: &mut Connection, name: TableName) -> Result<Option<Sighting>> {
-    let names = [name];
-    let Some((_, details)) = catalog::ask::<Details>(connection, &names, &details()).await?.pop() else {
-        return Ok(None);
-    };
-    let Some(mut table) = catalog::describe(connection, &names).await?.pop() else { return Ok(None) };
+pub async fn describe(
+    connection: &mut Connection,
+    names: &[TableName],
+) -> Result<HashMap<TableName, Result<Sighting>>> {
+    let mut details: HashMap<_, _> =
+        catalog::ask::<Details>(connection, names, &details()).await?.into_iter().collect();
+    let existing: Vec<_> = details.keys().cloned().collect();
+    let tables = catalog::describe(connection, &existing).await?.into_iter();
+    Ok(tables.filter_map(|table| Some((table.name.clone(), sighting(details.remove(&table.name)?, table)))).collect())
+}
+
+fn sighting(details: Details, mut table: TableDefinition) -> Result<Sighting> {
     if let Some(problem) = details.obstacle(&table.name) {
         return Err(problem);
     }
@@ -94,7 +102,7 @@ pub async fn describe(connection: &mut Connection, name: TableName) -> Result<Op
         }
     }
     let traits = Traits { id: details.id, meddlers: details.meddlers, may_defer: details.may_defer };
-    Ok(Some(Sighting { stamp: details.stamp, table, traits }))
+    Ok(Sighting { stamp: details.stamp, table, traits })
 }
 
 impl Details {

@@ -4,17 +4,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::encode::{Encoder, in_share, literal};
-use super::rows::prints_as;
+use super::encode::{Encoder, in_share, literal, prints_as};
 use super::script::{EXTRAS, Emptied, Extras, Script, conversion};
 use super::types::Type;
 use super::{Session, names, widening};
-use crate::model::{Problem, Reason, Result, Severity};
-use crate::postgres::errors::is_duplicate;
+use crate::model::{Reason, Result, Severity};
 use crate::postgres::{catalog, sql};
-use crate::sink::guarded::OtherColumns;
-use crate::sink::watch::Effect;
-use crate::sink::{Alteration, Columns, Target, TypeRules, altered, touches_key};
+use crate::sink::{Alteration, Columns, Policy, Target, TypeRules, altered, refused_alteration, touches_key};
 
 impl Session {
     /// In one transaction. An index build would keep the stream waiting to its end, so it starts again afterwards.
@@ -27,25 +23,28 @@ impl Session {
         );
         self.alter_table(target, &cancel_builds, statements).await
     }
-
-    /// The statement sets the `changed` columns.
-    async fn update(&mut self, target: &Target, changed: &[&str], statement: String) -> Result<()> {
-        let others = OtherColumns::note(self, target, changed).await?;
-        self.write(target, Effect::Keeps, statement).await?;
-        others.confirm(self).await
-    }
 }
 
-fn explain(problem: Problem, touches_key: bool, statements: &str) -> Problem {
-    let (reason, cause) = match problem.severity() {
-        _ if touches_key && (is_duplicate(&problem) || problem.reason == Reason::ValueRejected) => {
-            (Reason::InvalidKey, "its rows do not fit the new key. Drop the target, so that it is made anew".into())
+pub fn fill(policy: &Policy, target: &Target, column: &str, value: Option<&[u8]>) -> Result<String> {
+    let (name, mut replaced) = (names::in_target(target, column), 0);
+    let (value, is_done) = match target.layout.position(column).filter(|_| value.is_some()) {
+        Some(at) => {
+            let encoder = Encoder::new(target, policy)?;
+            let text = encoder.text(&encoder.slots[at], value, None, &mut replaced)?;
+            (literal(text.as_deref()), prints_as(target, &encoder.slots[at], text.as_deref()))
         }
-        _ if is_duplicate(&problem) => (Reason::TargetIncompatible, "values would clash on a unique key".into()),
-        Severity::Table if problem.reason != Reason::TargetLocked => (Reason::TargetIncompatible, problem.message),
-        _ => return problem,
+        None => ("NULL".into(), format!("num_nulls(t.{name}) = 1")),
     };
-    reason.because(format!("the target could not be altered: {cause}. It needs: {statements:.600}"))
+    policy.count(replaced);
+    let (table, share) = (sql::table(&target.table.name), in_share(target));
+    Ok(format!("UPDATE {table} t SET {name} = {value} WHERE {share} AND ({is_done}) IS NOT TRUE"))
+}
+
+pub fn move_values(target: &Target, from: &str, to: &str) -> String {
+    let kind = |name: &str| target.table.column(name).map_or(Type::Text(None), |column| Type::of(&column.kind));
+    let (old, new) = (names::in_target(target, from), names::in_target(target, to));
+    let value = if kind(from) == kind(to) { old.clone() } else { conversion(&old, &kind(from), &kind(to)) };
+    format!("UPDATE {} t SET {new} = {value}, {old} = NULL WHERE {}", sql::table(&target.table.name), in_share(target))
 }
 
 #[async_trait]
@@ -73,7 +72,7 @@ impl Columns for Session {
                 outcome = self.run_script(target, &statements.text).await;
             }
         }
-        outcome.map_err(|problem| explain(problem, touches_key(layout, alterations), &needed))?;
+        outcome.map_err(|problem| refused_alteration(problem, touches_key(layout, alterations), &needed))?;
         for (column, statement) in statements.defaults {
             match self.run_script(target, &statement).await {
                 Err(problem) if problem.severity() == Severity::Table && problem.reason != Reason::TargetLocked => {
@@ -88,32 +87,6 @@ impl Columns for Session {
             tracing::warn!(target_table = layout.share.table, "{loss}");
         }
         Ok(())
-    }
-
-    async fn fill(&mut self, target: &Target, column: &str, value: Option<&[u8]>) -> Result<()> {
-        let (name, mut replaced) = (names::in_target(target, column), 0);
-        let (value, is_done) = match target.layout.position(column).filter(|_| value.is_some()) {
-            Some(at) => {
-                let encoder = Encoder::new(target, &self.policy)?;
-                let text = encoder.text(&encoder.slots[at], value, None, &mut replaced)?;
-                (literal(text.as_deref()), prints_as(target, &encoder.slots[at], text.as_deref()))
-            }
-            None => ("NULL".into(), format!("num_nulls(t.{name}) = 1")),
-        };
-        let (table, share) = (sql::table(&target.table.name), in_share(target));
-        let statement = format!("UPDATE {table} t SET {name} = {value} WHERE {share} AND ({is_done}) IS NOT TRUE");
-        self.update(target, &[column], statement).await?;
-        self.policy.count(replaced);
-        Ok(())
-    }
-
-    async fn move_values(&mut self, target: &Target, from: &str, to: &str) -> Result<()> {
-        let kind = |name: &str| target.table.column(name).map_or(Type::Text(None), |column| Type::of(&column.kind));
-        let (old, new, table) =
-            (names::in_target(target, from), names::in_target(target, to), sql::table(&target.table.name));
-        let value = if kind(from) == kind(to) { old.clone() } else { conversion(&old, &kind(from), &kind(to)) };
-        let statement = format!("UPDATE {table} t SET {new} = {value}, {old} = NULL WHERE {}", in_share(target));
-        self.update(target, &[from, to], statement).await
     }
 
     async fn has_values(&mut self, target: &Target, column: &str) -> Result<bool> {

@@ -52,6 +52,24 @@ pub fn list(prefix: &str, slots: &[&Slot<'_>]) -> String {
     slots.iter().map(|slot| format!("{prefix}{}", slot.name())).collect::<Vec<_>>().join(", ")
 }
 
+/// Holds for the rows of `t` that are in the share and, by these columns, in the set.
+pub fn is_in(target: &Target, slots: &[&Slot<'_>], set: &str) -> String {
+    format!("{} AND ({}) IN ({set})", in_share(target), list("t.", slots))
+}
+
+/// Holds for the rows of `t` whose column prints as `text` would there. Not every type has an equality, and some
+/// take two values for the same. Where there is one, it lets the server use an index.
+pub fn prints_as(target: &Target, slot: &Slot<'_>, text: Option<&[u8]>) -> String {
+    let (name, kind, value) = (slot.name(), &slot.codec.target, literal(text));
+    if text.is_none() {
+        return format!("num_nulls(t.{name}) = 1");
+    }
+    let mut parts = target.table.indexes.iter().flat_map(|index| &index.parts);
+    let has_equality = !matches!(kind, Type::Other(_)) || parts.any(|part| part.column == slot.column.name);
+    let equals = if has_equality { format!("t.{name} = {value}::{} AND ", kind.without_size()) } else { String::new() };
+    format!("{equals}t.{name}::text COLLATE \"C\" = {value}::{kind}::text")
+}
+
 pub fn literal(text: Option<&[u8]>) -> String {
     text.map_or("NULL".into(), |text| sql::text(&String::from_utf8_lossy(text)))
 }
@@ -144,6 +162,12 @@ impl<'a> Encoder<'a> {
             input.extend_from_slice(&end);
         }
         Ok((input, replaced))
+    }
+
+    /// Conditions that between them hold for the share's rows whose `columns` equal those of one of `rows`.
+    pub fn matching(&self, columns: &[usize], rows: &[Row<'_>]) -> Vec<String> {
+        let slots: Vec<_> = columns.iter().map(|column| &self.slots[*column]).collect();
+        to_seek(&slots, rows).iter().map(|set| is_in(self.target, &slots, set)).collect()
     }
 
     /// The rows to write as `sets`, and the number of values that were replaced.

@@ -1,18 +1,20 @@
 //! Sends the statements on targets: with the proof that the table is as it was seen, and with no long wait for a lock.
 
+use std::fmt::Write;
 use std::time::{Duration, Instant};
 
 use super::types::Type;
-use super::{Session, catalog, widening};
-use crate::model::{Problem, Reason, Result, RowBatch, Severity, TableDefinition, TableName};
+use super::{COPY_MARK, Session, catalog, widening};
+use crate::model::{Cause, Problem, Reason, Result, RowBatch, Severity, TableDefinition};
+use crate::network::unanswered_statement;
 use crate::postgres::catalog::money_scale;
 use crate::postgres::sql;
 use crate::postgres::values::PRINTED_MONEY_SCALE;
-use crate::sink::watch::{ALTER_WAIT, Blocked, Effect, lock_wait};
-use crate::sink::{Target, guarded};
+use crate::sink::Target;
+use crate::sink::pipeline::{Refusal, Reply, Statement};
+use crate::sink::watch::{ALTER_WAIT, Blocked, Sighting, lock_wait};
 
 const LOCK_TIMEOUT: &str = "55P03";
-const DUPLICATE: &str = "23505";
 /// A longer statement is not kept to probe with.
 const LONGEST_PROBE: usize = 4 << 20;
 const CHECK_DEFERRED: &str = "; SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED";
@@ -24,6 +26,11 @@ const FIND_PATH: &str = "SELECT concat_ws(', ', current_setting('search_path'), 
     (SELECT string_agg(DISTINCT extnamespace::regnamespace::text, ', ') FROM pg_extension \
     WHERE extnamespace <> 'pg_catalog'::regnamespace))";
 
+/// Takes the lock that any write takes, which keeps the table's definition as it is.
+fn lock_rows(target: &Target) -> String {
+    format!("LOCK TABLE {} IN ROW EXCLUSIVE MODE", sql::table(&target.table.name))
+}
+
 #[derive(Default)]
 pub struct Preparations {
     search_path: Option<String>,
@@ -32,9 +39,12 @@ pub struct Preparations {
 }
 
 impl Session {
-    /// Describes a table, and notes how it was seen. `target` is its name in the spec.
-    pub(super) async fn sight(&mut self, target: &str, name: TableName) -> Result<Option<TableDefinition>> {
-        let sighting = catalog::describe(&mut self.connection, name).await;
+    /// Notes how a table was seen. `target` is its name in the spec.
+    pub(super) async fn sight(
+        &mut self,
+        target: &str,
+        sighting: Result<Option<Sighting>>,
+    ) -> Result<Option<TableDefinition>> {
         let table = sighting.as_ref().ok().and_then(|it| Some(it.as_ref()?.table.clone()));
         // Its extension may be newer than the path.
         if table.iter().flat_map(|table| &table.columns).any(|it| matches!(Type::of(&it.kind), Type::Other(_))) {
@@ -79,49 +89,60 @@ impl Session {
         self.settings(Duration::from_secs(lock_wait(self.patience))).await
     }
 
-    /// Runs one statement that changes a target's rows, and gives the number that it matched.
-    pub(super) async fn write(&mut self, target: &Target, effect: Effect, mut statement: String) -> Result<u64> {
-        let sighting = guarded::sighting(self, target).await?;
-        let duties = self.guard.begin_write(target, sighting, effect);
-        let table = sql::table(&target.table.name);
-        let lock = format!("LOCK TABLE {table} IN ROW EXCLUSIVE MODE");
-        let probe = if statement.len() <= LONGEST_PROBE { format!("{lock}; {statement}") } else { lock.clone() };
-        if duties.reads_stamp {
-            let (settings, name) = (self.usual_settings().await?, sql::text(&table));
+    pub(super) async fn send_script(&mut self, statements: &[Statement<'_>]) -> Result<Vec<Reply>, Refusal> {
+        let mut script = self.usual_settings().await.map_err(|problem| Refusal(None, problem))?;
+        let input = statements.iter().map(|it| &it.input[..]).find(|input| !input.is_empty()).unwrap_or_default();
+        if !input.is_empty() {
+            script = format!("{COPY_MARK}{} s */ {script}", self.patience + (input.len() >> 20) as u64);
+        }
+        for statement in statements {
+            let table = sql::table(&statement.target.table.name);
+            let name = sql::text(&table);
+            if statement.reads_stamp {
+                write!(script, "{}; EXECUTE tablesync_stamp ({name}); ", lock_rows(statement.target)).ok();
+            }
             // The size spares a search past dead rows.
-            let is_empty = if duties.expects_rows {
-                format!("SELECT 1 WHERE pg_relation_size({name}) = 0 AND NOT EXISTS (SELECT FROM {table}); ")
-            } else {
-                String::new()
-            };
-            statement.insert_str(0, &format!("{settings}{lock}; EXECUTE tablesync_stamp ({name}); {is_empty}"));
+            if statement.expects_rows {
+                write!(script, "SELECT 1 WHERE pg_relation_size({name}) = 0 AND NOT EXISTS (SELECT FROM {table}); ")
+                    .ok();
+            }
+            let tail = if self.guard.checks_early(statement.target) { CHECK_DEFERRED } else { "" };
+            script.reserve(statement.text.len() + 128);
+            script.extend([&*String::from_utf8_lossy(&statement.text), tail, ";"]);
         }
-        let tail = if self.guard.checks_early(target) { CHECK_DEFERRED } else { "" };
-        statement.push_str(tail);
-        let results = self.connection.results(statement).await;
-        let results = results.map_err(|problem| self.explain(target, problem, &probe, &[]))?;
-        if duties.reads_stamp {
-            let first_value = |at: usize| Some(results.get(at)?.0.rows().next()?.text(0));
-            let (stamp, is_empty) =
-                (first_value(2).unwrap_or_default(), duties.expects_rows && first_value(3).is_some());
-            guarded::confirm(self, target, &duties, &stamp, is_empty).await?;
+        let (results, outcome) = self.connection.script(&script, input).await;
+        let mut results = results.into_iter();
+        // The server parses all of a script before it runs the settings, which come first.
+        let has_begun = results.next().is_some();
+        let replies: Vec<_> = statements.iter().map_while(|it| self.read_reply(it, &mut results)).collect();
+        match (statements.get(replies.len()).filter(|_| has_begun), outcome) {
+            (_, Ok(())) if replies.len() == statements.len() => Ok(replies),
+            (_, Ok(())) => Err(Refusal(None, unanswered_statement(self.connection.server()))),
+            (None, Err(problem)) => Err(Refusal(None, problem)),
+            (Some(failed), Err(problem)) => {
+                let text = if failed.text.len() <= LONGEST_PROBE { &failed.text[..] } else { &[] };
+                let probe = format!("{}; {}", lock_rows(failed.target), String::from_utf8_lossy(text));
+                Err(Refusal(Some(replies.len()), self.explain(failed.target, problem, &probe, &failed.input)))
+            }
         }
-        Ok(results.iter().nth_back(tail.matches(';').count()).map_or(0, |result| result.1))
     }
 
-    /// Runs a `COPY ... FROM STDIN` into a target.
-    pub(super) async fn write_input(&mut self, target: &Target, statement: &str, input: &[u8]) -> Result<()> {
-        if !self.guard.is_proven(target) {
-            self.write(target, Effect::Keeps, "SELECT".into()).await?;
+    /// `None` if the results end before the statement's do.
+    fn read_reply(
+        &self,
+        statement: &Statement<'_>,
+        results: &mut impl Iterator<Item = (RowBatch, u64)>,
+    ) -> Option<Reply> {
+        let mut reply = Reply::default();
+        if statement.reads_stamp {
+            reply.stamp = results.nth(1)?.0.rows().next().map(|row| row.text(0)).unwrap_or_default();
         }
-        let sighting = guarded::sighting(self, target).await?;
-        self.guard.begin_write(target, sighting, Effect::Adds);
-        let outcome = self.connection.copy_in(statement, input).await;
-        outcome.map_err(|problem| self.explain(target, problem, statement, input))?;
-        if self.guard.checks_early(target) {
-            self.write(target, Effect::Keeps, "SELECT".into()).await?;
+        reply.is_empty = statement.expects_rows && !results.next()?.0.is_empty();
+        reply.matched = results.next()?.1;
+        if self.guard.checks_early(statement.target) {
+            results.nth(1)?;
         }
-        Ok(())
+        Some(reply)
     }
 
     /// Right before a commit, so that deferred triggers see whole transactions. If one fails or writes to its target,
@@ -141,24 +162,13 @@ impl Session {
         let results = self.connection.results(format!("{writes}; SET CONSTRAINTS ALL IMMEDIATE; {writes}")).await;
         match results.as_deref() {
             Ok([(before, _), _, (after, _)]) if before == after && before.row(0).get(0).is_some() => return Ok(()),
-            Err(problem) if problem.severity() != Severity::Table && !self.has_met_duplicate() => {
+            Err(problem) if problem.severity() != Severity::Table && problem.cause != Cause::Duplicate => {
                 return Err(problem.clone());
             }
             _ => {}
         }
         self.guard.check_early();
         Err(Reason::Contention.because("a target has a deferred trigger or constraint; writing again with checks"))
-    }
-
-    /// Deletes the rows of `t` for which the condition holds, which must keep to the share. Fails if a trigger keeps one.
-    pub(super) async fn delete_where(&mut self, target: &Target, condition: &str) -> Result<()> {
-        let rows = format!("FROM {} t WHERE {condition}", sql::table(&target.table.name));
-        self.guard.is_meddled = false;
-        self.write(target, Effect::Removes, format!("DELETE {rows}")).await?;
-        if self.guard.is_meddled && !self.read(target, format!("SELECT 1 {rows} LIMIT 1")).await?.is_empty() {
-            return Err(guarded::meddled(self, target, "kept a row from being deleted").await);
-        }
-        Ok(())
     }
 
     /// For a query of a target.
@@ -194,10 +204,6 @@ impl Session {
         self.connection.last_error().is_some_and(|error| error.code == code)
     }
 
-    pub(super) fn has_met_duplicate(&self) -> bool {
-        self.has_failed_with(DUPLICATE)
-    }
-
     /// Waiting longer or trying again would not help with these, so they hold the table.
     fn explain(&self, target: &Target, problem: Problem, probe: &str, input: &[u8]) -> Problem {
         match self.connection.last_error() {
@@ -206,13 +212,13 @@ impl Session {
                 let holders = format!("SELECT pid, mode FROM pg_locks WHERE relation = {table}::regclass");
                 self.guard.watch.block(target, Blocked { statement: probe.into(), input: input.into() }, &holders)
             }
-            Some(error) if error.code == DUPLICATE => Reason::ValueRejected.because(format!(
+            Some(error) if problem.cause == Cause::Duplicate => Reason::ValueRejected.because(format!(
                 "a write to target {} gives a duplicate in the unique index {} of table {}. Make that a plain index, \
                  or change the row in the source",
                 target.table.name.table,
                 error.constraint.as_deref().unwrap_or("?"),
                 error.table.as_deref().unwrap_or("?")
-            )),
+            )).with_cause(Cause::Duplicate),
             _ => problem,
         }
     }
@@ -220,11 +226,7 @@ impl Session {
     pub(super) async fn probe(&mut self, Blocked { statement, input }: &Blocked) -> Result<bool> {
         let (settings, statement) = (self.settings(ALTER_WAIT / 10).await?, String::from_utf8_lossy(statement));
         self.connection.execute(format!("BEGIN; {settings}")).await?;
-        let outcome = if input.is_empty() {
-            self.connection.execute(statement).await
-        } else {
-            self.connection.copy_in(&statement, input).await
-        };
+        let (_, outcome) = self.connection.script(&statement, input).await;
         let is_blocked = outcome.is_err() && self.has_failed_with(LOCK_TIMEOUT);
         self.connection.execute("ROLLBACK").await.map(|_| is_blocked)
     }

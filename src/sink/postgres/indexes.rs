@@ -9,7 +9,7 @@ use super::types::{self, Type};
 use super::{Session, names};
 use crate::model::{ColumnType, Index, IndexPart, Layout, Length, Problem, Reason, Result, Severity, TableName};
 use crate::postgres::{self, sql};
-use crate::sink::{Indexes, Statements, Target, index_left_out};
+use crate::sink::{Indexes, Store, Target, index_left_out};
 
 pub const PENDING: &str = "TableSync builds its indexes after the copy";
 /// A row whose entry has more than 2704 bytes would be refused. The rest is for headers and padding.
@@ -78,7 +78,7 @@ impl Session {
         let query =
             format!("SELECT 1 FROM pg_index WHERE indexrelid = to_regclass({}) AND NOT indisvalid", sql::text(&name));
         if !self.query(&query).await?.is_empty() {
-            self.execute(&format!("DROP INDEX CONCURRENTLY IF EXISTS {name}")).await?;
+            self.query(&format!("DROP INDEX CONCURRENTLY IF EXISTS {name}")).await?;
         }
         Ok(())
     }
@@ -90,7 +90,7 @@ impl Session {
         }
         for index in wanted(&target.layout) {
             self.drop_invalid(&index.name).await?;
-            match self.execute(&index.statement(&table, |name| names::in_target(target, name))).await {
+            match self.query(&index.statement(&table, |name| names::in_target(target, name))).await {
                 // A column has just been renamed. The next attempt knows its name.
                 Err(problem) if problem.reason == Reason::SchemaChanged => return Ok(failures),
                 Err(problem) if problem.severity() == Severity::Table => {
@@ -100,7 +100,7 @@ impl Session {
                 outcome => drop(outcome?),
             }
         }
-        self.execute(&format!("COMMENT ON TABLE {table} IS NULL")).await.map(|_| failures)
+        self.query(&format!("COMMENT ON TABLE {table} IS NULL")).await.map(|_| failures)
     }
 }
 

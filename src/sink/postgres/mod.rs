@@ -7,7 +7,6 @@ mod ddl;
 mod encode;
 mod guard;
 mod indexes;
-mod matching;
 mod names;
 mod reads;
 mod rows;
@@ -25,7 +24,7 @@ use async_trait::async_trait;
 use sha2::{Digest, Sha256};
 
 use super::watch::Guard;
-use super::{Blocked, Policy, Sink, SinkSession, Statements, Syntax, Watch};
+use super::{Backend, Blocked, Policy, Sink, Store, Syntax, Watch};
 use crate::api::{SecretStore, SinkSpec};
 use crate::model::{ColumnType, Reason, Result, RowBatch, Severity};
 use crate::postgres::{Connection, Connector, sql};
@@ -36,7 +35,14 @@ const SESSION: &str = "SET default_transaction_isolation = 'read committed'; SET
     SET array_nulls = on; SET xmloption = content; \
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
-/// Starts a COPY, and is followed by the seconds for which the server is to wait for its rows.
+const SYNTAX: Syntax = Syntax {
+    now: "(extract(epoch FROM clock_timestamp()) * 1000)::bigint",
+    text: sql::text,
+    document: "TEXT",
+    table_options: "",
+};
+
+/// Starts a script with a COPY, and is followed by the seconds for which the server is to wait for its rows.
 const COPY_MARK: &str = "/* tablesync waits ";
 
 pub struct PostgresSink {
@@ -62,7 +68,6 @@ struct Session {
     guard: Guard,
     preparations: guard::Preparations,
     schema: String,
-    syntax: Syntax,
     /// In seconds.
     patience: u64,
     policy: Policy,
@@ -71,22 +76,13 @@ struct Session {
 
 #[async_trait]
 impl Sink for PostgresSink {
-    async fn connect(&self) -> Result<Box<dyn SinkSession>> {
+    async fn connect(&self) -> Result<Box<dyn Backend>> {
         let (schema, patience) = (sql::name(&self.schema), self.patience().as_secs());
         let session =
             format!("{SESSION}; SET search_path = {schema}; SET idle_in_transaction_session_timeout = '{patience}s'");
         Ok(Box::new(Session {
             connection: self.connector.connect(&session).await?,
             schema: self.schema.clone(),
-            syntax: Syntax {
-                begin: "BEGIN".into(),
-                commit: "COMMIT",
-                rollback: "ROLLBACK",
-                now: "(extract(epoch FROM clock_timestamp()) * 1000)::bigint",
-                text: sql::text,
-                document: "TEXT",
-                table_options: "",
-            },
             patience,
             policy: self.policy.clone(),
             guard: Guard::new(self.watch.clone()),
@@ -144,24 +140,34 @@ impl Session {
 }
 
 #[async_trait]
-impl Statements for Session {
-    fn syntax(&self) -> &Syntax {
-        &self.syntax
+impl Store for Session {
+    fn syntax(&self) -> &'static Syntax {
+        &SYNTAX
     }
 
     async fn query(&mut self, sql: &str) -> Result<RowBatch> {
-        let rows = self.connection.query(sql).await;
-        self.guard.follow(&self.syntax, sql, rows.is_ok());
-        rows
+        self.connection.query(sql).await
     }
 
-    async fn execute(&mut self, sql: &str) -> Result<u64> {
-        if sql.ends_with(self.syntax.commit) {
-            self.run_deferred().await?;
-        }
-        let count = self.connection.execute(sql).await;
-        self.guard.follow(&self.syntax, sql, count.is_ok());
-        count
+    async fn begin(&mut self, sql: &str) -> Result<RowBatch> {
+        self.guard.end_transaction(false);
+        self.query(&super::script(&["BEGIN", sql])).await
+    }
+
+    async fn commit(&mut self, sql: &str) -> Result<()> {
+        self.run_deferred().await?;
+        let outcome = self.query(&super::script(&[sql, "COMMIT"])).await;
+        self.guard.end_transaction(outcome.is_ok());
+        outcome.map(drop)
+    }
+
+    async fn rollback(&mut self) -> Result<()> {
+        self.guard.end_transaction(false);
+        self.query("ROLLBACK").await.map(drop)
+    }
+
+    fn hang_up(&mut self) {
+        self.connection.hang_up();
     }
 
     async fn is_still_blocked(&mut self, blocked: &Blocked) -> Result<bool> {
@@ -178,19 +184,19 @@ impl Statements for Session {
         // Even with IF NOT EXISTS, the statement takes a privilege.
         let query = format!("SELECT 1 FROM pg_namespace WHERE nspname = {}", sql::text(&self.schema));
         if self.query(&query).await?.is_empty() {
-            self.execute(&format!("CREATE SCHEMA IF NOT EXISTS {}", sql::name(&self.schema))).await?;
+            self.query(&format!("CREATE SCHEMA IF NOT EXISTS {}", sql::name(&self.schema))).await?;
         }
         Ok(())
     }
 
     async fn lock(&mut self, name: &str) -> Result<()> {
         let statements = format!("{}; SELECT pg_advisory_lock({})", self.arm_idle_timeout(), self.lock_key(name));
-        self.execute(&statements).await.map(drop)
+        self.query(&statements).await.map(drop)
     }
 
     async fn unlock(&mut self, name: &str) -> Result<()> {
         let statements = format!("SELECT pg_advisory_unlock({}); SET idle_session_timeout = 0", self.lock_key(name));
-        self.execute(&statements).await.map(drop)
+        self.query(&statements).await.map(drop)
     }
 
     async fn seize(&mut self, name: &str) -> Result<()> {
@@ -198,7 +204,7 @@ impl Statements for Session {
         let (holder, wait) = (self.holder(name), self.patience);
         self.attempt(format!("SELECT pg_terminate_backend(pid) FROM {holder} AND pid <> pg_backend_pid()")).await?;
         let take = format!("SET LOCAL lock_timeout = '{wait}s'; SELECT pg_advisory_lock({})", self.lock_key(name));
-        match self.execute(&take).await {
+        match self.query(&take).await {
             Err(problem) if problem.reason != Reason::Contention => Err(problem),
             _ => Ok(()),
         }

@@ -4,14 +4,15 @@ use async_trait::async_trait;
 use tokio::sync::mpsc;
 
 use super::Session;
-use super::encode::{Encoder, in_share, list, literal, to_seek};
-use super::rows::is_in;
+use super::encode::{Encoder, Slot, in_share, list, literal};
 use crate::model::{Reason, Result, Row, RowBatch, Split, Value};
 use crate::postgres::sql;
 use crate::sink::{KeyPage, Reads, Target};
 
-fn select_rows(encoder: &Encoder<'_>, condition: &str) -> String {
-    format!("SELECT {} FROM {} t WHERE {condition}", list("t.", &Vec::from_iter(&encoder.slots)), encoder.table)
+fn select_rows(encoder: &Encoder<'_>, is_wanted: impl Fn(usize) -> bool, condition: &str) -> String {
+    let select = |slot: &Slot<'_>| if is_wanted(slot.index) { format!("t.{}", slot.name()) } else { "NULL".into() };
+    let selected = encoder.slots.iter().map(select).collect::<Vec<_>>().join(", ");
+    format!("SELECT {selected} FROM {} t WHERE {condition}", encoder.table)
 }
 
 #[async_trait]
@@ -51,11 +52,19 @@ impl Reads for Session {
         Ok(page)
     }
 
-    async fn read_rows(&mut self, target: &Target, rows: &[Row<'_>]) -> Result<RowBatch> {
+    async fn read_matching(
+        &mut self,
+        target: &Target,
+        columns: &[usize],
+        rows: &[Row<'_>],
+        wanted: &[bool],
+        limit: usize,
+    ) -> Result<RowBatch> {
         let encoder = Encoder::new(target, &self.policy)?;
-        let (key, mut found) = (encoder.key(), RowBatch::new(encoder.slots.len()));
-        for set in to_seek(&key, rows) {
-            let printed = self.read(target, select_rows(&encoder, &is_in(target, &key, &set))).await?;
+        let mut found = RowBatch::new(encoder.slots.len());
+        for condition in encoder.matching(columns, rows) {
+            let query = select_rows(&encoder, |column| wanted[column], &condition);
+            let printed = self.read(target, format!("{query} LIMIT {}", limit - found.len())).await?;
             for (slot, printed) in printed.rows().flat_map(|row| encoder.slots.iter().zip(row.values())) {
                 found.push(printed.map(|printed| slot.codec.read(printed)).as_deref());
             }
@@ -65,7 +74,7 @@ impl Reads for Session {
 
     async fn scan(&mut self, target: &Target, out: mpsc::Sender<RowBatch>) -> Result<()> {
         let encoder = Encoder::new(target, &self.policy)?;
-        let (settings, query) = (self.usual_settings().await?, select_rows(&encoder, &in_share(target)));
+        let (settings, query) = (self.usual_settings().await?, select_rows(&encoder, |_| true, &in_share(target)));
         // This one tells whose lock it has waited for.
         self.read(target, format!("{query} LIMIT 0")).await?;
         let mut stream = self.connection.stream(settings + &query);

@@ -3,12 +3,12 @@
 use async_trait::async_trait;
 
 use super::types::Type;
-use super::{Session, compatibility, ddl, names};
+use super::{Session, catalog, compatibility, ddl, names};
 use crate::model::{Instance, Layout, Problem, Reason, Result, TableDefinition, TableName};
 use crate::network::SINK;
 use crate::postgres::settings::{self, Scope};
 use crate::postgres::sql;
-use crate::sink::{Target, Targets};
+use crate::sink::{Catalog, Target};
 
 const OLDEST: u32 = 14;
 
@@ -19,7 +19,7 @@ impl Session {
 }
 
 #[async_trait]
-impl Targets for Session {
+impl Catalog for Session {
     async fn check_server(&mut self) -> Result<Vec<Problem>> {
         let query = format!(
             "SELECT quote_ident(current_user), quote_ident(current_database()), has_database_privilege(current_database(), 'CREATE'), \
@@ -57,14 +57,19 @@ impl Targets for Session {
         names::of_table(table).into()
     }
 
-    async fn describe(&mut self, table: &str) -> Result<Option<TableDefinition>> {
-        let name = self.name_of(table);
-        if name.is_ledger() || table.is_empty() {
-            return Err(Reason::TargetIncompatible.because(format!(
-                "a target cannot be named {table:?}. Set a target that does not start with _tablesync_"
-            )));
+    async fn describe_all(&mut self, tables: &[&str]) -> Result<Vec<Result<Option<TableDefinition>>>> {
+        let names: Vec<_> = tables.iter().map(|table| self.name_of(table)).collect();
+        let (found, mut described) = (catalog::describe(&mut self.connection, &names).await?, Vec::new());
+        for (table, name) in tables.iter().zip(&names) {
+            described.push(if name.is_ledger() || table.is_empty() {
+                Err(Reason::TargetIncompatible.because(format!(
+                    "a target cannot be named {table:?}. Set a target that does not start with _tablesync_"
+                )))
+            } else {
+                self.sight(table, found.get(name).cloned().transpose()).await
+            });
         }
-        self.sight(table, name).await
+        Ok(described)
     }
 
     fn check_target(&self, layout: &Layout, table: &TableDefinition) -> Vec<Problem> {

@@ -35,8 +35,12 @@ impl Catalog for Session {
         preflight::check_server(&mut self.connection, follows_log).await
     }
 
-    async fn check_table(&mut self, table: &TableDefinition, follows_log: bool, freezes: bool) -> Result<Vec<Problem>> {
-        preflight::check_table(&mut self.connection, table, follows_log, freezes).await
+    async fn check_tables(
+        &mut self,
+        tables: &[(&TableDefinition, bool)],
+        follows_log: bool,
+    ) -> Result<Vec<Result<Vec<Problem>>>> {
+        preflight::check_tables(&mut self.connection, tables, follows_log).await
     }
 
     async fn ancestries(&mut self, names: &[TableName]) -> Result<Vec<Result<Ancestry>>> {

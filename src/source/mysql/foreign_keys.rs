@@ -97,7 +97,8 @@ impl<'a> Search<'a> {
 
     async fn definition(&mut self, name: &TableName) -> Result<Option<TableDefinition>> {
         if !self.definitions.contains_key(name) {
-            self.definitions.insert(name.clone(), catalog::describe_one(self.connection, name).await?);
+            self.definitions
+                .insert(name.clone(), catalog::describe(self.connection, std::slice::from_ref(name)).await?.pop());
         }
         Ok(self.definitions[name].clone())
     }

@@ -78,9 +78,7 @@ impl Positions for Session {
         };
         match split {
             _ if is_visible => Ok(()),
-            Some((subject, split)) => {
-                connection.query(views::locking_count(subject, split, connection.flavor())).await.map(drop)
-            }
+            Some((subject, split)) => connection.query(views::locking_count(subject, split)).await.map(drop),
             None => Err(Reason::Contention.because(format!(
                 "{} always has commits in flight; trying again. Set gtid_mode to ON if this goes on",
                 connection.server()

@@ -36,32 +36,67 @@ pub async fn check_server(connection: &mut Connection, follows_log: bool) -> Res
     Ok(problems)
 }
 
-pub async fn check_table(
+pub async fn check_tables(
+    connection: &mut Connection,
+    tables: &[(&TableDefinition, bool)],
+    follows_log: bool,
+) -> Result<Vec<Result<Vec<Problem>>>> {
+    let mut queries = Vec::from_iter(follows_log.then(|| log_state::status_query(connection.flavor()).to_owned()));
+    for name in tables.iter().map(|(table, _)| sql::table(&table.name)) {
+        queries.push(format!("SELECT * FROM {name} LIMIT 0"));
+        queries.extend(follows_log.then(|| format!("SHOW CREATE TABLE {name}")));
+    }
+    let mut answers = connection.query_each(&queries).await?.into_iter().map(if_permitted);
+    let mut next = |is_asked: bool| is_asked.then(|| answers.next()).flatten().unwrap_or(Ok(None));
+    let (status, mut found) = (next(follows_log)?, Vec::new());
+    for (definition, freezes) in tables {
+        let (selected, created) = (next(true), next(follows_log));
+        let check = async {
+            let mut problems = check_reading(connection, definition, selected?.is_some(), *freezes).await?;
+            if follows_log {
+                problems.extend(check_logging(connection, &definition.name, status.as_ref(), created?).await?);
+            }
+            Ok(problems)
+        };
+        found.push(Problem::keep_to_table(check.await)?);
+    }
+    Ok(found)
+}
+
+async fn check_reading(
     connection: &mut Connection,
     definition: &TableDefinition,
-    follows_log: bool,
+    may_select: bool,
     freezes: bool,
 ) -> Result<Vec<Problem>> {
-    let (table, name) = (&definition.name, sql::table(&definition.name));
+    let table = &definition.name;
     let mut problems: Vec<_> = definition.columns.iter().filter_map(uncertain_labels).collect();
-    problems.extend(check_select(connection, table).await?);
+    if !may_select {
+        problems.push(missing(connection, Reason::MissingPrivilege, "SELECT", &sql::table(table)).await?);
+    }
     if freezes && !may_freeze(connection, &table.database).await? {
         let problem = missing(connection, Reason::MissingPrivilege, "RELOAD, LOCK TABLES", "*.*").await?;
         problems.push(problem.about("a table with no key is copied under a brief lock"));
     }
-    if !follows_log {
-        return Ok(problems);
-    }
-    let spelled = table.to_string();
+    Ok(problems)
+}
+
+/// `status` is that of the log, and `created` the answer to SHOW CREATE TABLE.
+async fn check_logging(
+    connection: &mut Connection,
+    table: &TableName,
+    status: Option<&RowBatch>,
+    created: Option<RowBatch>,
+) -> Result<Vec<Problem>> {
+    let (spelled, mut problems) = (table.to_string(), Vec::new());
     if spelled != spelled.to_lowercase() && connection.value("SELECT @@lower_case_table_names").await? != Some(0) {
         problems.push(Reason::TableNotFound.because(
             "lower_case_table_names is set, so the binlog names tables in lower case. Name the table in lower case",
         ));
     }
-    let status = attempt(connection, log_state::status_query(connection.flavor())).await?;
-    let filters = status.as_ref().and_then(|status| status.rows().next());
+    let filters = status.and_then(|status| status.rows().next());
     problems.extend(filters.and_then(|row| log_filter(&table.database, &row.text(2), &row.text(3))));
-    if let Some(created) = attempt(connection, &format!("SHOW CREATE TABLE {name}")).await? {
+    if let Some(created) = created {
         let created = created.rows().next().map(|row| row.text(1)).unwrap_or_default();
         problems.extend(unlogged_storage(&created));
         if !cascading_keys(table, &created).is_empty() {
@@ -87,9 +122,13 @@ pub async fn check_select(connection: &mut Connection, table: &TableName) -> Res
     missing(connection, Reason::MissingPrivilege, "SELECT", &name).await.map(Some)
 }
 
-/// `None` if the user may not run it.
 async fn attempt(connection: &mut Connection, sql: &str) -> Result<Option<RowBatch>> {
-    match connection.query(sql).await {
+    if_permitted(connection.query(sql).await)
+}
+
+/// `None` if the user may not run the query.
+fn if_permitted(answer: Result<RowBatch>) -> Result<Option<RowBatch>> {
+    match answer {
         Err(problem) if problem.reason == Reason::MissingPrivilege => Ok(None),
         outcome => outcome.map(Some),
     }

@@ -7,14 +7,14 @@ use super::Session;
 use super::predicate::{Conditions, all};
 use super::select::{self, Select};
 use crate::model::{ColumnType, Cursor, Key, Reason, Result, RowBatch, Sort, Split, TableDefinition, same_name};
-use crate::mysql::{Connection, Flavor, catalog, sql, value_too_large};
+use crate::mysql::{Connection, catalog, sql, value_too_large};
 use crate::source::{SplitRead, Views};
 use crate::split::{Paging, Probe, Subject};
 
 const BATCH_BYTES: usize = 1 << 20;
 
 /// A share-mode count over the split: it waits for the commits in flight that changed the split's rows.
-pub(super) fn locking_count(subject: Subject<'_>, split: &Split, _flavor: Flavor) -> Vec<u8> {
+pub(super) fn locking_count(subject: Subject<'_>, split: &Split) -> Vec<u8> {
     let table = subject.table;
     // A read that one secondary index answers locks only that index, and would pass a change to another column.
     let mut counts = vec!["COUNT(*)".to_owned()];
@@ -38,9 +38,11 @@ impl Views for Session {
 
     async fn pin_table(&mut self, table: &TableDefinition) -> Result<()> {
         // Any read takes the metadata lock, and the transaction keeps it.
-        let pin = format!("SELECT 1 FROM {} LIMIT 0; {}", sql::table(&table.name), select::show_indexes(table));
-        let paths = select::access_paths(&self.connection.query(pin).await?, self.connection.flavor());
-        let columns = catalog::columns(&mut self.connection, &table.name).await?;
+        let (pin, flavor) = (format!("SELECT 1 FROM {} LIMIT 0", sql::table(&table.name)), self.connection.flavor());
+        let queries = [pin, select::show_indexes(table), catalog::columns_query(&table.name, flavor)];
+        let answers = self.connection.query_each(&queries).await?.into_iter().collect::<Result<Vec<_>>>()?;
+        let paths = select::access_paths(&answers[1], flavor);
+        let columns: Vec<_> = answers[2].rows().map(catalog::column).collect();
         let mut pairs = columns.iter().zip(&table.columns);
         if columns.len() != table.columns.len() || !pairs.all(|(a, b)| same_name(&a.name, &b.name) && a.kind == b.kind)
         {

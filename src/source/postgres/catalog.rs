@@ -68,8 +68,16 @@ impl Catalog for Session {
         self.server_problems(follows_log).await
     }
 
-    async fn check_table(&mut self, table: &TableDefinition, follows_log: bool, freezes: bool) -> Result<Vec<Problem>> {
-        self.table_problems(table, follows_log, freezes).await
+    async fn check_tables(
+        &mut self,
+        tables: &[(&TableDefinition, bool)],
+        follows_log: bool,
+    ) -> Result<Vec<Result<Vec<Problem>>>> {
+        let mut found = Vec::new();
+        for (table, freezes) in tables {
+            found.push(Problem::keep_to_table(self.table_problems(table, follows_log, *freezes).await)?);
+        }
+        Ok(found)
     }
 }
 

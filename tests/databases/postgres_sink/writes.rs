@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 use tablesync::api::SecretStore;
 use tablesync::model::{KeyPart, Layout, Reason, RowBatch, Share};
-use tablesync::sink::Target;
+use tablesync::sink::{Changeset, Operation, Target};
 
 use super::rig;
 use crate::support::{PASSWORD, Rig, SINK_USER, Server, Version, numbers};
@@ -35,11 +35,12 @@ async fn a_copy_over_rows_replaces_those_that_differ_and_writes_no_other() {
 #[tokio::test]
 async fn a_worker_that_freezes_inside_a_copy_loses_its_locks() {
     let mut rig = rig().await;
-    rig.source.run("CREATE TABLE t (id INT PRIMARY KEY); INSERT t VALUES (1), (2)").await;
+    // More than the sockets between them hold, so that the worker freezes with rows unsent.
+    rig.source.run("CREATE TABLE t (id INT PRIMARY KEY, v LONGTEXT); INSERT t VALUES (1, REPEAT('v', 12000000))").await;
     // A COPY works out such a default before it asks for its rows.
     let target = "CREATE FUNCTION gate() RETURNS int IMMUTABLE LANGUAGE plpgsql \
         AS 'BEGIN PERFORM pg_advisory_xact_lock_shared(7); RETURN 0; END'; \
-        CREATE TABLE t (id int PRIMARY KEY, own int DEFAULT gate())";
+        CREATE TABLE t (id int PRIMARY KEY, v text, own int DEFAULT gate())";
     rig.sink.run(target).await;
     rig.spec["sink"]["postgres"]["connectTimeout"] = json!("5s");
     let mut blocker = rig.sink_server.client_in(&rig.sink_database).await;
@@ -47,7 +48,7 @@ async fn a_worker_that_freezes_inside_a_copy_loses_its_locks() {
     let zombie = rig.start();
     let copies = |wait: &str| {
         format!(
-            "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND query LIKE '%FROM STDIN' AND wait_event = '{wait}'"
+            "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND query LIKE '%FROM STDIN%' AND state = 'active' AND wait_event = '{wait}'"
         )
     };
     rig.await_count(&copies("advisory"), 1).await;
@@ -85,8 +86,9 @@ async fn a_patch_sets_its_columns_and_never_hides_a_displaced_row() {
                 (Share { table: "t".into(), tag: None, pooled: false }, vec![KeyPart { column: 0, prefix: None }]);
             let target =
                 Target { layout: Layout { share, columns: table.columns.clone(), key, indexes: Vec::new() }, table };
-            let outcome = sink.patch(&target, &[0, 1], &rows.rows().collect::<Vec<_>>()).await;
-            assert_eq!(outcome.err().map(|problem| problem.reason), refusal);
+            let outcome =
+                sink.write(&Changeset::of(0, &target, [Operation::Patch(&[0, 1], rows.rows().collect())])).await;
+            assert_eq!(outcome.err().map(|failure| failure.problem.reason), refusal);
             assert_eq!(rig.sink.rows("SELECT * FROM t ORDER BY id").await, [["1", "7", "x"], ["2", "2", "y"]]);
             rig.sink.run("ALTER TABLE t ADD UNIQUE (a)").await;
         }

@@ -3,6 +3,7 @@
 mod changes;
 mod databases;
 mod migrations;
+mod patches;
 mod publications;
 mod schema;
 mod slots;

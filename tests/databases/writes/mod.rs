@@ -2,6 +2,7 @@
 
 mod changed;
 mod locks;
+mod pipelines;
 mod triggers;
 mod values;
 

@@ -30,7 +30,7 @@ impl Applier<'_> {
         if new.is_empty() && former.is_empty() {
             return Ok(());
         }
-        let mut stored = self.ledger.ancestries(&new.iter().map(|(_, id, _)| *id).collect::<Vec<_>>()).await?;
+        let mut stored = self.sink.ledger.ancestries(&new.iter().map(|(_, id, _)| *id).collect::<Vec<_>>()).await?;
         let unread = new.iter().filter(|(_, id, _)| !matches!(stored.get(id), Some(Some(_))));
         let mut read = self.read_ancestries(unread.map(|(name, ..)| name.clone()).collect()).await?;
         for (name, id, live) in new {

@@ -43,7 +43,7 @@ impl Applier<'_> {
         self.flush(false).await?;
         self.graph.changes += 1;
         for number in 0.. {
-            let event = match self.ledger.prepared(name, number).await? {
+            let event = match self.sink.ledger.prepared(name, number).await? {
                 Some(event) => event,
                 // It was prepared before the stream began, so it may have changed any table.
                 None if number == 0 => PreparedEvent::Unkept(None),

@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 pub use self::graph::{Edge, Graph, Member};
 pub use self::join::in_layout;
-pub use self::write::Writer;
+pub use self::write::{Writer, lacks_row};
 use crate::model::{Damage, Mark, Row, RowBatch};
 
 /// What happened to a parent's rows.

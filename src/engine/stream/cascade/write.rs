@@ -10,11 +10,10 @@ use super::join::{Join, in_layout};
 use super::{Cascade, Edge, Fate, Graph, Mends, referenced};
 use crate::engine::admission::Live;
 use crate::engine::binding::{Binding, rows_at_once};
-use crate::engine::stream::applier::Fault;
 use crate::engine::stream::batch::Batch;
-use crate::model::{Action, Damage, IndexKind, Mark, Position, Result, Row, RowBatch, TableName};
-use crate::sink::ledger::{Ledger, Stage, Standing};
-use crate::sink::{Sink, SinkSession};
+use crate::model::{Action, Damage, IndexKind, Mark, Position, Problem, Reason, Result, Row, RowBatch, TableName};
+use crate::sink::ledger::{Stage, Standing};
+use crate::sink::{Failure, Operation, Sink, Txn};
 
 const VALUES_AT_ONCE: usize = 500;
 const ROWS_AT_ONCE: usize = 2000;
@@ -61,19 +60,19 @@ enum State {
 }
 
 impl Writer<'_> {
-    pub async fn write(&mut self, ledger: &mut Ledger, cascade: &Cascade) -> Result<(), Fault> {
+    pub async fn write(&mut self, txn: &mut Txn<'_>, cascade: &Cascade) -> Result<(), Failure> {
         let Cascade { edge, fate, values, mark, .. } = cascade;
         let root = [&edge.key.parent];
         let updated = if *fate == Fate::Updated { &root[..] } else { &[] };
-        self.follow(ledger, Step { edge, fate: *fate, mark, depth: 0, updated, goes_on: true }, values.as_ref()).await
+        self.follow(txn, Step { edge, fate: *fate, mark, depth: 0, updated, goes_on: true }, values.as_ref()).await
     }
 
     fn follow<'s>(
         &'s mut self,
-        ledger: &'s mut Ledger,
+        txn: &'s mut Txn<'_>,
         step: Step<'s>,
         values: Option<&'s RowBatch>,
-    ) -> BoxFuture<'s, Result<(), Fault>> {
+    ) -> BoxFuture<'s, Result<(), Failure>> {
         Box::pin(async move {
             let Step { edge, fate, .. } = step;
             let Some(outcome) = edge.outcome(fate) else { return Ok(()) };
@@ -88,11 +87,11 @@ impl Writer<'_> {
                 self.give_up(step);
                 return Ok(());
             };
-            let state = self.state(ledger, child, step.mark).await?;
+            let state = self.state(txn, child, step.mark).await?;
             match (values, Join::new(child, edge)) {
                 _ if state == State::Later => self.give_up_below(step),
                 (Some(values), Some(join)) if step.depth < DEEPEST => {
-                    self.act(ledger, step, (child, &join), state, values).await?;
+                    self.act(txn, step, (child, &join), state, values).await?;
                 }
                 _ => self.give_up(step),
             }
@@ -100,13 +99,13 @@ impl Writer<'_> {
         })
     }
 
-    async fn state(&mut self, ledger: &mut Ledger, child: &Live, mark: &Mark) -> Result<State> {
+    async fn state(&mut self, txn: &mut Txn<'_>, child: &Live, mark: &Mark) -> Result<State> {
         let id = child.binding.id;
         if !child.needs(mark) {
             return Ok(State::Later);
         }
         if let Entry::Vacant(entry) = self.standings.entry(id) {
-            entry.insert(ledger.standing(id).await?);
+            entry.insert(txn.ledger.standing(id).await?);
         }
         let standing = self.standings[&id].as_ref().filter(|standing| standing.is_copied);
         // A table with no row identity is copied as of one position, which is known only once the copy has ended.
@@ -141,12 +140,12 @@ impl Writer<'_> {
 
     async fn act(
         &mut self,
-        ledger: &mut Ledger,
+        txn: &mut Txn<'_>,
         step: Step<'_>,
         (child, join): (&Arc<Live>, &Join<'_>),
         state: State,
         values: &RowBatch,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), Failure> {
         let Binding { id, setup, mapping, target } = &child.binding;
         let updates = step.edge.outcome(step.fate) == Some(Fate::Updated);
         let width = if step.fate == Fate::Updated { 2 } else { 1 };
@@ -171,12 +170,11 @@ impl Writer<'_> {
             self.give_up_below(step);
         }
 
-        let fault = |problem| Fault(Some((*id, child.name().clone())), problem);
+        let fault = Failure::of(*id);
         // Under StreamOnly the stream's changes apply to the rows that the target had, too.
         if setup.shape.share.pooled || setup.keeps_rows && child.stage != Stage::Uncopied {
             if is_certain
-                && (updates && mapping.has_filter()
-                    || has_match(ledger.sink(), child, join, &olds).await.map_err(fault)?)
+                && (updates && mapping.has_filter() || has_match(txn, child, join, &olds).await.map_err(fault)?)
             {
                 self.give_up(step);
             }
@@ -195,11 +193,11 @@ impl Writer<'_> {
             // One after the other, since a row may take the values that another has just left.
             for at in (0..values.len()).step_by(2) {
                 let (old, new) = (values.row(at), values.row(at + 1));
-                self.change(ledger, step, (child, join), &[old], Some((old, new))).await?;
+                self.change(txn, step, (child, join), &[old], Some((old, new))).await?;
             }
         } else {
             for olds in olds.chunks(VALUES_AT_ONCE) {
-                self.change(ledger, step, (child, join), olds, None).await?;
+                self.change(txn, step, (child, join), olds, None).await?;
             }
         }
         Ok(())
@@ -208,21 +206,21 @@ impl Writer<'_> {
     /// Changes the rows that match `olds`, a page at a time, and follows each page to its own children.
     async fn change(
         &mut self,
-        ledger: &mut Ledger,
+        txn: &mut Txn<'_>,
         step: Step<'_>,
         (child, join): (&Arc<Live>, &Join<'_>),
         olds: &[Row<'_>],
         parent: Option<(Row<'_>, Row<'_>)>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), Failure> {
         let (binding, graph) = (&child.binding, self.graph);
-        let fault = |problem| Fault(Some((binding.id, child.name().clone())), problem);
+        let fault = Failure::of(binding.id);
         let outcome = step.edge.outcome(step.fate).unwrap_or(step.fate);
         let next = graph.edges_after(step.edge, outcome).filter(|_| step.goes_on);
         let next: Vec<_> = next.map(|it| (it, in_layout(binding, &it.key.parent_columns))).collect();
         let sought = join.widen(olds);
         let sought: Vec<_> = sought.rows().collect();
         if outcome == Fate::Deleted && next.is_empty() && !join.is_bytewise {
-            return ledger.sink().delete_matching(&binding.target, &join.columns, &sought).await.map_err(fault);
+            return txn.write(&binding.changeset([Operation::DeleteMatching(&join.columns, sought)])).await.map(drop);
         }
 
         let layout = &binding.mapping.layout;
@@ -241,18 +239,15 @@ impl Writer<'_> {
         updated.extend((outcome == Fate::Updated).then_some(child.name()));
         let mut last = None;
         loop {
-            let page = ledger
-                .sink()
-                .read_matching(&binding.target, &join.columns, &sought, &wanted, limit)
-                .await
-                .map_err(fault)?;
+            let page =
+                txn.read_matching(&binding.target, &join.columns, &sought, &wanted, limit).await.map_err(fault)?;
             // These rows still match, and may hide others that do.
             if last.as_ref() == Some(&page) {
                 self.give_up(step);
                 return Ok(());
             }
             let rows: Vec<_> = page.rows().filter(is_meant).collect();
-            let changed = write_page(ledger.sink(), binding, join, &rows, (outcome, parent)).await.map_err(fault)?;
+            let changed = write_page(txn, binding, join, &rows, (outcome, parent)).await.map_err(fault)?;
             for (edge, columns) in next.iter().filter(|_| !changed.is_empty()) {
                 let below = Step { edge, fate: outcome, depth: step.depth + 1, updated: &updated, ..step };
                 let values = columns.as_ref().map(|columns| referenced(&changed, columns, outcome));
@@ -260,7 +255,7 @@ impl Writer<'_> {
                 if outcome != step.fate {
                     self.give_up(below);
                 }
-                self.follow(ledger, below, values.as_ref()).await?;
+                self.follow(txn, below, values.as_ref()).await?;
             }
             if page.len() < limit {
                 return Ok(());
@@ -286,12 +281,12 @@ impl Writer<'_> {
     }
 }
 
-async fn has_match(sink: &mut dyn SinkSession, child: &Live, join: &Join<'_>, olds: &[Row<'_>]) -> Result<bool> {
+async fn has_match(txn: &mut Txn<'_>, child: &Live, join: &Join<'_>, olds: &[Row<'_>]) -> Result<bool> {
     let target = &child.binding.target;
     let nothing = vec![false; target.layout.columns.len()];
     for olds in olds.chunks(VALUES_AT_ONCE) {
         let sought = join.widen(olds);
-        if !sink.read_matching(target, &join.columns, &sought.rows().collect::<Vec<_>>(), &nothing, 1).await?.is_empty()
+        if !txn.read_matching(target, &join.columns, &sought.rows().collect::<Vec<_>>(), &nothing, 1).await?.is_empty()
         {
             return Ok(true);
         }
@@ -301,41 +296,39 @@ async fn has_match(sink: &mut dyn SinkSession, child: &Live, join: &Join<'_>, ol
 
 /// Gives the rows as the log would have had them: those deleted, or each updated one before and after.
 async fn write_page(
-    sink: &mut dyn SinkSession,
+    txn: &mut Txn<'_>,
     binding: &Binding,
     join: &Join<'_>,
     rows: &[Row<'_>],
     (outcome, parent): (Fate, Option<(Row<'_>, Row<'_>)>),
 ) -> Result<RowBatch> {
-    if outcome == Fate::Deleted {
-        let mut deleted = RowBatch::new(binding.mapping.layout.columns.len());
-        for row in rows {
-            deleted.push_row(*row);
+    let removals = |rows: Vec<_>| {
+        if binding.is_keyless() {
+            rows.into_iter().map(Operation::DeleteOne).collect()
+        } else {
+            vec![Operation::Delete(rows)]
         }
-        return remove(sink, binding, rows).await.map(|()| deleted);
-    }
-    let pairs = join.update(rows, parent);
-    let [olds, news] = [0, 1].map(|first| pairs.rows().skip(first).step_by(2).collect::<Vec<_>>());
-    if news.is_empty() {
-        return Ok(pairs);
-    }
-    if join.moves_rows() {
-        remove(sink, binding, &olds).await?;
-        sink.upsert(&binding.target, &news).await?;
+    };
+    let (mut changed, copies): (_, Vec<_>) =
+        (RowBatch::new(binding.mapping.layout.columns.len()), join.copies().map(|(column, _)| column).collect());
+    let operations = if outcome == Fate::Deleted {
+        for row in rows {
+            changed.push_row(*row);
+        }
+        removals(changed.rows().collect())
     } else {
-        sink.patch(&binding.target, &join.copies().map(|(column, _)| column).collect::<Vec<_>>(), &news).await?;
-    }
-    Ok(pairs)
+        changed = join.update(rows, parent);
+        let [olds, news] = [0, 1].map(|first| changed.rows().skip(first).step_by(2).collect::<Vec<_>>());
+        if join.moves_rows() {
+            [removals(olds), vec![Operation::Put(news)]].concat()
+        } else {
+            vec![Operation::Patch(&copies, news)]
+        }
+    };
+    let misses = txn.write(&binding.changeset(operations)).await?;
+    if misses.is_empty() { Ok(changed) } else { Err(lacks_row()) }
 }
 
-async fn remove(sink: &mut dyn SinkSession, binding: &Binding, rows: &[Row<'_>]) -> Result<()> {
-    if !binding.is_keyless() {
-        return sink.delete(&binding.target, rows).await;
-    }
-    for row in rows {
-        if !sink.delete_one(&binding.target, *row).await? {
-            return Err(super::super::changes::lacks_row());
-        }
-    }
-    Ok(())
+pub fn lacks_row() -> Problem {
+    Reason::ResyncRequired.because("the target lacks a row that the source changed. The table will be copied again")
 }

@@ -1,0 +1,134 @@
+//! Lets a table go on from what the ledger has.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use super::{Admission, Candidate, Live, Start, shares};
+use crate::engine::binding::{Binding, no_target, refuse};
+use crate::engine::evolution;
+use crate::model::{Layout, Problem, Result, TableDefinition, TableName};
+use crate::sink::ledger::{Migration, Setup, Stage, TableRecord};
+use crate::sink::{Changeset, SinkSession, Target, altered};
+use crate::transform::Mapping;
+
+/// What the two servers say of a table that is to go on.
+pub(super) struct Findings {
+    in_source: Result<Vec<Problem>>,
+    target: Result<Option<TableDefinition>>,
+}
+
+impl Admission {
+    /// Asks about all of these tables at once. The source is asked only about those that it has `listed`.
+    pub(super) async fn survey(
+        &self,
+        sink: &mut SinkSession,
+        candidates: &[&Candidate],
+        listed: &HashSet<TableName>,
+    ) -> Result<HashMap<TableName, Findings>> {
+        if candidates.is_empty() {
+            return Ok(HashMap::new());
+        }
+        let follows_log = self.crew.job.follows_log();
+        let records = candidates.iter().filter(|it| listed.contains(&it.name)).filter_map(|it| it.record.as_ref());
+        let asked: Vec<_> = records
+            .filter_map(|it| Some((&it.setup.as_ref()?.definition, follows_log && it.stage == Stage::Keyless)))
+            .collect();
+        let in_source = async {
+            if asked.is_empty() {
+                return Ok(Vec::new());
+            }
+            let mut control = self.crew.control().await?;
+            let found = control.session.check_tables(&asked, follows_log).await?;
+            control.give_back();
+            Ok(found)
+        };
+        let targets: Vec<_> = candidates.iter().map(|it| it.route.shape.share.table.as_str()).collect();
+        let (in_source, targets) = tokio::try_join!(in_source, sink.describe_all(&targets))?;
+        let mut in_source: HashMap<_, _> = asked.iter().map(|(table, _)| &table.name).zip(in_source).collect();
+        let findings = candidates.iter().zip(targets).map(|(Candidate { name, .. }, target)| {
+            (name.clone(), Findings { in_source: in_source.remove(name).unwrap_or(Ok(Vec::new())), target })
+        });
+        Ok(findings.collect())
+    }
+
+    /// Gives a `Start` where the table cannot go on, because its target is gone.
+    pub(super) async fn resume(
+        &mut self,
+        sink: &mut SinkSession,
+        candidate: &Candidate,
+        findings: Option<Findings>,
+    ) -> Result<Option<Start>> {
+        let (Some(record @ TableRecord { setup: Some(stored), .. }), Some(findings)) = (&candidate.record, findings)
+        else {
+            return Ok(None);
+        };
+        let mut setup = Setup { shape: candidate.route.shape.clone(), ..stored.clone() };
+        let mapping = Mapping::new(&setup.definition, &setup.shape)?;
+        self.check_stored_heirs(&setup.definition).await?;
+        refuse(findings.in_source?)?;
+        let Some(table) = findings.target? else {
+            return Ok(Some(Start { new_share: false, asked: false, keeps_rows: false }));
+        };
+        if !record.active || setup != *stored || stored.has_private_values() {
+            let mut txn = sink.begin().await?;
+            txn.register(&record.name, &setup.shape.share.table);
+            txn.revise(record.id, &setup);
+            txn.commit().await?;
+        }
+        let (mut target, mut stage) = (Target { layout: mapping.layout.clone(), table }, record.stage);
+        if let Some(migration) = setup.migration.take() {
+            sink.lock_target(&setup.shape.share.table).await?;
+            let outcome = self.finish_migration(sink, record, &setup, &migration, &target.layout).await;
+            (target, stage) = shares::unlock(sink, &setup.shape.share, outcome).await?;
+        }
+        refuse(sink.check_target(&target.layout, &target.table))?;
+        let revision = record.revision.max(candidate.route.revision);
+        if revision > record.revision {
+            (stage, setup.settings) = (Stage::Planning, candidate.route.settings.clone());
+            let mut txn = sink.begin().await?;
+            txn.start_table(record.id, &setup, record.since.as_ref(), revision, stage);
+            txn.commit().await?;
+            tracing::info!(table = %record.name, "copying a table again");
+        }
+        if !self.crew.job.follows_log() && (!record.is_copied() || stage != record.stage) {
+            let mut txn = sink.begin().await?;
+            self.request_confirmation(&mut txn, record.id, &setup);
+            txn.commit().await?;
+        }
+        let binding = Binding { id: record.id, setup, mapping, target };
+        let live = Arc::new(Live { binding, since: record.since.clone(), stage, revision });
+        self.roster.live.insert(record.name.clone(), live.clone());
+        if self.crew.job.follows_log() {
+            self.doubts.add(live);
+        }
+        Ok(None)
+    }
+
+    async fn finish_migration(
+        &self,
+        sink: &mut SinkSession,
+        record: &TableRecord,
+        setup: &Setup,
+        migration: &Migration,
+        layout: &Layout,
+    ) -> Result<(Target, Stage)> {
+        let mut target = shares::find_target(sink, layout).await?.ok_or_else(|| no_target(layout))?;
+        let plan = evolution::alterations(sink, &target, record.id, Some(migration), &self.crew.job.spec).await?;
+        refuse(sink.check_target(layout, &altered(&target.table, layout, &plan)))?;
+        evolution::alter(sink, &mut target, record.id, &plan).await?;
+        let rewrites = evolution::rewrites(sink, &target, migration, &plan).await?;
+        let mut txn = sink.begin().await?;
+        txn.write(&Changeset::of(record.id, &target, rewrites)).await?;
+        let mut stage = record.stage;
+        if migration.recopies {
+            stage = if migration.sweeps { Stage::Sweeping } else { Stage::Planning };
+            txn.restart_copy(record.id, setup, record.since.as_ref(), record.revision, stage);
+            tracing::info!(table = %record.name, "copying a table again");
+        } else {
+            txn.revise(record.id, setup);
+        }
+        txn.commit().await?;
+        evolution::drop_vacated(sink, &mut target, record.id, migration).await?;
+        Ok((target, stage))
+    }
+}

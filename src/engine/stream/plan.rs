@@ -1,0 +1,142 @@
+//! Turns a round of a batch into changesets. Nothing here does I/O.
+//!
+//! Most rounds are one changeset. A table that needs an answer from a server in between parts it into stages.
+
+use super::fold::{LoggedRow, Step, fold, net};
+use super::gaps::{self, Gaps};
+use super::twins::Arrivals;
+use crate::model::{Result, Row};
+use crate::sink::{Changeset, Operation, Target};
+
+/// What a share has of its table.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Contents {
+    /// It may lack rows, or have newer ones than the stream.
+    Copying,
+    /// Only the rows that the stream has brought, as of the checkpoint.
+    Streamed,
+    /// All rows, as of the checkpoint.
+    Exact,
+}
+
+/// What the plan must know of a table.
+#[derive(Clone, Copy)]
+pub struct TableFacts<'a> {
+    pub id: i64,
+    pub target: &'a Target,
+    pub key_is_enforced: bool,
+    pub has_uncertain_labels: bool,
+    pub contents: Contents,
+}
+
+/// The net effect of one table's changes.
+pub struct TableEffect<'a> {
+    facts: TableFacts<'a>,
+    is_truncated: bool,
+    deletes: Vec<Row<'a>>,
+    upserts: Vec<Row<'a>>,
+    /// With no key nothing can be folded, and the order counts.
+    in_order: Vec<Step<'a>>,
+    gaps: Option<Gaps<'a>>,
+    arrivals: Option<Arrivals<'a>>,
+}
+
+/// What must be asked of a server between two changesets.
+pub enum Question<'a> {
+    /// Whether the share already has a row on a key that is about to get one.
+    Twins(&'a Arrivals<'a>),
+    /// The values that updates have kept, and that neither the log nor the batch has.
+    Lookups(&'a Gaps<'a>),
+    /// Whether the rows that were just put have their real labels.
+    Labels(Vec<Row<'a>>),
+    /// Whether the target has taken two new keys for one.
+    Spellings(&'a Arrivals<'a>),
+}
+
+#[derive(Default)]
+pub struct Stage<'a> {
+    pub changeset: Changeset<'a>,
+    /// It follows the changeset, and comes with the id of its table.
+    pub question: Option<(i64, Question<'a>)>,
+}
+
+impl<'a> TableEffect<'a> {
+    /// `rows` come after the truncation, if there was one.
+    pub fn new(facts: TableFacts<'a>, is_truncated: bool, rows: &[LoggedRow<'a>], has_gaps: bool) -> Result<Self> {
+        let (layout, key) = (&facts.target.layout, facts.target.layout.key_columns());
+        let (deletes, upserts, in_order) = Default::default();
+        let mut effect = Self { facts, is_truncated, deletes, upserts, in_order, gaps: None, arrivals: None };
+        let steps: Vec<_> = if facts.key_is_enforced || key.is_empty() {
+            rows.iter().map(|row| row.step).collect()
+        } else {
+            effect.arrivals = (facts.contents != Contents::Copying).then(|| Arrivals::of(rows, layout)).transpose()?;
+            let transactions = rows.chunk_by(|a, b| a.transaction == b.transaction);
+            transactions.flat_map(|own| net(own.iter().map(|row| row.step))).collect()
+        };
+        if key.is_empty() {
+            return Ok(Self { in_order: steps, ..effect });
+        }
+        let mut folded = fold(&steps, &key);
+        if has_gaps {
+            let paired = steps.iter().copied().zip(rows.iter().map(|row| row.follows_directly));
+            let gaps = effect.gaps.insert(Gaps::of(paired, layout, facts.contents == Contents::Exact));
+            gaps.spare_origins(&mut folded.deletes);
+            folded.upserts.retain(|row| !gaps::is_in(*row));
+        }
+        Ok(Self { deletes: folded.deletes, upserts: folded.upserts, ..effect })
+    }
+}
+
+#[derive(Default)]
+struct Stages<'a> {
+    done: Vec<Stage<'a>>,
+    open: Changeset<'a>,
+}
+
+impl<'a> Stages<'a> {
+    fn write(&mut self, table: TableFacts<'a>, operations: impl IntoIterator<Item = Operation<'a>>) {
+        self.open.add(table.id, table.target, operations);
+    }
+
+    fn ask(&mut self, table: TableFacts<'a>, question: Option<Question<'a>>) {
+        if let Some(question) = question {
+            self.done.push(Stage { changeset: std::mem::take(&mut self.open), question: Some((table.id, question)) });
+        }
+    }
+
+    fn put(&mut self, table: TableFacts<'a>, rows: Vec<Row<'a>>) {
+        let labels = (table.has_uncertain_labels && !rows.is_empty()).then(|| Question::Labels(rows.clone()));
+        self.write(table, [Operation::Put(rows)]);
+        self.ask(table, labels);
+    }
+}
+
+pub fn plan<'a>(tables: &'a [TableEffect<'a>]) -> Vec<Stage<'a>> {
+    let mut stages = Stages::default();
+    // In a share that several tables write, a row may move from one to another. So all their deletes go first.
+    for table in tables.iter().filter(|table| table.facts.target.layout.share.pooled) {
+        stages.write(table.facts, [Operation::Delete(table.deletes.clone())]);
+    }
+    for TableEffect { facts, is_truncated, deletes, upserts, in_order, gaps, arrivals } in tables {
+        let (table, mut upserts) = (*facts, upserts.clone());
+        stages.write(table, is_truncated.then_some(Operation::Clear));
+        for steps in in_order.chunk_by(|a, b| matches!((a, b), (Step::Put(_), Step::Put(_)))) {
+            match steps {
+                [Step::Remove(row)] => stages.write(table, [Operation::DeleteOne(*row)]),
+                puts => stages.put(table, puts.iter().map(|step| step.row()).collect()),
+            }
+        }
+        stages.ask(table, arrivals.as_ref().filter(|it| it.may_meet_rows()).map(Question::Twins));
+        stages.write(table, (!table.target.layout.share.pooled).then(|| Operation::Delete(deletes.clone())));
+        if let Some(gaps) = gaps {
+            stages.write(table, gaps.patches());
+            // Before any other row is put on a key that a moved row has left.
+            stages.ask(table, gaps.needs_lookups().then_some(Question::Lookups(gaps)));
+            upserts.extend(gaps.completed());
+        }
+        stages.put(table, upserts);
+        stages.ask(table, arrivals.as_ref().filter(|it| it.may_merge()).map(Question::Spellings));
+    }
+    stages.done.push(Stage { changeset: stages.open, question: None });
+    stages.done
+}

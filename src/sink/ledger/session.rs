@@ -1,0 +1,194 @@
+//! The engine's connection to the sink, and its transactions, which are the only way to write rows.
+
+use std::ops::{Deref, DerefMut};
+
+use super::sources::SourceRecord;
+use super::splits::{Claim, OpenClaim};
+use super::{Lease, Ledger, SourceKey, id_of, schema};
+use crate::model::{Layout, Position, Problem, Reason, Result};
+use crate::sink::{Changeset, Failure, Misses, Sink, Targets};
+
+/// One connection to the sink, on behalf of one source. It dereferences to the sink's [`Targets`].
+pub struct SinkSession {
+    pub ledger: Ledger,
+}
+
+impl Deref for SinkSession {
+    type Target = dyn Targets;
+
+    fn deref(&self) -> &Self::Target {
+        self.ledger.backend.as_ref()
+    }
+}
+
+impl DerefMut for SinkSession {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        self.ledger.backend.as_mut()
+    }
+}
+
+impl SinkSession {
+    pub async fn connect(sink: &dyn Sink, key: &SourceKey, lease: Option<Lease>) -> Result<Self> {
+        let (id, backend) = (id_of(&[&key.namespace, &key.sync, &key.source]), sink.connect().await?);
+        let (key, format) = (key.clone(), schema::FORMAT);
+        Ok(Self { ledger: Ledger { backend, key, id, lease, format, is_in_transaction: false, entries: Vec::new() } })
+    }
+
+    /// A target is created, altered and shared out under a named lock, since DDL cannot be fenced by a transaction.
+    /// The lock is on the connection that a successor ends.
+    pub async fn lock_target(&mut self, table: &str) -> Result<()> {
+        let name = self.lock_name(table);
+        self.ledger.backend.lock(&name).await
+    }
+
+    pub async fn unlock_target(&mut self, table: &str) -> Result<()> {
+        let name = self.lock_name(table);
+        self.ledger.backend.unlock(&name).await
+    }
+
+    fn lock_name(&self, table: &str) -> String {
+        format!("target {}", self.stored_name(table))
+    }
+
+    /// Under the target's lock.
+    pub async fn create_target(&mut self, layout: &Layout) -> Result<()> {
+        let statement = self.create_statement(layout).await?;
+        self.ledger.backend.query(&statement).await.map(drop)
+    }
+
+    /// Takes the source's lock, and proves the session's lease if it has one.
+    pub async fn begin(&mut self) -> Result<Txn<'_>> {
+        Ok(self.begin_with_record().await?.0)
+    }
+
+    pub async fn begin_with_record(&mut self) -> Result<(Txn<'_>, SourceRecord)> {
+        let record = self.ledger.begin_locked().await?;
+        Ok((Txn { session: self, fence: Epoch }, record))
+    }
+
+    /// `begin`, for the stream at this checkpoint. No claim can be added to those returned before it ends.
+    pub async fn begin_stream(&mut self, checkpoint: &Position) -> Result<(Txn<'_>, Vec<OpenClaim>)> {
+        let claims = self.ledger.lock_claims(checkpoint).await?;
+        Ok((Txn { session: self, fence: Epoch }, claims))
+    }
+
+    /// The claim is proven at the commit, so that its lock is short.
+    pub async fn begin_claimed<'a>(&'a mut self, claim: &'a Claim) -> Result<Txn<'a, &'a Claim>> {
+        self.ledger.begin("").await?;
+        Ok(Txn { session: self, fence: claim })
+    }
+
+    #[expect(clippy::needless_pass_by_value, reason = "a transaction is resumed once")]
+    pub fn resume(&mut self, Suspended(()): Suspended) -> Txn<'_> {
+        Txn { session: self, fence: Epoch }
+    }
+}
+
+/// The fence of a transaction that holds the source's lock.
+pub struct Epoch;
+
+/// An open transaction, which commits only while its fence stands: the worker's epoch, or a claim. A call that fails
+/// rolls it back. To drop it while it is open closes the connection.
+pub struct Txn<'a, Fence = Epoch> {
+    session: &'a mut SinkSession,
+    pub(super) fence: Fence,
+}
+
+/// Stands for a transaction that is still open on its session.
+pub struct Suspended(());
+
+impl<Fence> Txn<'_, Fence> {
+    pub async fn write(&mut self, changeset: &Changeset<'_>) -> Result<Misses, Failure> {
+        if changeset.steps().is_empty() {
+            return Ok(Misses::new());
+        }
+        let ledger = self.open_ledger()?;
+        let write = async {
+            ledger.send_entries().await?;
+            ledger.backend.write(changeset).await
+        };
+        let outcome = write.await;
+        if let Err(failure) = &outcome {
+            self.undo_after(&failure.problem).await;
+        }
+        outcome
+    }
+
+    pub async fn rollback(mut self) -> Result<()> {
+        self.ledger.rollback().await
+    }
+
+    /// Rolls back, so that the session can go on, unless the problem shows that a connection is lost.
+    pub async fn undo_after(&mut self, problem: &Problem) {
+        if self.ledger.is_in_transaction
+            && (problem.reason == Reason::Unreachable || self.ledger.rollback().await.is_err())
+        {
+            self.hang_up();
+        }
+    }
+
+    /// Commits after these last statements.
+    pub(super) async fn finish(mut self, statements: Result<String>) -> Result<()> {
+        let ledger = self.open_ledger()?;
+        let outcome = async { ledger.commit_with(&statements?).await }.await;
+        if let Err(problem) = &outcome {
+            self.undo_after(problem).await;
+        }
+        outcome
+    }
+
+    fn open_ledger(&mut self) -> Result<&mut Ledger> {
+        if !self.ledger.is_in_transaction {
+            return Err(Reason::Contention.because("the transaction was rolled back; trying again"));
+        }
+        Ok(&mut self.ledger)
+    }
+
+    fn hang_up(&mut self) {
+        self.ledger.backend.hang_up();
+        self.ledger.is_in_transaction = false;
+    }
+}
+
+impl Txn<'_> {
+    pub async fn commit(self) -> Result<()> {
+        self.finish(Ok(String::new())).await
+    }
+
+    /// Leaves it open, for [`SinkSession::resume`]. Its entries are sent, so that they do not pile up.
+    pub async fn suspend(mut self) -> Result<Suspended> {
+        self.ledger.send_entries().await?;
+        std::mem::forget(self);
+        Ok(Suspended(()))
+    }
+
+    /// Adds statements, which go out with the next query or with the commit.
+    pub(super) fn enter(&mut self, statements: impl FnOnce(&Ledger) -> String) {
+        let statements = statements(&self.ledger);
+        if self.ledger.is_in_transaction {
+            self.ledger.entries.push(statements);
+        }
+    }
+}
+
+impl<Fence> Drop for Txn<'_, Fence> {
+    fn drop(&mut self) {
+        if self.ledger.is_in_transaction {
+            self.hang_up();
+        }
+    }
+}
+
+impl<Fence> Deref for Txn<'_, Fence> {
+    type Target = SinkSession;
+
+    fn deref(&self) -> &SinkSession {
+        self.session
+    }
+}
+
+impl<Fence> DerefMut for Txn<'_, Fence> {
+    fn deref_mut(&mut self) -> &mut SinkSession {
+        self.session
+    }
+}
