@@ -13,6 +13,7 @@ pub mod mysql;
 mod network;
 pub mod operator;
 pub mod postgres;
+pub mod query;
 pub mod sink;
 pub mod source;
 pub mod split;

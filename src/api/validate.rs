@@ -6,7 +6,7 @@ use super::rules::{BOUNDS_CROSS, Rules};
 use super::{ConnectionSpec, SourceSpec, TableSpec, TableSyncSpec, check_copies, schema};
 use crate::model::limits::{QUERY_CHARACTERS, TEMPLATE_CHARACTERS, on_deep_stack};
 use crate::model::{PatternBudget, PatternFault, Problem, Reason, Result};
-use crate::transform::Query;
+use crate::query::Query;
 
 /// More than this hides the first ones.
 const SHOWN: usize = 20;

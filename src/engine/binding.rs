@@ -112,6 +112,12 @@ async fn find_target(sink: &mut SinkSession, layout: &Layout) -> Result<Option<T
     Ok(Some(Target { layout: layout.clone(), table }))
 }
 
+pub fn no_table() -> Problem {
+    Reason::TableNotFound.because(
+        "the source has no such table, or the user may not read it. Create it, correct the name, or grant SELECT",
+    )
+}
+
 pub fn no_target(layout: &Layout) -> Problem {
     let target = &layout.share.table;
     Reason::TargetNotFound.because(format!("the sink has no table {target}. Create it, or set sink.createTables"))

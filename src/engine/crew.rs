@@ -7,9 +7,9 @@ use std::time::SystemTime;
 use tokio::sync::{MutexGuard, Notify, OnceCell, Semaphore, watch};
 
 use super::Job;
+use super::mend_history::MendHistory;
 use super::reporter::Reporter;
 use super::retries::Retries;
-use super::verify::MendHistory;
 use crate::model::{Position, Result};
 use crate::sink::Sink;
 use crate::sink::SinkSession;

@@ -68,7 +68,8 @@ async fn status(State(endpoint): State<Arc<Endpoint>>, headers: HeaderMap) -> Re
 }
 
 async fn metrics(State(endpoint): State<Arc<Endpoint>>) -> Response {
-    metrics_response(&endpoint_metrics::registry(&endpoint))
+    let names = [&endpoint.namespace, &endpoint.sync, &endpoint.source].map(String::as_str);
+    metrics_response(&endpoint_metrics::registry(names, endpoint.role, &endpoint.reports.borrow()))
 }
 
 pub fn metrics_response(registry: &Registry) -> Response {

@@ -6,25 +6,22 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 
 use super::Role;
-use super::endpoint::Endpoint;
 use crate::api::{Counters, Phase, SourceReport, Verdict, VerifySummary};
 
 type Label = [(&'static str, String); 1];
 
-pub fn registry(endpoint: &Endpoint) -> Registry {
-    let role = match endpoint.role {
+pub fn registry([namespace, sync, source]: [&str; 3], role: Role, report: &SourceReport) -> Registry {
+    let role_name = match role {
         Role::Stream => "stream",
         Role::Snapshot => "snapshot",
     };
-    let labels =
-        [("namespace", &*endpoint.namespace), ("sync", &endpoint.sync), ("source", &endpoint.source), ("role", role)];
+    let labels = [("namespace", namespace), ("sync", sync), ("source", source), ("role", role_name)];
     let labels = labels.map(|(name, value)| (name.into(), value.to_owned().into()));
     let mut registry = Registry::with_prefix_and_labels("tablesync", labels.into_iter());
-    let report = endpoint.reports.borrow();
     add_counters(&mut registry, &report.counters);
     // These describe the whole source, so a snapshot pod would count them twice.
-    if endpoint.role == Role::Stream {
-        add_gauges(&mut registry, &report);
+    if role == Role::Stream {
+        add_gauges(&mut registry, report);
         if let Some(summary) = &report.verify {
             add_checks(registry.sub_registry_with_prefix("verify"), summary);
         }

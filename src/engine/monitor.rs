@@ -8,8 +8,9 @@ use tokio::sync::Notify;
 
 use super::Role;
 use super::crew::{Crew, StreamState};
+use super::health::Health;
 use super::lag::Samples;
-use super::reporter::{Duty, Health};
+use super::reporter::Duty;
 use super::status::{finished_resyncs, table_statuses, unmatched_resyncs};
 use super::verify::{is_due, summarize};
 use crate::api::{Counters, Phase, SourceReport, Totals};

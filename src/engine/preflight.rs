@@ -7,10 +7,9 @@ use super::admission::{
     Exposure, Ground, Verdict, check_heirs, check_share, find_exposure, list_tables, opening, refuse_own_target,
     share_conflict, shared_database, verdict,
 };
-use super::binding::{no_target, prepare, subject_of};
+use super::binding::{no_table, no_target, prepare, subject_of};
 use super::capacity::{self, Demands};
 use super::evolution::{self, Feeder};
-use super::preview::no_table;
 use super::stream::jumps;
 use crate::api::{Mode, SchemaChanges};
 use crate::model::{Layout, Problem, Reason, Result, Severity, Share, TableDefinition, TableName};

@@ -1,10 +1,10 @@
 //! What a sync would do with each table. Writes nothing.
 
 use super::admission::list_tables;
-use super::binding::subject_of;
+use super::binding::{no_table, subject_of};
 use super::{Job, evolution};
 use crate::api::SplitSettings;
-use crate::model::{Layout, Problem, Reason, Result, TableDefinition, TableName};
+use crate::model::{Layout, Problem, Result, TableDefinition, TableName};
 use crate::sink::SinkSession;
 use crate::source::SourceSession;
 use crate::split::Subject;
@@ -65,10 +65,4 @@ async fn statements(sink: &mut SinkSession, layout: &Layout) -> Result<String> {
     let comments = left_out.iter().map(|advice| format!("-- {}\n", advice.message.replace(char::is_control, " ")));
     let statements = [vec![sink.create_statement(layout).await?], sink.index_statements(layout)].concat();
     Ok(comments.chain([statements.join(";\n")]).collect())
-}
-
-pub fn no_table() -> Problem {
-    Reason::TableNotFound.because(
-        "the source has no such table, or the user may not read it. Create it, correct the name, or grant SELECT",
-    )
 }

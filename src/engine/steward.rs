@@ -7,7 +7,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::crew::Crew;
-use super::reporter::{Duty, Health};
+use super::health::Health;
+use super::reporter::Duty;
 use crate::model::Result;
 
 const PERIOD: Duration = Duration::from_secs(2);

@@ -37,7 +37,7 @@ impl Query {
         // Strings keep their escapes throughout, so that they print as they were read.
         let tokens = Tokenizer::new(&GenericDialect, text).with_unescape(false).tokenize();
         let text = respell(&tokens.map_err(|error| format!("cannot be read: {error}. Correct it"))?)?;
-        let statements = crate::transform::Query::statements(&text)?;
+        let statements = crate::query::Query::statements(&text)?;
         Self::of(&statements).ok_or_else(|| "must be one SELECT ... FROM one table, with at most a WHERE".into())
     }
 

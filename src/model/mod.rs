@@ -1,5 +1,6 @@
 //! The words that every other module shares. Nothing here does I/O.
 
+pub mod calendar;
 mod cascade;
 #[cfg(test)]
 pub mod fuzz;

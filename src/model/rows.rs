@@ -191,6 +191,14 @@ impl<'a> Row<'a> {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ChangeKind {
+    Insert,
+    /// Two rows per change: before, then after.
+    Update,
+    Delete,
+}
+
 /// Of a set of rows, in any order. Two are equal only if one kind of server made both.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Checksum {

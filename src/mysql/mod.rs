@@ -10,6 +10,7 @@ mod errors;
 mod fuzz_tests;
 mod instance;
 mod login;
+pub mod predicate;
 pub mod settings;
 pub mod sql;
 pub mod tokens;

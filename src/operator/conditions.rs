@@ -3,18 +3,11 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 
-use super::status::{Observation, SourceView, Trouble};
+use super::observation::{Observation, STARTING, SourceView, Trouble, Verdict, verdict};
 use super::{holds, verified};
 use crate::api::{Phase, TableSyncStatus};
 
 const CAUGHT_UP_SECONDS: u64 = 10;
-
-/// `None` is `Unknown`.
-pub type Verdict = (Option<bool>, String, String);
-
-pub fn verdict(holds: impl Into<Option<bool>>, reason: &str, message: impl Into<String>) -> Verdict {
-    (holds.into(), reason.into(), message.into())
-}
 
 pub fn build(observation: &Observation, phase: Phase, previous: &TableSyncStatus) -> Vec<Condition> {
     let trouble = worst_trouble(observation);
@@ -67,7 +60,7 @@ fn worst_trouble(observation: &Observation) -> Option<Trouble> {
         Some(trouble.about(&view.name))
     };
     let troubles = observation.trouble.clone().into_iter().chain(observation.sources.iter().filter_map(of_source));
-    troubles.min_by_key(|trouble| (!trouble.stalled, trouble.reason == super::pods::STARTING))
+    troubles.min_by_key(|trouble| (!trouble.stalled, trouble.reason == STARTING))
 }
 
 const NO_TABLES: &str = "no table matches. A pattern must match all of database.table";

@@ -40,7 +40,8 @@ pub fn between(previous: &TableSyncStatus, next: &TableSyncStatus) -> Vec<Notice
     for source in &next.sources {
         let earlier = previous.sources.iter().find(|it| it.name == source.name);
         let about = |text: &str| format!("source {}: {text}", source.name);
-        if let Some(reason) = source.reason.as_deref().filter(|it| ![pods::STARTING, pods::STOPPING].contains(it))
+        if let Some(reason) =
+            source.reason.as_deref().filter(|it| ![super::observation::STARTING, pods::STOPPING].contains(it))
             && earlier.is_none_or(|earlier| earlier.reason != source.reason)
         {
             tell(true, reason, about(source.message.as_deref().unwrap_or(reason)));

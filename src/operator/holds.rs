@@ -1,6 +1,6 @@
 //! Whether a source's held tables need a person, or may yet come back by themselves.
 
-use super::status::Trouble;
+use super::observation::Trouble;
 use crate::api::{SourceReport, TablePhase, TableStatus};
 use crate::model::Reason;
 

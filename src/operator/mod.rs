@@ -13,6 +13,7 @@ mod leader;
 mod metrics;
 mod names;
 mod objects;
+mod observation;
 mod owned;
 mod pace;
 mod plan;

@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::caches::Watched;
-use super::status::Trouble;
+use super::observation::Trouble;
 use super::steps::{Change, Kind, Step};
 use super::{explain, is_refusal, names};
 

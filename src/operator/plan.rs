@@ -6,7 +6,7 @@ use kube::{Resource, ResourceExt};
 use super::caches::StoredSync;
 use super::names;
 use super::objects::{Builder, SourceObjects, WorkerSettings};
-use super::status::Trouble;
+use super::observation::Trouble;
 use crate::api::validate;
 
 pub struct Plan {

@@ -11,9 +11,8 @@ use kube::ResourceExt;
 use super::caches::Existing;
 use super::names;
 use super::objects::{CONTAINER, WORKER_PORT};
-use super::status::Trouble;
+use super::observation::{STARTING, Trouble};
 
-pub const STARTING: &str = "Starting";
 pub const STOPPING: &str = "Stopping";
 pub const UNREACHABLE: &str = "WorkerUnreachable";
 pub const REFUSED: &str = "PodRefused";

@@ -9,8 +9,9 @@ use serde_json::json;
 
 use super::caches::StoredSync;
 use super::events::{self, Notice};
+use super::observation::Observation;
 use super::owned::patch_params;
-use super::status::{self, Observation};
+use super::status;
 use super::{explain, is_refusal};
 use crate::api::TableSyncStatus;
 

@@ -13,6 +13,7 @@ use super::access::Tokens;
 use super::caches::{Caches, Existing, StoredSync};
 use super::metrics::Metrics;
 use super::objects::{SourceObjects, WorkerSettings};
+use super::observation::{Observation, Seen, SourceView, Trouble};
 use super::owned::{RETRY, Writer};
 use super::pace::Pace;
 use super::plan::{Plan, Standing};
@@ -20,7 +21,7 @@ use super::pods::{self, SourcePods};
 use super::poll::{Poller, Silence};
 use super::publish::{Failures, Publisher};
 use super::shortfall::Shortfalls;
-use super::status::{self, Observation, Seen, SourceView, Trouble};
+use super::status;
 use super::{explain, names, snapshot_job, steps};
 use crate::api::SchemaChanges;
 

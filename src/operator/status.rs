@@ -3,97 +3,14 @@
 use std::collections::BTreeSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use k8s_openapi::jiff::Timestamp;
 
-use super::{bounds, conditions, pods, verified};
+use super::observation::{Observation, SourceView, Trouble};
+use super::{bounds, conditions, verified};
 use crate::api::{
-    Phase, ResyncSpec, SourceReport, SourceStatus, TablePhase, TableStatus, TableSyncStatus, Totals, VerifySpec,
-    VerifySummary, sort_for_listing,
+    Phase, ResyncSpec, SourceStatus, TablePhase, TableStatus, TableSyncStatus, Totals, VerifySummary, sort_for_listing,
 };
-use crate::model::{Problem, Severity};
 
 pub const REFUSED: &str = "StatusRefused";
-
-/// Why something is not running.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Trouble {
-    pub reason: String,
-    pub message: String,
-    /// Whether a person must act.
-    pub stalled: bool,
-}
-
-impl Trouble {
-    pub fn passing(reason: &str, message: impl Into<String>) -> Self {
-        Self { reason: reason.into(), message: message.into(), stalled: false }
-    }
-
-    pub fn stalled(reason: &str, message: impl Into<String>) -> Self {
-        Self { stalled: true, ..Self::passing(reason, message) }
-    }
-
-    pub fn about(self, source: &str) -> Self {
-        Self { message: format!("source {source}: {}", self.message), ..self }
-    }
-}
-
-impl From<&Problem> for Trouble {
-    fn from(problem: &Problem) -> Self {
-        let stalled = problem.severity() != Severity::Transient;
-        Self { reason: problem.reason.to_string(), message: problem.message.clone(), stalled }
-    }
-}
-
-pub enum Seen {
-    /// By a pod that runs the current spec.
-    Reported(Box<SourceReport>),
-    Silent(Trouble),
-    Suspended,
-}
-
-pub struct SourceView {
-    pub name: String,
-    pub spec_hash: String,
-    pub seen: Seen,
-    pub last_failure: Option<String>,
-    pub snapshot_pod_failure: Option<String>,
-}
-
-impl SourceView {
-    pub fn report(&self) -> Option<&SourceReport> {
-        match &self.seen {
-            Seen::Reported(report) => Some(report),
-            Seen::Silent(_) | Seen::Suspended => None,
-        }
-    }
-
-    pub fn trouble(&self) -> Option<Trouble> {
-        match &self.seen {
-            Seen::Reported(report) => report.problem.as_ref().map(Trouble::from).or_else(|| {
-                (report.phase == Phase::Pending).then(|| Trouble::passing(pods::STARTING, "the worker is connecting"))
-            }),
-            Seen::Silent(trouble) => Some(trouble.clone()),
-            Seen::Suspended => None,
-        }
-    }
-
-    /// Its report, unless the worker has yet to read the ledger.
-    fn progress(&self) -> Option<&SourceReport> {
-        self.report().filter(|report| report.totals.tables > 0 || self.trouble().is_none())
-    }
-}
-
-pub struct Observation<'a> {
-    pub generation: i64,
-    /// What keeps the spec as a whole from taking effect.
-    pub trouble: Option<Trouble>,
-    pub sources: Vec<SourceView>,
-    pub resync: &'a [ResyncSpec],
-    pub verify: Option<&'a VerifySpec>,
-    /// Whether `spec.schemaChanges` is `Hold`.
-    pub holds_changes: bool,
-    pub now: Timestamp,
-}
 
 pub fn build(observation: &Observation, previous: &TableSyncStatus) -> TableSyncStatus {
     let mut sources = Vec::new();

@@ -1,7 +1,6 @@
 //! What the workers' checks add up to: the summary in the status, and the `Verified` condition.
 
-use super::conditions::{self, verdict};
-use super::status::{Observation, SourceView};
+use super::observation::{self, Observation, SourceView, verdict};
 use crate::api::{Differences, SourceReport, Verdict, VerifySpec, VerifySummary};
 
 /// A worker that is starting may not know all of its tables yet, and one that is cut off repeats what it last knew.
@@ -31,7 +30,7 @@ pub fn summary(sources: &[SourceView]) -> Option<VerifySummary> {
 }
 
 /// A difference stands until its table is checked again, whatever is unknown of the other tables.
-pub fn condition(observation: &Observation, spec: &VerifySpec) -> conditions::Verdict {
+pub fn condition(observation: &Observation, spec: &VerifySpec) -> observation::Verdict {
     let sources = &observation.sources;
     let summary = sum(sources);
     let counts = counts(summary.differences);

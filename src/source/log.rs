@@ -5,6 +5,7 @@ use std::time::SystemTime;
 use async_trait::async_trait;
 use tokio::sync::watch;
 
+pub use crate::model::ChangeKind;
 use crate::model::{Commit, Description, Mark, Position, Problem, Result, RowBatch, TableDefinition, TableName, Value};
 
 #[async_trait]
@@ -100,14 +101,6 @@ impl Scope {
             Self::Everything => true,
         }
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub enum ChangeKind {
-    Insert,
-    /// Two rows per change: before, then after.
-    Update,
-    Delete,
 }
 
 /// Changed rows of one table, not yet decoded: only the engine knows the definition as of this position.

@@ -14,8 +14,8 @@ use crate::api::{SecretStore, SourceSpec, StartAt, StopAt};
 use crate::model::{
     Ancestry, Checksum, Commit, Instance, Position, Problem, Result, Row, RowBatch, Split, TableDefinition, TableName,
 };
+use crate::query::mysql::{Facts, Needs};
 use crate::split::{Probe, Subject};
-use crate::transform::{Facts, Needs};
 
 /// `owner` reads like `namespace/sync`. With the source's name, it names what the server keeps for this reader.
 pub fn open(spec: &SourceSpec, owner: &str, secrets: Arc<dyn SecretStore>) -> Arc<dyn Source> {

@@ -5,7 +5,7 @@ use num_traits::ToPrimitive;
 use super::column::{self, SplitColumn};
 use super::cutter::{Even, Stretch, Zoned};
 use super::factor::{self, Factor};
-use super::plan::Stage;
+use super::plan::{Stage, resized, rows_per_split};
 use super::ruler::Span;
 use super::scale::Scale;
 use super::survey::{MAX_ZONES, Survey, Surveyor, first_value};
@@ -23,7 +23,40 @@ const OVERFULL: u64 = 4;
 const MAX_OVERLAP: f64 = 0.95;
 const NAMED: &str = "named in the manifest";
 
-pub struct Chooser<'a> {
+impl Plan {
+    pub async fn choose(probe: &mut dyn Probe, subject: Subject<'_>) -> Result<Self> {
+        Ok(Self::measure(probe, subject, None).await?.0)
+    }
+
+    /// The plan, and where the table has a range of keys, the spread of its rows over at most `stretches` of it.
+    pub async fn choose_and_profile(
+        probe: &mut dyn Probe,
+        subject: Subject<'_>,
+        stretches: u32,
+    ) -> Result<(Self, Option<Profile>)> {
+        Self::measure(probe, subject, Some(stretches)).await
+    }
+
+    async fn measure(
+        probe: &mut dyn Probe,
+        subject: Subject<'_>,
+        stretches: Option<u32>,
+    ) -> Result<(Self, Option<Profile>)> {
+        let paths = probe.access_paths(subject.table).await?;
+        let split_size = Some(rows_per_split(probe, subject).await?).filter(|rows| *rows < subject.settings.split_size);
+        let settings = resized(subject.settings, split_size);
+        let mut chooser = Chooser::measure(probe, Subject { settings: &settings, ..subject }, &paths).await?;
+        let mut plan = chooser.choose().await?;
+        plan.split_size = split_size;
+        if let Some(rows) = split_size.filter(|rows| u64::from(*rows) < plan.choice.estimated_rows) {
+            plan.choice.reason = format!("{}; rows are large, so a split has {rows}", plan.choice.reason);
+        }
+        let Some(stretches) = stretches else { return Ok((plan, None)) };
+        Ok((plan, chooser.profile(stretches).await?))
+    }
+}
+
+struct Chooser<'a> {
     probe: &'a mut dyn Probe,
     subject: Subject<'a>,
     paths: &'a [AccessPath],

@@ -4,11 +4,11 @@
 //! the last are open, and NULL has a split of its own. So each row is in exactly one split whatever the statistics
 //! said: they only decide how even the splits are.
 
-mod calendar;
 mod choose;
 mod column;
 mod cutter;
 mod factor;
+mod moment;
 mod paging;
 mod plan;
 mod probe;
@@ -19,8 +19,8 @@ mod zones;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::calendar::Moment;
 pub use self::column::check;
+pub use self::moment::Moment;
 pub use self::paging::Paging;
 pub use self::plan::{Plan, rows_per_split};
 pub use self::probe::*;

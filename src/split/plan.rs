@@ -2,9 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::choose::Chooser;
 use super::cutter::{Cuts, Even, Stretch, Zoned};
-use super::{Choice, Keys, Probe, Profile, Subject, column};
+use super::{Choice, Keys, Probe, Subject, column};
 use crate::api::SplitSettings;
 use crate::model::{Column, Key, KeyValue, Part, Result, Split, TableDefinition};
 
@@ -17,7 +16,7 @@ const SPLIT_BYTES: u64 = 32 << 20;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Plan {
-    choice: Choice,
+    pub(super) choice: Choice,
     stage: Stage,
     /// Where the next range starts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -27,7 +26,7 @@ pub struct Plan {
     remaining: u64,
     /// In place of the setting, where rows are large.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    split_size: Option<u32>,
+    pub(super) split_size: Option<u32>,
 }
 
 /// Where the next splits come from.
@@ -48,36 +47,6 @@ pub(super) enum Stage {
 }
 
 impl Plan {
-    pub async fn choose(probe: &mut dyn Probe, subject: Subject<'_>) -> Result<Self> {
-        Ok(Self::measure(probe, subject, None).await?.0)
-    }
-
-    /// The plan, and where the table has a range of keys, the spread of its rows over at most `stretches` of it.
-    pub async fn choose_and_profile(
-        probe: &mut dyn Probe,
-        subject: Subject<'_>,
-        stretches: u32,
-    ) -> Result<(Self, Option<Profile>)> {
-        Self::measure(probe, subject, Some(stretches)).await
-    }
-
-    async fn measure(
-        probe: &mut dyn Probe,
-        subject: Subject<'_>,
-        stretches: Option<u32>,
-    ) -> Result<(Self, Option<Profile>)> {
-        let paths = probe.access_paths(subject.table).await?;
-        let split_size = Some(rows_per_split(probe, subject).await?).filter(|rows| *rows < subject.settings.split_size);
-        let settings = resized(subject.settings, split_size);
-        let mut chooser = Chooser::measure(probe, Subject { settings: &settings, ..subject }, &paths).await?;
-        let mut plan = Self { split_size, ..chooser.choose().await? };
-        if let Some(rows) = split_size.filter(|rows| u64::from(*rows) < plan.choice.estimated_rows) {
-            plan.choice.reason = format!("{}; rows are large, so a split has {rows}", plan.choice.reason);
-        }
-        let Some(stretches) = stretches else { return Ok((plan, None)) };
-        Ok((plan, chooser.profile(stretches).await?))
-    }
-
     pub(super) fn new(choice: Choice, stage: Stage, splits: u64, nullable: bool) -> Self {
         let remaining = splits.saturating_add(nullable.into());
         Self { choice, stage, last_cut: None, owes_null: nullable, remaining, split_size: None }
@@ -182,7 +151,7 @@ impl Plan {
     }
 }
 
-fn resized(settings: &SplitSettings, split_size: Option<u32>) -> SplitSettings {
+pub(super) fn resized(settings: &SplitSettings, split_size: Option<u32>) -> SplitSettings {
     SplitSettings { split_size: split_size.unwrap_or(settings.split_size), ..settings.clone() }
 }
 

@@ -4,7 +4,7 @@ use num_bigint::BigInt;
 use num_traits::{Signed, ToPrimitive};
 use serde::{Deserialize, Serialize};
 
-use super::calendar::{Moment, spell_clock};
+use super::moment::{Moment, spell_clock};
 use crate::model::{ColumnType, KeyValue, parse};
 
 /// Each variant's number is the decimal places that one tick stands for.

@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 
+use super::Shape;
 use super::projection::Projection;
-use super::{Facts, Needs, Shape};
 use crate::model::{
     Index, IndexKind, IndexPart, KeyPart, Layout, Reason, Result, Row, RowBatch, TableDefinition, same_name,
 };
+use crate::query::mysql::{Facts, Needs};
 
 #[derive(Clone, Debug)]
 pub struct Mapping {

@@ -2,10 +2,7 @@
 
 mod mapping;
 mod projection;
-mod query;
 mod routing;
 
 pub use mapping::{Mapped, Mapping};
-pub use query::Query;
-pub use query::mysql::{Collation, Facts, Needs};
 pub use routing::{Route, Router, Shape, rebuilt_table};

@@ -3,9 +3,9 @@
 use std::sync::OnceLock;
 
 use super::Shape;
-use super::query::mysql::{Compiler, Facts, Formula, Needs};
-use super::query::{Expr, Item, Query};
 use crate::model::{Column, ColumnType, Dialect, Reason, Result, RowBatch, TableDefinition, same_name};
+use crate::query::mysql::{Compiler, Facts, Formula, Needs};
+use crate::query::{Expr, Item, Query};
 
 #[derive(Clone, Debug)]
 pub struct Projection {
@@ -31,7 +31,7 @@ impl Projection {
             query.take_literal(&tag.column);
         }
         if let (Dialect::Postgres, Some(text)) = (table.dialect, &shape.query) {
-            super::query::postgres::check(text, &query, table)?;
+            crate::query::postgres::check(text, &query, table)?;
         }
         let (mut compiler, mut selected) = (Compiler::new(table, &excluded), Vec::new());
         let copy = |position: usize, alias: Option<&String>| {

@@ -8,10 +8,9 @@ use std::sync::{Arc, LazyLock};
 use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 
-use super::Query;
-use super::query::{Expr, Item};
 use crate::api::{ResyncSpec, SourceSpec, SplitSettings, TableSpec, TableSyncSpec};
 use crate::model::{Pattern, Reason, Result, Share, TableDefinition, TableName, Tag, same_name};
+use crate::query::{Expr, Item, Query};
 
 /// The working tables of gh-ost, pt-online-schema-change and the server itself.
 static SHADOW: LazyLock<Regex> =

@@ -20,7 +20,7 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 
-pub use self::mend::{MendHistory, Mender};
+pub use self::mend::Mender;
 use self::prints::Suspect;
 pub use self::schedule::{Verifier, is_due, summarize};
 pub use self::snapshot::position_before_copy;

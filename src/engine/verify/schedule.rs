@@ -9,7 +9,8 @@ use k8s_openapi::jiff::Timestamp;
 use super::check_table;
 use crate::api::{Verdict, VerifySpec, VerifySummary};
 use crate::engine::crew::Crew;
-use crate::engine::reporter::{Duty, Health};
+use crate::engine::health::Health;
+use crate::engine::reporter::Duty;
 use crate::model::Result;
 use crate::sink::ledger::TableProgress;
 

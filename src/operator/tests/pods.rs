@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use super::{at, parse};
 use crate::operator::caches::Existing;
 use crate::operator::names;
+use crate::operator::observation::Trouble;
 use crate::operator::pods::{self, Running, SourcePods};
-use crate::operator::status::Trouble;
 
 fn pod(state: &Value, last_state: &Value, restarts: u32) -> Pod {
     let container = json!({

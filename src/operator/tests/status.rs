@@ -6,8 +6,9 @@ use crate::api::{
     Verification,
 };
 use crate::model::Reason;
+use crate::operator::observation::{Observation, Seen, SourceView, Trouble};
 use crate::operator::pace::Pace;
-use crate::operator::status::{self, Observation, Seen, SourceView, Trouble};
+use crate::operator::status;
 use crate::operator::{events, pods};
 
 pub fn table(name: &str, phase: TablePhase) -> TableStatus {

@@ -9,7 +9,8 @@ use crate::api::{
 };
 use crate::model::Reason;
 use crate::operator::events;
-use crate::operator::status::{self, Observation, Seen, Trouble};
+use crate::operator::observation::{Observation, Seen, Trouble};
+use crate::operator::status;
 
 const SPEC: VerifySpec = VerifySpec { interval: None, repair: false, revision: Some(2) };
 

@@ -3,8 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Ledger, Txn, from_json};
-use crate::model::{ForeignKey, Result, RowBatch, TableName};
-use crate::source::ChangeKind;
+use crate::model::{ChangeKind, ForeignKey, Result, RowBatch, TableName};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum PreparedEvent {

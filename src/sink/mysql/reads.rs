@@ -7,10 +7,10 @@ use super::encode::{Encoder, in_share};
 use super::slots::Slot;
 use super::{Session, compatibility};
 use crate::model::{Checksum, ColumnType, Reason, Result, Row, RowBatch, Split, Value, same_name};
+use crate::mysql::predicate::{Conditions, all};
 use crate::mysql::{checksum, sql};
 use crate::sink::keys::handle_columns;
 use crate::sink::{KeyPage, Reads, Target};
-use crate::source::mysql::predicate::{Conditions, all};
 
 /// With many more keys in a condition, the optimizer gives up on the index.
 pub const KEYS_PER_STATEMENT: usize = 500;

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::types::{self, Type};
+use crate::model::calendar::is_real_date;
 use crate::model::{ColumnType, Length, parse};
 use crate::postgres::values::canonical;
 use crate::sink::charsets::Charset;
@@ -188,16 +189,8 @@ fn has_escaped_nul(document: &[u8]) -> bool {
 /// What does not start like `2025-03-30`, or lies before the common era, came from a PostgreSQL.
 fn is_real_day(value: &[u8]) -> bool {
     let [_, _, _, _, b'-', _, _, b'-', _, _, ..] = value else { return true };
-    let number = |digits: &[u8]| digits.iter().fold(0, |sum, digit| sum * 10 + u32::from(digit & 15));
-    let (year, month, day) = (number(&value[..4]), number(&value[5..7]), number(&value[8..10]));
-    let days = match month {
-        2 if year % 4 == 0 && (year % 100 != 0 || year % 400 == 0) => 29,
-        2 => 28,
-        4 | 6 | 9 | 11 => 30,
-        1..=12 => 31,
-        _ => 0,
-    };
-    year > 0 && (1..=days).contains(&day) || value.ends_with(b"BC")
+    let number = |digits: &[u8]| digits.iter().fold(0, |sum, digit| sum * 10 + i64::from(digit & 15));
+    is_real_date(number(&value[..4]), number(&value[5..7]), number(&value[8..10])) || value.ends_with(b"BC")
 }
 
 #[cfg(test)]

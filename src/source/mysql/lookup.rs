@@ -3,8 +3,8 @@
 use async_trait::async_trait;
 
 use super::Session;
-use super::predicate::{Conditions, all};
 use crate::model::{Checksum, Column, Position, Result, Row, RowBatch, Split};
+use crate::mysql::predicate::{Conditions, all};
 use crate::mysql::{checksum, sql};
 use crate::source::{Lookup, Positions};
 use crate::split::Subject;

@@ -8,7 +8,6 @@ mod foreign_keys;
 mod log_state;
 mod lookup;
 mod positions;
-pub mod predicate;
 mod preflight;
 mod probe;
 mod query_facts;

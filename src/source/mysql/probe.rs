@@ -4,10 +4,10 @@ use std::ops::Bound::{self, Included, Unbounded};
 
 use async_trait::async_trait;
 
-use super::predicate::{self, Conditions, ascending};
 use super::select::{self, Select};
 use super::{Session, statistics};
 use crate::model::{Column, ColumnType, Key, KeyValue, Result, Sort, TableDefinition};
+use crate::mysql::predicate::{self, Conditions, ascending};
 use crate::mysql::sql;
 use crate::split::{AccessPath, KeyZone, Keys, Probe, Walk};
 

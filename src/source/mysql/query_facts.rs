@@ -10,8 +10,8 @@ use tokio::sync::Mutex;
 use super::Session;
 use crate::model::{Problem, Reason, Result, same_name};
 use crate::mysql::{Connection, sql};
+use crate::query::mysql::{Collation, Facts, Needs};
 use crate::source::QueryFacts;
-use crate::transform::{Collation, Facts, Needs};
 
 /// A pattern character that weighs the same as more than this many others is refused.
 const MOST_ALIKE: usize = 4096;

@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use super::predicate::{all, column};
 use crate::model::{IndexKind, Key, Result, RowBatch, Sort, TableDefinition};
+use crate::mysql::predicate::{all, column};
 use crate::mysql::{Connection, Flavor, sql};
 use crate::split::{AccessPath, PathPart};
 

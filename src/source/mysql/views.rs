@@ -4,9 +4,9 @@ use async_trait::async_trait;
 use tokio::sync::mpsc;
 
 use super::Session;
-use super::predicate::{Conditions, all};
 use super::select::{self, Select};
 use crate::model::{ColumnType, Cursor, Key, Reason, Result, RowBatch, Sort, Split, TableDefinition, same_name};
+use crate::mysql::predicate::{Conditions, all};
 use crate::mysql::{Connection, catalog, sql, value_too_large};
 use crate::source::{SplitRead, Views};
 use crate::split::{Paging, Probe, Subject};

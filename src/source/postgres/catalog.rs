@@ -8,8 +8,8 @@ use async_trait::async_trait;
 use super::{Session, printing};
 use crate::model::{ColumnType, Problem, Reason, Result, Row, TableDefinition, TableName};
 use crate::postgres::catalog;
+use crate::query::mysql::{Collation, Facts, Needs};
 use crate::source::{Catalog, QueryFacts};
-use crate::transform::{Collation, Facts, Needs};
 
 /// As `c` and `n`, all that is outside the server's own schemas.
 const RELATIONS: &str =

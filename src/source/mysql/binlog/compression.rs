@@ -7,7 +7,7 @@ use bytes::{Buf, Bytes};
 use flate2::bufread::{DeflateDecoder, ZlibDecoder};
 
 use super::cursor::{Cursor, Malformed, Parsed, size};
-use super::event::{HEADER_SIZE, Header};
+use super::header::{HEADER_SIZE, Header};
 
 /// Gives the events of a compressed transaction one by one, so that only its compressed form is ever held whole.
 pub struct Payload(Box<dyn Read + Send>);

@@ -5,8 +5,9 @@ use fastrand::Rng;
 
 use super::compression::Payload;
 use super::cursor::Cursor;
-use super::event::{Checksums, Event, Header, Statement};
-use super::rows::Dialect;
+use super::dialect::Dialect;
+use super::event::{Checksums, Event, Statement};
+use super::header::Header;
 use super::statement::{Classifier, Meaning};
 use super::table_map::{RecentMaps, TableMap};
 use super::{gtids, json, values};

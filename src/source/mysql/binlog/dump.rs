@@ -6,8 +6,9 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::cursor::{Malformed, Parsed};
-use super::event::{Checksums, Event, Header};
+use super::event::{Checksums, Event};
 use super::gtids;
+use super::header::Header;
 use super::table_map::RecentMaps;
 use crate::model::{FilePosition, LogFile, Position, Problem, Reason, Result};
 use crate::mysql::{Connection, START_OVER, Wire, sql};

@@ -7,44 +7,18 @@ use bytes::Bytes;
 use super::compression;
 use super::cursor::{Cursor, Malformed, Parsed, size, text};
 use super::gtids::{self, Start};
+use super::header::{HEADER_SIZE, Header};
 use super::rows::RowImages;
 use super::table_map::{RecentMaps, TableMap};
 use crate::model::Position;
 use crate::source::ChangeKind;
 
-pub const HEADER_SIZE: usize = 19;
 const CHECKSUM_SIZE: usize = 4;
 const FORMAT_DESCRIPTION: u8 = 15;
 
 const FLAG_FILE_IN_USE: u8 = 0x1;
 const FLAG_USES_TEMPORARY_TABLE: u16 = 0x4;
-const FLAG_ARTIFICIAL: u16 = 0x20;
 const FLAG_IGNORABLE: u16 = 0x80;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Header {
-    /// Unix seconds.
-    pub time: u32,
-    pub kind: u8,
-    pub server: u32,
-    pub size: u32,
-    /// The low 32 bits of the offset at which the event ends, or 0 if the server did not note it.
-    pub end: u32,
-    pub flags: u16,
-}
-
-impl Header {
-    pub fn parse(bytes: &[u8]) -> Parsed<Self> {
-        let mut input = Cursor(bytes);
-        let (time, kind, server) = (input.u32()?, input.byte()?, input.u32()?);
-        Ok(Self { time, kind, server, size: input.u32()?, end: input.u32()?, flags: input.u16()? })
-    }
-
-    /// The server made it up for this reader: it is in no file.
-    pub fn is_artificial(self) -> bool {
-        self.flags & FLAG_ARTIFICIAL != 0 || self.end == 0
-    }
-}
 
 pub enum Event {
     /// What follows comes from this place.

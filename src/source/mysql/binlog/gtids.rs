@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use super::cursor::{Cursor, Malformed, Parsed, size, text};
-use super::event::Header;
+use super::header::Header;
 use crate::model::{DomainGtid, DomainSet, Gtid, GtidSet, Mark, Origin};
 
 /// The first event of a transaction.

@@ -5,9 +5,9 @@ use std::io::Write;
 use base64::Engine;
 
 use super::cursor::{Cursor, Malformed, Parsed, size};
-use super::rows::Dialect;
+use super::dialect::Dialect;
+use super::digits::{decimal, integer};
 use super::temporal;
-use super::values::{decimal, integer};
 
 /// The server stores nothing nested deeper than 100.
 const MAX_DEPTH: u8 = 150;

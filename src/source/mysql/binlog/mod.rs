@@ -10,9 +10,12 @@ mod cursor;
 #[cfg(test)]
 mod damage_tests;
 mod defaults;
+mod dialect;
+mod digits;
 mod dump;
 mod event;
 mod gtids;
+mod header;
 mod json;
 mod packed;
 mod rows;
@@ -31,11 +34,12 @@ use async_trait::async_trait;
 
 use self::compression::Payload;
 use self::cursor::Malformed;
+use self::dialect::Dialect;
 use self::dump::Dump;
 pub use self::dump::is_permitted;
-use self::event::{Event, Header, Statement};
+use self::event::{Event, Statement};
 use self::gtids::Start;
-use self::rows::Dialect;
+use self::header::Header;
 use self::statement::Classifier;
 use self::transaction::Transaction;
 use crate::model::{FilePosition, Mark, Position, Reason, Result};

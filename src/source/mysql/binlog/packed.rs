@@ -4,7 +4,6 @@ use std::io::Write;
 use std::net::Ipv4Addr;
 
 use super::cursor::{Malformed, Parsed};
-use super::table_map::Storage;
 use crate::model::{ColumnType, Length};
 
 #[derive(Clone, Copy)]
@@ -16,8 +15,8 @@ pub enum Packed {
 
 impl Packed {
     /// The catalog gives them as text of a length that these few bytes could not hold.
-    pub fn of(storage: Storage, kind: &ColumnType) -> Option<Self> {
-        let (Storage::Fixed { bytes }, ColumnType::Text { length, .. }) = (storage, kind) else { return None };
+    pub fn of(bytes: u16, kind: &ColumnType) -> Option<Self> {
+        let ColumnType::Text { length, .. } = kind else { return None };
         match (bytes, length) {
             (16, Length::Fixed(36)) => Some(Self::Uuid),
             (4, Length::Varying(15)) => Some(Self::Inet4),

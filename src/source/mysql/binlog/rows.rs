@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::cursor::{Cursor, Malformed, Parsed};
+use super::dialect::Dialect;
 use super::table_map::{Storage, TableMap};
 use super::{compression, values};
 use crate::model::{ColumnType, IndexKind, Problem, Reason, Result, RowBatch, TableDefinition, TableName};
@@ -64,14 +65,6 @@ pub struct Rows {
     pub dialect: Dialect,
     /// A rollback followed in the log. It undid the rows, unless their table has no transactions.
     pub rolled_back: bool,
-}
-
-/// Where servers differ in what they log or print.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Dialect {
-    MySql57,
-    MySql8,
-    MariaDb,
 }
 
 impl RowEvent for Rows {

@@ -157,7 +157,7 @@ impl Storage {
             (Self::Time { digits: stored }, ColumnType::Time { digits })
             | (Self::DateTime { digits: stored }, ColumnType::DateTime { digits })
             | (Self::Timestamp { digits: stored }, ColumnType::Timestamp { digits }) => stored == *digits,
-            _ if Packed::of(self, kind).is_some() => true,
+            _ if matches!(self, Self::Fixed { bytes } if Packed::of(bytes, kind).is_some()) => true,
             (_, ColumnType::Text { length, encoding }) => self.holds(*length, widest_character(&encoding.charset)),
             (_, ColumnType::Binary { length }) => self.holds(*length, 1),
             (Self::Enum { bytes }, ColumnType::Enum { labels, .. }) => bytes == if labels.len() < 256 { 1 } else { 2 },

@@ -1,7 +1,8 @@
 //! Dates and times. Zero and partly zero dates are values like any other, so no calendar type is involved.
 
 use super::cursor::{Cursor, Malformed, Parsed};
-use super::values::padded;
+use super::digits::padded;
+use crate::model::calendar::{UNIX_EPOCH_DAY, date_of_day};
 
 /// In a packed value, the microseconds take this many bits below the rest.
 const FRACTION_BITS: u32 = 24;
@@ -91,16 +92,10 @@ pub fn instant(out: &mut Vec<u8>, seconds: u64, microseconds: u64, digits: u8) {
     fraction(out, microseconds, digits);
 }
 
-/// The date of a day since 1970, up to 2106. Years are counted from March 1968, so that a leap day comes last.
+/// The date of a day since 1970.
 fn civil(days: u64) -> (u64, u64, u64) {
-    const MARCH_1968: u64 = 671;
-    const MARCH_2100: u64 = 47_541;
-    // 2100 has no leap day.
-    let days = days + MARCH_1968 + u64::from(days >= MARCH_2100);
-    let years = (4 * days + 3) / 1461;
-    let day_of_year = days - 1461 * years / 4;
-    let months = (5 * day_of_year + 2) / 153;
-    (1968 + years + u64::from(months >= 10), (months + 2) % 12 + 1, day_of_year - (153 * months + 2) / 5 + 1)
+    let (year, month, day) = date_of_day(UNIX_EPOCH_DAY + days.cast_signed());
+    (year.cast_unsigned(), month.cast_unsigned(), day.cast_unsigned())
 }
 
 /// The decimal number `hhmmss`.

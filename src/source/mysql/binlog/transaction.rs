@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use super::dialect::Dialect;
 use super::event::{Event, Statement};
 use super::gtids::Start;
-use super::rows::{Dialect, RowImages, Rows};
+use super::rows::{RowImages, Rows};
 use super::statement::{Classifier, Meaning};
 use super::table_map::TableMap;
 use crate::model::{FilePosition, Mark, Reason, TableName, same_name};

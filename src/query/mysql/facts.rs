@@ -7,7 +7,7 @@ use super::Collation;
 use super::collation::check_name;
 use super::types::{Rules, Text};
 use crate::model::{Result, TableName};
-use crate::transform::query::refused;
+use crate::query::refused;
 
 #[derive(Clone, Debug)]
 pub struct Needs {

@@ -5,7 +5,7 @@ use super::decimal::Decimal;
 use super::moment::Moment;
 use super::types::{Charset, Class, Exact, Kind, Outcome, Rules, Term, Text, Value, WRONG_TYPE};
 use crate::model::{Column, ColumnType, Encoding, Length, Result, parse};
-use crate::transform::query::refused;
+use crate::query::refused;
 
 /// The most characters of utf8mb4 that fit in an index.
 const LONGEST_VARYING: u64 = 768;

@@ -7,7 +7,7 @@ use super::Facts;
 use super::decimal::Decimal;
 use super::moment::Moment;
 use crate::model::{Problem, Result, Row};
-use crate::transform::query::refused;
+use crate::query::refused;
 
 /// A failure says why a row's value cannot be computed.
 pub type Outcome<T = Value> = std::result::Result<T, &'static str>;

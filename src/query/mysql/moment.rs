@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::types::Outcome;
+use crate::model::calendar::{date_of_day, day_number, is_real_date};
 
 pub const SECOND: i64 = 1_000_000;
 pub const DAY: i64 = 86_400 * SECOND;
@@ -15,19 +15,6 @@ pub struct Moment {
     pub day: i64,
     /// Microseconds since midnight.
     pub time: i64,
-}
-
-pub fn month_length(year: i64, month: i64) -> i64 {
-    match month {
-        2 => 28 + i64::from(year % 4 == 0 && (year % 100 != 0 || year % 400 == 0)),
-        4 | 6 | 9 | 11 => 30,
-        _ => 31,
-    }
-}
-
-/// The number of the last day before this year, as `TO_DAYS` counts.
-pub fn days_before(year: i64) -> i64 {
-    year * 365 + (year - 1) / 4 - (year - 1) / 100 + (year - 1) / 400
 }
 
 impl Moment {
@@ -48,14 +35,13 @@ impl Moment {
     }
 
     pub fn is_real(self) -> bool {
-        self.year > 0 && (1..=12).contains(&self.month) && (1..=month_length(self.year, self.month)).contains(&self.day)
+        is_real_date(self.year, self.month, self.day)
     }
 
     /// `None` for the zero date, of which the server's calendar functions give NULL.
-    pub fn day_number(self) -> Outcome<Option<i64>> {
+    pub fn day_number(self) -> Result<Option<i64>, &'static str> {
         if self.is_real() {
-            let months: i64 = (1..self.month).map(|month| month_length(self.year, month)).sum();
-            Ok(Some(days_before(self.year) + months + self.day))
+            Ok(Some(day_number(self.year, self.month, self.day)))
         } else if (self.year, self.month, self.day, self.time) == (0, 0, 0, 0) {
             Ok(None)
         } else {
@@ -65,14 +51,7 @@ impl Moment {
 
     /// For a day in year 1 or later.
     pub fn on_day(number: i64, time: i64) -> Self {
-        let mut year = number / 366;
-        while days_before(year + 1) < number {
-            year += 1;
-        }
-        let (mut month, mut day) = (1, number - days_before(year));
-        while day > month_length(year, month) {
-            (month, day) = (month + 1, day - month_length(year, month));
-        }
+        let (year, month, day) = date_of_day(number);
         Self { year, month, day, time }
     }
 

@@ -6,7 +6,7 @@ use super::moment::Moment;
 use super::types::{Class, Kind, Outcome, Term, Value, WRONG_TYPE};
 use super::{Facts, Needs, numbers, strings};
 use crate::model::Result;
-use crate::transform::query::refused;
+use crate::query::refused;
 
 pub fn call(name: &str, arguments: &[Term], needs: &mut Needs) -> Result<Option<Term>> {
     let truth = Kind::integer(1);

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 
 use super::types::Outcome;
 use crate::model::Result;
-use crate::transform::query::refused;
+use crate::query::refused;
 
 const UNKNOWN: &str = "the text has a character that its collation lacks";
 

@@ -5,7 +5,7 @@ use sha2::Digest;
 use super::Needs;
 use super::types::{Charset, Kind, Outcome, Term, Text, Value};
 use crate::model::Result;
-use crate::transform::query::refused;
+use crate::query::refused;
 
 /// The server gives NULL for a result above `max_allowed_packet`, whose smallest default this is.
 const MOST_BYTES: usize = 4 << 20;

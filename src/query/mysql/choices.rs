@@ -6,7 +6,7 @@ use super::comparisons::{Order, condition};
 use super::types::{Class, Exact, Kind, Outcome, Scope, Term, Value};
 use super::{Needs, numbers, strings};
 use crate::model::Result;
-use crate::transform::query::refused;
+use crate::query::refused;
 
 pub fn call(name: &str, arguments: &[Term], needs: &mut Needs) -> Result<Option<Term>> {
     Ok(Some(match (name, arguments) {

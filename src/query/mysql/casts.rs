@@ -5,7 +5,7 @@ use super::moment::Moment;
 use super::types::{Charset, Class, Exact, Kind, Outcome, Rules, Term, Text, Value};
 use super::{Needs, strings};
 use crate::model::Result;
-use crate::transform::query::refused;
+use crate::query::refused;
 
 pub fn call(name: &str, arguments: &[Term], needs: &mut Needs) -> Result<Option<Term>> {
     Ok(Some(match (name, arguments) {

@@ -4,7 +4,7 @@ use super::Needs;
 use super::decimal::{Decimal, QUOTIENT_DIGITS, Rounding};
 use super::types::{Class, Exact, Kind, Outcome, Term, Value};
 use crate::model::Result;
-use crate::transform::query::{invalid, refused};
+use crate::query::{invalid, refused};
 
 const MOST_SCALE: u32 = 30;
 

@@ -1,10 +1,11 @@
 //! Functions of dates. A TIMESTAMP counts as a DATETIME in UTC.
 
 use super::Needs;
-use super::moment::{DAY, Moment, ODD_DATE, SECOND, days_before, month_length};
+use super::moment::{DAY, Moment, ODD_DATE, SECOND};
 use super::types::{Charset, Class, Exact, Kind, Outcome, Term, Text, Value};
 use crate::model::Result;
-use crate::transform::query::refused;
+use crate::model::calendar::{days_before, days_in_month};
+use crate::query::refused;
 
 const UNIX_EPOCH: i64 = 719_528;
 const LAST_YEAR: i64 = 9999;
@@ -35,7 +36,7 @@ pub fn call(name: &str, arguments: &[Term], _: &mut Needs) -> Result<Option<Term
         ("DAYOFWEEK", [a]) => calendar(a, Kind::integer(1), |_, day| Ok(Value::integer((day + 6) % 7 + 1))),
         ("DAYOFYEAR", [a]) => calendar(a, Kind::integer(3), |it, day| Ok(Value::integer(day - days_before(it.year)))),
         ("LAST_DAY", [a]) => calendar(a, Kind::Date, |it, _| {
-            Ok(Value::Moment(Moment { day: month_length(it.year, it.month), time: 0, ..it }))
+            Ok(Value::Moment(Moment { day: days_in_month(it.year, it.month), time: 0, ..it }))
         }),
         ("DATEDIFF", [a, b]) => Ok(Term::strict(Kind::integer(7), [date(name, a)?, date(name, b)?], |[a, b], _| {
             let days = a.moment()?.day_number()?.zip(b.moment()?.day_number()?);
@@ -92,7 +93,7 @@ fn shift(name: &str, term: &Term, count: &Term, unit: &str) -> Result<Term> {
         } else {
             let period = from.year * 12 + from.month - 1 + count * months;
             let (year, month) = (period / 12, period % 12 + 1);
-            let day = from.day.min(month_length(year, month));
+            let day = from.day.min(days_in_month(year, month));
             (1..=LAST_YEAR).contains(&year).then_some(Moment { year, month, day, ..from })
         };
         to.map(Value::Moment).ok_or("a date would be outside the years 1 to 9999")

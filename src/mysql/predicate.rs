@@ -5,10 +5,10 @@
 
 use std::ops::Bound;
 
+use super::sql;
 use crate::model::{
     Column, ColumnType, IndexPart, Key, KeyValue, Part, Reason, Result, Sort, Split, TableDefinition, parse, same_name,
 };
-use crate::mysql::sql;
 use crate::split::Moment;
 
 pub fn all(conditions: impl IntoIterator<Item = String>) -> String {

@@ -1,8 +1,8 @@
-//! Dates as day numbers, in the proleptic Gregorian calendar.
+//! Dates and times as seconds.
+
+use crate::model::calendar::{UNIX_EPOCH_DAY, date_of_day, day_number, days_in_month};
 
 const SECONDS_PER_DAY: i64 = 86_400;
-/// From 0001-01-01 to 1970-01-01.
-const EPOCH_DAY: i64 = 719_162;
 
 /// A date and time in canonical form, taken apart. MySQL also stores dates that no calendar has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,42 +39,19 @@ impl<'a> Moment<'a> {
 
     /// Whole seconds since 1970. A date that does not exist counts as one near it.
     pub fn seconds(self) -> i64 {
-        let year = self.year.max(1);
-        let months: i64 = (1..self.month).map(|month| days_in_month(year, month)).sum();
-        (days_before_year(year) + months + self.day.max(1) - 1 - EPOCH_DAY) * SECONDS_PER_DAY + self.second_of_day
+        (day_number(self.year.max(1), self.month, self.day.max(1)) - UNIX_EPOCH_DAY) * SECONDS_PER_DAY
+            + self.second_of_day
     }
 
     /// Spells whole seconds since 1970 as `2025-03-30 02:30:00`.
     pub fn spell(seconds: i64) -> String {
-        let number = seconds.div_euclid(SECONDS_PER_DAY) + EPOCH_DAY;
-        let mut year = number / 366 + 1;
-        while days_before_year(year + 1) <= number {
-            year += 1;
-        }
-        let (mut month, mut day) = (1, number - days_before_year(year) + 1);
-        while day > days_in_month(year, month) {
-            day -= days_in_month(year, month);
-            month += 1;
-        }
+        let (year, month, day) = date_of_day(seconds.div_euclid(SECONDS_PER_DAY) + UNIX_EPOCH_DAY);
         format!("{year:04}-{month:02}-{day:02} {}", spell_clock(seconds.rem_euclid(SECONDS_PER_DAY)))
     }
 }
 
 pub fn spell_clock(seconds: i64) -> String {
     format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)
-}
-
-fn days_before_year(year: i64) -> i64 {
-    let past = year - 1;
-    past * 365 + past / 4 - past / 100 + past / 400
-}
-
-fn days_in_month(year: i64, month: i64) -> i64 {
-    match month {
-        2 => 28 + i64::from(year > 0 && days_before_year(year + 1) - days_before_year(year) == 366),
-        4 | 6 | 9 | 11 => 30,
-        _ => 31,
-    }
 }
 
 #[cfg(test)]
