@@ -40,9 +40,9 @@ pub async fn connect(login: &Login, server: &str) -> Result<TcpStream> {
     attempt.await.map_err(|cause: std::io::Error| unreachable(server, cause))
 }
 
-pub async fn in_time<T>(server: &str, patience: Duration, attempt: impl Future<Output = Result<T>>) -> Result<T> {
-    let late = |_| unreachable(server, format_args!("no answer in {patience:?}"));
-    tokio::time::timeout(patience, attempt).await.map_err(late)?
+pub async fn in_time<T>(server: &str, timeout: Duration, attempt: impl Future<Output = Result<T>>) -> Result<T> {
+    let late = |_| unreachable(server, format_args!("no answer in {timeout:?}"));
+    tokio::time::timeout(timeout, attempt).await.map_err(late)?
 }
 
 /// `server` reads like `the source at db:3306`.
@@ -77,7 +77,7 @@ pub fn broken(server: &str, cause: &std::io::Error) -> Problem {
 }
 
 /// Whatever keeps a connection from opening is no fault of the table for which it was wanted.
-pub fn of_login(problem: Problem) -> Problem {
+pub fn explain_login_failure(problem: Problem) -> Problem {
     match problem.severity() {
         Severity::Table => Reason::AccessDenied.because(problem.message),
         _ => problem,

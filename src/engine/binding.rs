@@ -1,6 +1,6 @@
 //! A source table joined to its target.
 
-use super::crew::Crew;
+use super::context::WorkerContext;
 use crate::api::SplitSettings;
 use crate::model::{
     Column, ColumnType, Layout, Length, Position, Problem, Reason, Result, RowBatch, Severity, TableDefinition,
@@ -96,9 +96,9 @@ pub async fn prepare(mapping: &Mapping, source: &mut dyn SourceSession) -> Resul
 }
 
 /// [`prepare`], for a caller with no session of its own.
-pub async fn prepare_by(mapping: &Mapping, crew: &Crew) -> Result<()> {
+pub async fn prepare_by(mapping: &Mapping, context: &WorkerContext) -> Result<()> {
     if mapping.needs().is_some() {
-        let mut control = crew.control().await?;
+        let mut control = context.control().await?;
         prepare(mapping, control.session.as_mut()).await?;
         control.give_back();
     }

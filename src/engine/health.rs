@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::crew::Crew;
-use super::reporter::Duty;
+use super::context::WorkerContext;
+use super::reporter::Task;
 use crate::model::{Problem, Reason, Result};
 
-/// One duty's run of failures.
+/// One task's run of failures.
 pub struct Health {
-    crew: Arc<Crew>,
-    duty: Duty,
+    context: Arc<WorkerContext>,
+    task: Task,
     has_worked: bool,
     failures: u32,
     failing_since: Instant,
@@ -18,15 +18,15 @@ pub struct Health {
 }
 
 impl Health {
-    pub fn new(crew: Arc<Crew>, duty: Duty) -> Self {
-        Self { crew, duty, has_worked: false, failures: 0, failing_since: Instant::now(), last: None }
+    pub fn new(context: Arc<WorkerContext>, task: Task) -> Self {
+        Self { context, task, has_worked: false, failures: 0, failing_since: Instant::now(), last: None }
     }
 
     pub fn works(&mut self) {
         self.has_worked = true;
         if self.last.take().is_some() {
             self.failures = 0;
-            self.crew.reporter.show_problem(self.duty, None);
+            self.context.reporter.show_problem(self.task, None);
         }
     }
 
@@ -36,12 +36,12 @@ impl Health {
             self.failing_since = Instant::now();
         }
         self.failures += 1;
-        self.crew.reporter.count_error(&problem);
+        self.context.reporter.count_error(&problem);
         if self.last.as_ref() != Some(&problem) && problem.reason != Reason::Replaced {
-            tracing::warn!(duty = ?self.duty, reason = %problem.reason, "{problem}");
+            tracing::warn!(duty = ?self.task, reason = %problem.reason, "{problem}");
         }
         if self.is_worth_reporting(&problem) {
-            self.crew.reporter.show_problem(self.duty, Some(problem.clone()));
+            self.context.reporter.show_problem(self.task, Some(problem.clone()));
         }
         if problem.reason == Reason::Replaced {
             return Err(problem);
@@ -54,13 +54,13 @@ impl Health {
 
     /// A failure that one more attempt is likely to mend is kept out of the status.
     fn is_worth_reporting(&self, problem: &Problem) -> bool {
-        let patience: Duration = self.crew.job.source_spec().connection().connect_timeout.into();
-        let has_lease = self.crew.signals.lease.borrow().is_some();
+        let connect_timeout: Duration = self.context.job.source_spec().connection().connect_timeout.into();
+        let has_lease = self.context.signals.lease.borrow().is_some();
         match problem.reason {
             Reason::Contention | Reason::ServerBusy => self.failures >= 10,
-            Reason::SourceBehind => self.failing_since.elapsed() >= patience,
+            Reason::SourceBehind => self.failing_since.elapsed() >= connect_timeout,
             // Until the stream has started, its checks say more than the monitor's first failure.
-            _ if self.duty != Duty::Stream && !has_lease => self.failures >= 5,
+            _ if self.task != Task::Stream && !has_lease => self.failures >= 5,
             Reason::Unreachable => self.failures >= 2 || !self.has_worked,
             _ => true,
         }

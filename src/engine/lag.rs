@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::crew::Place;
+use super::context::StreamPosition;
 use crate::model::Position;
 
 /// Samples further apart than this say nothing of the time between them.
@@ -34,14 +34,14 @@ impl Samples {
     }
 
     /// Call `reach` first.
-    pub fn lag(&self, place: &Place, now: Instant) -> Option<Duration> {
+    pub fn lag(&self, position: &StreamPosition, now: Instant) -> Option<Duration> {
         let reached_near = |moment: Instant| self.reached.is_some_and(|reached| moment - reached <= GAP);
         match self.ahead.front() {
             None => reached_near(now).then_some(Duration::ZERO),
             Some((asked, _)) if reached_near(*asked) => Some(now - *asked),
             // The backlog built up unwatched, so only the source's clock knows its age.
             Some((asked, _)) => {
-                let age = SystemTime::now().duration_since(place.time?).unwrap_or_default();
+                let age = SystemTime::now().duration_since(position.time?).unwrap_or_default();
                 Some(age.max(now - *asked))
             }
         }
@@ -59,7 +59,7 @@ mod tests {
 
     fn lag(samples: &mut Samples, applied: u64, time: Option<SystemTime>, now: Instant) -> Option<u64> {
         samples.reach(&at(applied));
-        samples.lag(&Place { checkpoint: at(4), applied: at(applied), time }, now).map(|lag| lag.as_secs())
+        samples.lag(&StreamPosition { checkpoint: at(4), applied: at(applied), time }, now).map(|lag| lag.as_secs())
     }
 
     #[test]

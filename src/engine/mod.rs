@@ -1,14 +1,14 @@
 //! Copies and streams one source. It knows nothing of Kubernetes.
 //!
-//! A worker is a few duties that run side by side, each with its own connections and its own retries: the stream,
+//! A worker is a few tasks that run side by side, each with its own connections and its own retries: the stream,
 //! which also admits tables; the planner; the readers; the verifier; and the monitor. They agree through the ledger alone, so a
 //! reader in another pod is no different. What passes between them in memory only saves a wait.
 
 mod admission;
 mod binding;
 mod capacity;
+mod context;
 mod copy;
-mod crew;
 pub mod endpoint;
 mod endpoint_metrics;
 mod evolution;
@@ -23,8 +23,8 @@ mod preflight;
 mod preview;
 mod reporter;
 mod retries;
+mod slot_keeper;
 mod status;
-mod steward;
 mod stream;
 pub mod text;
 mod verify;

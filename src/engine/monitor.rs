@@ -1,4 +1,4 @@
-//! Watches the ledger: reports progress, renews this worker's claims, and wakes the duties that have work.
+//! Watches the ledger: reports progress, renews this worker's claims, and wakes the tasks that have work.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -7,10 +7,10 @@ use k8s_openapi::jiff::Timestamp;
 use tokio::sync::Notify;
 
 use super::Role;
-use super::crew::{Crew, StreamState};
+use super::context::{StreamState, WorkerContext};
 use super::health::Health;
 use super::lag::Samples;
-use super::reporter::Duty;
+use super::reporter::Task;
 use super::status::{finished_resyncs, table_statuses, unmatched_resyncs};
 use super::verify::{is_due, summarize};
 use crate::api::{Counters, Phase, SourceReport, Totals};
@@ -25,7 +25,7 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 const PAUSE_PER_TABLE: Duration = Duration::from_millis(1);
 
 pub struct Monitor {
-    crew: Arc<Crew>,
+    context: Arc<WorkerContext>,
     role: Role,
     router: Router,
     health: Health,
@@ -59,11 +59,11 @@ struct Sampler {
 }
 
 impl Monitor {
-    pub fn new(crew: Arc<Crew>, role: Role) -> Result<Self> {
+    pub fn new(context: Arc<WorkerContext>, role: Role) -> Result<Self> {
         Ok(Self {
             role,
-            router: crew.job.router()?,
-            health: Health::new(crew.clone(), Duty::Monitor),
+            router: context.job.router()?,
+            health: Health::new(context.clone(), Task::Monitor),
             sampler: Arc::default(),
             copied: None,
             reached: None,
@@ -71,13 +71,13 @@ impl Monitor {
             renewed: Instant::now(),
             awaited: Awaited::Start,
             tables: 0,
-            crew,
+            context,
         })
     }
 
     /// Ends when the worker has nothing left to do.
     pub async fn run(mut self) -> Result<()> {
-        let (sampler, crew) = (self.sampler.clone(), self.crew.clone());
+        let (sampler, context) = (self.sampler.clone(), self.context.clone());
         let watch = async {
             while let Err(problem) = self.watch().await {
                 self.health.failed(problem).await?;
@@ -86,13 +86,13 @@ impl Monitor {
         };
         tokio::select! {
             outcome = watch => outcome,
-            outcome = sampler.run(crew.clone()) => outcome,
-            never = crew.reporter.age(crew.sink.patience()) => match never {},
+            outcome = sampler.run(context.clone()) => outcome,
+            never = context.reporter.age(context.sink.lease_timeout()) => match never {},
         }
     }
 
     async fn watch(&mut self) -> Result<()> {
-        let mut sink = self.crew.job.visit_sink().await?;
+        let mut sink = self.context.job.visit_sink().await?;
         while !sink.ledger.exists().await? {
             self.health.works();
             tokio::time::sleep(self.pause()).await;
@@ -107,7 +107,8 @@ impl Monitor {
                 return Ok(());
             }
             // Thousands of tables must not make the monitor the sink's main load.
-            let pause = self.pause().max(started.elapsed() * 10).min(self.crew.sink.patience() / 4).min(5 * PERIOD);
+            let pause =
+                self.pause().max(started.elapsed() * 10).min(self.context.sink.lease_timeout() / 4).min(5 * PERIOD);
             tokio::time::timeout(pause, self.news()).await.ok();
         }
     }
@@ -115,10 +116,10 @@ impl Monitor {
     /// Ends when what is awaited has probably come, so that the end of a run is not seen a pause late.
     async fn news(&self) {
         tokio::time::sleep(SHORTEST_PAUSE.max(PAUSE_PER_TABLE * self.tables)).await;
-        let signals = &self.crew.signals;
+        let signals = &self.context.signals;
         let has_reached = |at| {
-            let StreamState { place, ended } = signals.stream.borrow().clone().unwrap_or_default();
-            ended || place.is_some_and(|place| self.sampler.samples().reach(&place.applied) >= Some(at))
+            let StreamState { position, ended } = signals.stream.borrow().clone().unwrap_or_default();
+            ended || position.is_some_and(|position| self.sampler.samples().reach(&position.applied) >= Some(at))
         };
         match self.awaited {
             Awaited::Start => drop(signals.stream.subscribe().wait_for(Option::is_some).await),
@@ -137,8 +138,8 @@ impl Monitor {
     }
 
     async fn look(&mut self, sink: &mut SinkSession) -> Result<bool> {
-        let claims: Vec<_> = self.crew.kept().iter().copied().collect();
-        let lifetime = self.crew.sink.patience();
+        let claims: Vec<_> = self.context.kept().iter().copied().collect();
+        let lifetime = self.context.sink.lease_timeout();
         if self.renewed.elapsed() >= lifetime / 4 {
             if !claims.is_empty() {
                 sink.ledger.renew_claims(&claims, lifetime).await?;
@@ -147,10 +148,10 @@ impl Monitor {
             self.renewed = Instant::now();
         }
         // The stream first: whatever it had set off by then shows in the progress.
-        let stream = self.crew.signals.stream.borrow().clone();
-        let place = stream.as_ref().and_then(|stream| stream.place.as_ref());
-        let reached = place.and_then(|place| self.sampler.samples().reach(&place.applied));
-        let lag = place.and_then(|place| self.sampler.samples().lag(place, Instant::now()));
+        let stream = self.context.signals.stream.borrow().clone();
+        let position = stream.as_ref().and_then(|stream| stream.position.as_ref());
+        let reached = position.and_then(|position| self.sampler.samples().reach(&position.applied));
+        let lag = position.and_then(|position| self.sampler.samples().lag(position, Instant::now()));
         let looked = Instant::now();
         let tables = sink.ledger.progress().await?;
         let is_copying = tables.iter().any(|table| table.hold.is_none() && !table.is_copied());
@@ -174,26 +175,26 @@ impl Monitor {
             Some(_) if settled => Awaited::Nothing,
             _ => Awaited::Copies,
         };
-        let verify = self.crew.job.spec.verify.as_ref();
+        let verify = self.context.job.spec.verify.as_ref();
         let checks_wait = tables.iter().any(|table| is_due(verify, table, Timestamp::now()));
         // Copies come first, and a check is quickest when little is in flight.
         if checks_wait && settled {
-            self.crew.signals.checks_wait.notify_one();
+            self.context.signals.checks_wait.notify_one();
         }
-        let statuses = table_statuses(&self.crew.job, &tables, ended);
+        let statuses = table_statuses(&self.context.job, &tables, ended);
         let totals = Totals::of(&statuses);
         let splits_waiting = tables.iter().any(TableProgress::has_waiting_splits);
         let phase = self.phase(stream.as_ref(), totals, mend_lag.is_some());
         if !is_copying && (ended || lag.is_some_and(|lag| lag < PERIOD)) {
-            self.crew.reporter.progressed(|_| ());
+            self.context.reporter.progressed(|_| ());
         }
         let is_complete = phase == Phase::Completed && !checks_wait;
         if is_complete {
-            sink.ledger.complete(self.crew.job.fingerprint()).await?;
+            sink.ledger.complete(self.context.job.fingerprint()).await?;
         }
-        self.crew.reporter.publish(SourceReport {
+        self.context.reporter.publish(SourceReport {
             phase,
-            position: place.map(|place| place.applied.to_string()),
+            position: position.map(|position| position.applied.to_string()),
             lag_seconds: lag.filter(|_| !ended).map(|lag| lag.as_secs()),
             settled,
             tables: statuses,
@@ -202,19 +203,19 @@ impl Monitor {
             resynced: finished_resyncs(&self.router, &tables),
             resyncs_unmatched: unmatched_resyncs(&self.router, &tables),
             verify: verify.map(|spec| summarize(spec, &tables)),
-            counters: Counters { values_changed: self.crew.sink.policy().replaced(), ..Counters::default() },
+            counters: Counters { values_changed: self.context.sink.policy().replaced(), ..Counters::default() },
             ..SourceReport::default()
         });
         Ok(match self.role {
             Role::Stream => is_complete && verify.is_none_or(|verify| verify.interval.is_none()),
-            Role::Snapshot => !splits_waiting && self.crew.kept().is_empty(),
+            Role::Snapshot => !splits_waiting && self.context.kept().is_empty(),
         })
     }
 
     /// Says whether the mends are done that the stream had asked for when it caught up, and how long the oldest open
     /// one has waited. A mend begins only once the stream `is_near` the source, as it would otherwise wait for it.
     fn watch_mends(&self, tables: &[TableProgress], is_near: bool) -> (bool, Option<Duration>) {
-        let (signals, now) = (&self.crew.signals, Instant::now());
+        let (signals, now) = (&self.context.signals, Instant::now());
         let waited = signals.mends.note_requests(tables, now);
         if is_near && tables.iter().any(|table| signals.mends.is_due(table, now)) {
             signals.mends_wait.notify_one();
@@ -226,7 +227,7 @@ impl Monitor {
         match stream {
             None if self.role == Role::Stream => Phase::Pending,
             Some(stream) if totals.copying == 0 && totals.held == 0 && stream.ended && !is_mending => Phase::Completed,
-            Some(stream) if totals.copying == 0 && stream.place.is_some() => Phase::Streaming,
+            Some(stream) if totals.copying == 0 && stream.position.is_some() => Phase::Streaming,
             _ => Phase::Snapshotting,
         }
     }
@@ -243,7 +244,7 @@ impl Monitor {
     }
 
     async fn wake(&self, sink: &mut SinkSession, tables: &[TableProgress]) -> Result<()> {
-        let signals = &self.crew.signals;
+        let signals = &self.context.signals;
         if tables.iter().any(|table| table.stage == Stage::Stale && table.hold.is_none()) {
             signals.stale_tables_wait.notify_one();
         }
@@ -262,10 +263,10 @@ impl Sampler {
         self.samples.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    async fn run(&self, crew: Arc<Crew>) -> Result<()> {
-        let mut health = Health::new(crew.clone(), Duty::Sampler);
+    async fn run(&self, context: Arc<WorkerContext>) -> Result<()> {
+        let mut health = Health::new(context.clone(), Task::Sampler);
         loop {
-            match self.sample(&crew).await {
+            match self.sample(&context).await {
                 Ok(()) => health.works(),
                 Err(problem) => health.failed(problem).await?,
             }
@@ -273,13 +274,14 @@ impl Sampler {
         }
     }
 
-    async fn sample(&self, crew: &Crew) -> Result<()> {
-        let Some(StreamState { place: Some(place), ended: false }) = crew.signals.stream.borrow().clone() else {
+    async fn sample(&self, context: &WorkerContext) -> Result<()> {
+        let Some(StreamState { position: Some(position), ended: false }) = context.signals.stream.borrow().clone()
+        else {
             return Ok(());
         };
-        let mut control = crew.control().await?;
+        let mut control = context.control().await?;
         let asked = Instant::now();
-        let position = control.session.current_position(&place.applied).await?;
+        let position = control.session.current_position(&position.applied).await?;
         control.give_back();
         self.samples().add(asked, position);
         Ok(())

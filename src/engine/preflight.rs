@@ -70,7 +70,7 @@ impl Preflight {
         problems.extend(capacity::try_connections(job, sink.is_some()).await.err());
         if has_log {
             problems.extend(self.demands.add(source).await?);
-            problems.extend(check_course(job, source, sink.as_deref_mut()).await.err());
+            problems.extend(check_start(job, source, sink.as_deref_mut()).await.err());
         }
         let router = job.router()?;
         let (listed, advice) = list_tables(source, &router).await?;
@@ -139,7 +139,7 @@ impl Preflight {
     }
 
     fn take_share(&mut self, share: &Share, table: &str) -> Option<Problem> {
-        let key = (share.table.clone(), share.tag.as_ref().map(|tag| tag.value.clone()));
+        let key = (share.table.clone(), share.source_value.as_ref().map(|source_value| source_value.value.clone()));
         let owner = self.shares.entry(key).or_insert_with(|| table.into());
         (*owner != table && !share.pooled).then(|| share_conflict(share, owner))
     }
@@ -155,7 +155,7 @@ async fn check_sink(job: &Job, problems: &mut Vec<Problem>) -> Result<Sink> {
     Ok(Sink { session: sink, records })
 }
 
-async fn check_course(job: &Job, source: &mut dyn SourceSession, sink: Option<&mut Sink>) -> Result<()> {
+async fn check_start(job: &Job, source: &mut dyn SourceSession, sink: Option<&mut Sink>) -> Result<()> {
     let spec = job.source_spec();
     let (mut checkpoint, mut tables) = (None, Vec::new());
     if let Some(Sink { session: sink, records: Some(records) }) = sink {
@@ -229,8 +229,13 @@ async fn check_target(
     }
     problems.extend(found);
     let has_company = records.is_some() && check_share(sink, &target, id).await?;
-    let has_tag = target.layout.share.tag.as_ref().is_none_or(|tag| target.table.column(&tag.column).is_some());
-    if let (Verdict::Start(start), true) = (verdict, has_tag) {
+    let has_source_column = target
+        .layout
+        .share
+        .source_value
+        .as_ref()
+        .is_none_or(|source_value| target.table.column(&source_value.column).is_some());
+    if let (Verdict::Start(start), true) = (verdict, has_source_column) {
         let has_rows = sink.has_rows(&target).await?;
         let (is_keyless, revision) = (target.layout.key.is_empty(), record.map_or(0, |record| record.revision));
         opening(

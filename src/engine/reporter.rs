@@ -16,7 +16,7 @@ const FRESH: Duration = Duration::from_secs(10);
 
 /// In the order in which their problems are shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Duty {
+pub enum Task {
     Stream,
     Planner,
     Reader(u32),
@@ -24,8 +24,8 @@ pub enum Duty {
     Mender,
     Monitor,
     Sampler,
-    Steward,
-    /// Not a duty: the monitor has not reported for long.
+    SlotKeeper,
+    /// Not a task: the monitor has not reported for long.
     Silence,
 }
 
@@ -36,7 +36,7 @@ pub struct Reporter {
 
 #[derive(Default)]
 struct State {
-    problems: BTreeMap<Duty, Problem>,
+    problems: BTreeMap<Task, Problem>,
     /// The phase, were there no problem.
     phase: Phase,
     published: Option<Instant>,
@@ -56,11 +56,11 @@ impl Reporter {
         self.report.subscribe()
     }
 
-    /// Takes all but the source's name, the problem, the longest hold and the duties' counters from `progress`.
+    /// Takes all but the source's name, the problem, the longest hold and the tasks' counters from `progress`.
     pub fn publish(&self, progress: SourceReport) {
         self.update(|state, report| {
             (state.phase, state.published) = (progress.phase, Some(Instant::now()));
-            state.problems.remove(&Duty::Silence);
+            state.problems.remove(&Task::Silence);
             let (source, counters) = (std::mem::take(&mut report.source), std::mem::take(&mut report.counters));
             let counters = Counters { values_changed: progress.counters.values_changed, ..counters };
             let longest_hold = state.holds.update(&progress.tables, Instant::now());
@@ -68,26 +68,26 @@ impl Reporter {
         });
     }
 
-    /// Withdraws what the monitor last said once it is old, and after `patience` says that the sink is silent.
-    pub async fn age(&self, patience: Duration) -> Infallible {
+    /// Withdraws what the monitor last said once it is old, and after `lease_timeout` says that the sink is silent.
+    pub async fn age(&self, lease_timeout: Duration) -> Infallible {
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
             let published = self.state.lock().unwrap_or_else(PoisonError::into_inner).published;
             if let Some(published) = published {
-                self.expire(published.elapsed(), patience);
+                self.expire(published.elapsed(), lease_timeout);
             }
         }
     }
 
-    fn expire(&self, age: Duration, patience: Duration) {
+    fn expire(&self, age: Duration, lease_timeout: Duration) {
         if age <= FRESH {
             return;
         }
         self.update(|state, report| {
             (report.lag_seconds, report.settled) = (None, false);
-            if age > FRESH + patience {
+            if age > FRESH + lease_timeout {
                 let silent = "the sink does not answer. Check the network, and that the server is running";
-                state.problems.insert(Duty::Silence, Reason::Unreachable.because(silent));
+                state.problems.insert(Task::Silence, Reason::Unreachable.because(silent));
             }
         });
     }
@@ -113,10 +113,10 @@ impl Reporter {
         self.count_error(problem);
     }
 
-    pub fn show_problem(&self, duty: Duty, problem: Option<Problem>) {
+    pub fn show_problem(&self, task: Task, problem: Option<Problem>) {
         self.update(|state, _| match problem {
-            Some(problem) => drop(state.problems.insert(duty, problem)),
-            None => drop(state.problems.remove(&duty)),
+            Some(problem) => drop(state.problems.insert(task, problem)),
+            None => drop(state.problems.remove(&task)),
         });
     }
 

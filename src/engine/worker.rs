@@ -1,4 +1,4 @@
-//! Starts a worker's duties, and ends them.
+//! Starts a worker's tasks, and ends them.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,8 +8,8 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
+use super::context::WorkerContext;
 use super::copy::{Planner, Reader};
-use super::crew::Crew;
 use super::monitor::Monitor;
 use super::stream::Stream;
 use super::verify::{Mender, Verifier};
@@ -21,42 +21,42 @@ use crate::model::Result;
 const FAREWELL: Duration = Duration::from_secs(5);
 
 pub struct Worker {
-    crew: Arc<Crew>,
+    context: Arc<WorkerContext>,
     role: Role,
 }
 
 impl Worker {
     pub fn new(job: Job, role: Role) -> Self {
-        Self { crew: Arc::new(Crew::new(job)), role }
+        Self { context: Arc::new(WorkerContext::new(job)), role }
     }
 
     pub fn reports(&self) -> watch::Receiver<SourceReport> {
-        self.crew.reporter.subscribe()
+        self.context.reporter.subscribe()
     }
 
     /// Retries every failure with backoff, and reports it meanwhile. Ends when `stop` is cancelled, when the sync has
     /// completed or, for `Role::Snapshot`, when no splits are left. Fails only if another worker replaced this one.
     ///
     /// # Panics
-    /// If a duty does.
+    /// If a task does.
     pub async fn run(&self, stop: CancellationToken) -> Result<()> {
-        let crew = &self.crew;
-        let span = tracing::info_span!("worker", source = crew.job.source_spec().name);
-        let mut duties = JoinSet::new();
-        duties.spawn(Monitor::new(crew.clone(), self.role)?.run().instrument(span.clone()));
-        for number in 0..crew.readers() {
-            duties.spawn(Reader::new(crew.clone(), number).run().instrument(span.clone()));
+        let context = &self.context;
+        let span = tracing::info_span!("worker", source = context.job.source_spec().name);
+        let mut tasks = JoinSet::new();
+        tasks.spawn(Monitor::new(context.clone(), self.role)?.run().instrument(span.clone()));
+        for number in 0..context.readers() {
+            tasks.spawn(Reader::new(context.clone(), number).run().instrument(span.clone()));
         }
         if self.role == Role::Stream {
-            duties.spawn(Stream::new(crew.clone())?.run().instrument(span.clone()));
-            duties.spawn(super::steward::run(crew.clone()).instrument(span.clone()));
-            duties.spawn(Verifier::new(crew.clone()).run().instrument(span.clone()));
-            duties.spawn(Mender::new(crew.clone()).run().instrument(span.clone()));
-            duties.spawn(Planner::new(crew.clone()).run().instrument(span.clone()));
+            tasks.spawn(Stream::new(context.clone())?.run().instrument(span.clone()));
+            tasks.spawn(super::slot_keeper::run(context.clone()).instrument(span.clone()));
+            tasks.spawn(Verifier::new(context.clone()).run().instrument(span.clone()));
+            tasks.spawn(Mender::new(context.clone()).run().instrument(span.clone()));
+            tasks.spawn(Planner::new(context.clone()).run().instrument(span.clone()));
         }
-        let first_to_end = stop.run_until_cancelled(duties.join_next()).await.flatten();
-        let has_claims = self.role == Role::Snapshot || !crew.kept().is_empty();
-        duties.shutdown().await;
+        let first_to_end = stop.run_until_cancelled(tasks.join_next()).await.flatten();
+        let has_claims = self.role == Role::Snapshot || !context.kept().is_empty();
+        tasks.shutdown().await;
         if let Some(outcome) = first_to_end {
             outcome.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?;
         }
@@ -68,17 +68,19 @@ impl Worker {
     }
 
     async fn leave(&self, has_claims: bool) -> Result<()> {
-        let place = match (self.role, self.crew.signals.stream.borrow().clone()) {
+        let position = match (self.role, self.context.signals.stream.borrow().clone()) {
             (Role::Stream, None) => return Ok(()),
-            (_, state) => state.and_then(|state| state.place).filter(|place| place.applied != place.checkpoint),
+            (_, state) => {
+                state.and_then(|state| state.position).filter(|position| position.applied != position.checkpoint)
+            }
         };
-        if !has_claims && place.is_none() {
+        if !has_claims && position.is_none() {
             return Ok(());
         }
-        let mut sink = self.crew.connect_sink().await?;
-        sink.ledger.release_all(self.crew.owner).await?;
-        if let Some(place) = place {
-            sink.begin_stream(&place.checkpoint).await?.0.commit_at(&place.applied).await?;
+        let mut sink = self.context.connect_sink().await?;
+        sink.ledger.release_all(self.context.owner).await?;
+        if let Some(position) = position {
+            sink.begin_stream(&position.checkpoint).await?.0.commit_at(&position.applied).await?;
         }
         Ok(())
     }

@@ -9,22 +9,25 @@ use super::{Column, Index};
 pub struct Share {
     pub table: String,
     /// Without one, the share is the whole table.
-    pub tag: Option<Tag>,
+    #[serde(rename = "tag")]
+    pub source_value: Option<SourceValue>,
     /// Other source tables may write the same share, so its rows cannot be told apart.
     pub pooled: bool,
 }
 
 /// The source column and its value.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Tag {
+pub struct SourceValue {
     pub column: String,
     pub value: String,
 }
 
 impl std::fmt::Display for Share {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match &self.tag {
-            Some(tag) => write!(f, "target {} where {} is '{}'", self.table, tag.column, tag.value),
+        match &self.source_value {
+            Some(source_value) => {
+                write!(f, "target {} where {} is '{}'", self.table, source_value.column, source_value.value)
+            }
             None => write!(f, "target {}", self.table),
         }
     }

@@ -32,7 +32,7 @@ pub struct WalPosition {
 
 /// Names one transaction. Cheap to clone.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Mark {
+pub enum TransactionId {
     Gtid(Gtid),
     Domain(DomainGtid),
     File {
@@ -100,13 +100,13 @@ impl FilePosition {
 }
 
 impl Position {
-    pub fn contains(&self, transaction: &Mark) -> bool {
+    pub fn contains(&self, transaction: &TransactionId) -> bool {
         match (self, transaction) {
-            (Self::Gtids(set), Mark::Gtid(gtid)) => set.contains(gtid),
-            (Self::Domains(set), Mark::Domain(gtid)) => set.contains(*gtid),
+            (Self::Gtids(set), TransactionId::Gtid(gtid)) => set.contains(gtid),
+            (Self::Domains(set), TransactionId::Domain(gtid)) => set.contains(*gtid),
             // By its start, so that every piece of a transaction gets the same answer.
-            (Self::File(position), Mark::File { start, end }) => position.reaches(&end.file, start + 1),
-            (Self::Wal(position), Mark::Wal { commit, end }) => {
+            (Self::File(position), TransactionId::File { start, end }) => position.reaches(&end.file, start + 1),
+            (Self::Wal(position), TransactionId::Wal { commit, end }) => {
                 position.system == end.system && position.offset > *commit
             }
             _ => false,
@@ -126,12 +126,12 @@ impl Position {
         }
     }
 
-    pub fn advance(&mut self, transaction: &Mark) {
+    pub fn advance(&mut self, transaction: &TransactionId) {
         match (self, transaction) {
-            (Self::Gtids(set), Mark::Gtid(gtid)) => set.insert(gtid),
-            (Self::Domains(set), Mark::Domain(gtid)) => set.insert(*gtid),
-            (Self::File(position), Mark::File { end, .. }) => position.merge(end),
-            (position @ Self::Wal(_), Mark::Wal { end, .. }) => position.merge(&Self::Wal(*end)),
+            (Self::Gtids(set), TransactionId::Gtid(gtid)) => set.insert(gtid),
+            (Self::Domains(set), TransactionId::Domain(gtid)) => set.insert(*gtid),
+            (Self::File(position), TransactionId::File { end, .. }) => position.merge(end),
+            (position @ Self::Wal(_), TransactionId::Wal { end, .. }) => position.merge(&Self::Wal(*end)),
             _ => {}
         }
     }
@@ -282,10 +282,10 @@ mod tests {
     #[test]
     fn advancing_takes_in_the_transaction_and_keeps_the_files_age() {
         let mut position = stored("file:a:77:100:binlog.000001");
-        let mark = Mark::File { start: 100, end: FilePosition::new("a", "binlog.000001", 200) };
-        assert!(!position.contains(&mark));
-        position.advance(&mark);
-        assert!(position.contains(&mark));
+        let transaction_id = TransactionId::File { start: 100, end: FilePosition::new("a", "binlog.000001", 200) };
+        assert!(!position.contains(&transaction_id));
+        position.advance(&transaction_id);
+        assert!(position.contains(&transaction_id));
         assert_eq!(String::from(position), "file:a:77:200:binlog.000001");
     }
 }

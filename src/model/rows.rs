@@ -59,12 +59,12 @@ impl RowBatch {
         result
     }
 
-    /// Adds a gap: a value that an update has kept, and that the log leaves out. It reads as NULL.
-    pub fn push_gap(&mut self) {
+    /// Adds an unchanged value: one that an update has kept, and that the log leaves out. It reads as NULL.
+    pub fn push_unchanged(&mut self) {
         self.cells.push(Cell { end: self.bytes.len(), null: true, unchanged: true });
     }
 
-    pub fn has_gaps(&self) -> bool {
+    pub fn has_unchanged_values(&self) -> bool {
         self.cells.iter().any(|cell| cell.unchanged)
     }
 
@@ -158,7 +158,7 @@ impl<'a> Row<'a> {
         (!cell.null).then(|| &self.batch.bytes[start..cell.end])
     }
 
-    pub fn is_gap(self, column: usize) -> bool {
+    pub fn is_unchanged(self, column: usize) -> bool {
         self.batch.cells[self.first + column].unchanged
     }
 

@@ -51,11 +51,11 @@ pub struct Connection {
 
 impl Connection {
     pub(super) async fn start(mut wire: Wire, connector: Connector, session: &str) -> Result<Self> {
-        let (server, patience) = (wire.server().to_owned(), connector.timeout());
-        wire.patience = Duration::MAX;
+        let (server, silence_timeout) = (wire.server().to_owned(), connector.timeout());
+        wire.silence_timeout = Duration::MAX;
         let mut answers = Answers::new(wire);
         let facts = format!("{}; {FACTS}", settings::bare_overrides());
-        let facts = crate::network::in_time(&server, patience, answers.run(facts.as_bytes(), &[])).await?;
+        let facts = crate::network::in_time(&server, silence_timeout, answers.run(facts.as_bytes(), &[])).await?;
         let version = required_value::<String>(&server, &facts, 0)?;
         let flavor = Flavor {
             mariadb: required_value::<u8>(&server, &facts, 2)? == 1,
@@ -108,7 +108,7 @@ impl Connection {
         }
         let listed = self.query("SHOW WARNINGS").await?;
         self.answers.outcome = Outcome::default();
-        errors::of_read(self.server(), count, &listed).map_or(Ok(()), Err)
+        errors::explain_read_warnings(self.server(), count, &listed).map_or(Ok(()), Err)
     }
 
     async fn run(&mut self, sql: &[u8], file: &[u8]) -> Result<RowBatch> {

@@ -31,13 +31,13 @@ impl Connector {
     /// Connects, with the configured retries, overrides the server's settings, and runs the `session` statements.
     pub async fn connect(&self, session: &str) -> Result<Connection> {
         let wire = network::with_retries(self.spec.connect_retries, || self.dial()).await?;
-        Connection::start(wire, self.clone(), session).await.map_err(network::of_login)
+        Connection::start(wire, self.clone(), session).await.map_err(network::explain_login_failure)
     }
 
     /// One attempt at a bare connection, as for the replication protocol.
     pub async fn connect_wire(&self) -> Result<Wire> {
         let mut wire = self.dial().await?;
-        wire.execute(&settings::bare_overrides()).await.map_err(network::of_login)?;
+        wire.execute(&settings::bare_overrides()).await.map_err(network::explain_login_failure)?;
         Ok(wire)
     }
 
@@ -48,8 +48,9 @@ impl Connector {
             let socket = Box::new(network::connect(&login, &server).await?);
             login::log_in(Wire::new(socket, server.clone(), Duration::MAX), &login, self.spec.tls.mode_in_force()).await
         };
-        let mut wire = network::in_time(&server, self.timeout(), attempt).await.map_err(network::of_login)?;
-        wire.patience = self.timeout();
+        let mut wire =
+            network::in_time(&server, self.timeout(), attempt).await.map_err(network::explain_login_failure)?;
+        wire.silence_timeout = self.timeout();
         Ok(wire)
     }
 }

@@ -34,7 +34,7 @@ pub fn value_too_large(server: &str) -> Problem {
 }
 
 /// Why the rows of a read that gave `count` warnings are not to be trusted. The warnings' texts may quote values.
-pub fn of_read(server: &str, count: u16, listed: &RowBatch) -> Option<Problem> {
+pub fn explain_read_warnings(server: &str, count: u16, listed: &RowBatch) -> Option<Problem> {
     /// Deprecations, and the optimizer's remarks on an index that it does not use.
     const HARMLESS: [&str; 4] = ["1287", "1681", "1739", "3170"];
     let warnings = listed.rows().filter(|warning| listed.width() > 1 && warning.text(0) != "Note");

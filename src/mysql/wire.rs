@@ -28,7 +28,7 @@ pub struct Wire {
     socket: Box<dyn Socket>,
     server: String,
     /// How long the server may be silent.
-    pub(super) patience: Duration,
+    pub(super) silence_timeout: Duration,
     sequence: u8,
     arrived: BytesMut,
     /// A packet that is too long for `arrived`, as far as it has come.
@@ -41,14 +41,14 @@ impl Wire {
     /// A shorter packet shares its memory with its neighbours, so copy what you keep of it.
     pub const LONG_PACKET: usize = 1 << 15;
 
-    pub(super) fn new(socket: Box<dyn Socket>, server: String, patience: Duration) -> Self {
-        Self { socket, server, patience, sequence: 0, arrived: BytesMut::new(), long: Vec::new(), frame: None }
+    pub(super) fn new(socket: Box<dyn Socket>, server: String, silence_timeout: Duration) -> Self {
+        Self { socket, server, silence_timeout, sequence: 0, arrived: BytesMut::new(), long: Vec::new(), frame: None }
     }
 
     /// Whatever else has come in the clear is dropped.
     pub(super) async fn encrypt(self, tls: TlsConnector, name: ServerName<'static>) -> Result<Self> {
         let socket = tls.connect(name, self.socket).await.map_err(|error| errors::broken(&self.server, &error))?;
-        Ok(Self { sequence: self.sequence, ..Self::new(Box::new(socket), self.server, self.patience) })
+        Ok(Self { sequence: self.sequence, ..Self::new(Box::new(socket), self.server, self.silence_timeout) })
     }
 
     /// Reads like `the source at db:3306`.
@@ -113,7 +113,7 @@ impl Wire {
 
     async fn fill(&mut self) -> Result<()> {
         self.arrived.reserve(READ_SIZE);
-        match tokio::time::timeout(self.patience, self.socket.read_buf(&mut self.arrived)).await {
+        match tokio::time::timeout(self.silence_timeout, self.socket.read_buf(&mut self.arrived)).await {
             Ok(Ok(1..)) => Ok(()),
             Ok(Err(error)) if error.kind() != ErrorKind::UnexpectedEof => Err(errors::broken(&self.server, &error)),
             Ok(_) => Err(self.lost("it closed the connection")),
@@ -144,7 +144,7 @@ impl Wire {
                 }
             }
         };
-        match tokio::time::timeout(self.patience, write).await {
+        match tokio::time::timeout(self.silence_timeout, write).await {
             Ok(outcome) => outcome.map_err(|error| errors::broken(&self.server, &error)),
             Err(_) => Err(self.lost("the connection fell silent")),
         }

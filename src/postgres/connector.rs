@@ -90,7 +90,7 @@ impl Connector {
             }
             wire.run(&format!("{}; {session}", settings::overrides(scope, wire.major_version))).await.map(drop)
         };
-        network::in_time(&server, self.timeout(), start).await.map_err(network::of_login)
+        network::in_time(&server, self.timeout(), start).await.map_err(network::explain_login_failure)
     }
 
     /// Sends no parameter that a pooler would refuse or keep.
@@ -103,6 +103,6 @@ impl Connector {
             let mut wire = Wire::new(login::dial(&login, self.spec.tls.mode_in_force(), &server).await?, &server);
             login::log_in(&mut wire, &login, &[&common, parameters].concat()).await.map(|()| wire)
         };
-        network::in_time(&server, self.timeout(), attempt).await.map_err(network::of_login)
+        network::in_time(&server, self.timeout(), attempt).await.map_err(network::explain_login_failure)
     }
 }

@@ -95,8 +95,9 @@ pub fn primary_key(layout: &Layout) -> Vec<IndexPart> {
         .key
         .iter()
         .map(|part| IndexPart { column: layout.columns[part.column].name.clone(), prefix: part.prefix });
-    let tag = layout.share.tag.iter().filter(|_| !layout.key.is_empty());
-    own.chain(tag.map(|tag| IndexPart { column: tag.column.clone(), prefix: None })).collect()
+    let source_value = layout.share.source_value.iter().filter(|_| !layout.key.is_empty());
+    own.chain(source_value.map(|source_value| IndexPart { column: source_value.column.clone(), prefix: None }))
+        .collect()
 }
 
 /// Whether the changes could keep the target's rows from having distinct keys.

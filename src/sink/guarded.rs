@@ -2,7 +2,7 @@
 
 use super::echo::{self, Tally};
 use super::keys::{displaced, other_unique_keys, patched_columns};
-use super::pipeline::{Answer, Pipeline, SqlWriter, has_meddlers};
+use super::pipeline::{Answer, Pipeline, SqlWriter, has_meddlers, has_trigger};
 use super::{Operation, Target};
 use crate::model::{Cause, ColumnType, KeyPart, Layout, Problem, Reason, Result, Row, RowBatch, Severity, same_name};
 
@@ -51,8 +51,7 @@ pub async fn confirm_answer(
         // These can be judged only by what was there before, and MySQL tells of its triggers only once they have run.
         Put(_) | Load(_) | Patch(..) | Fill(..) | Move(..) if answer.is_meddled => {
             session.guard().watch.note_triggers(target, true);
-            let name = &target.layout.share.table;
-            Err(Reason::Contention.because(format!("target {name} has a trigger; writing again with checks")))
+            Err(has_trigger(target))
         }
         Patch(columns, rows) => confirm_patched(target, columns, rows, answer),
         _ => Ok(()),

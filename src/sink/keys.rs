@@ -53,7 +53,7 @@ pub fn has_key(Target { layout, table }: &Target) -> bool {
 pub fn handle_columns(target: &Target) -> Result<Vec<&Column>> {
     let index = identity(&target.layout, &target.table)
         .ok_or_else(|| Reason::TargetIncompatible.because("the target has lost its key. Add it again"))?;
-    let parts = index.parts.iter().filter(|part| !is_tag(&target.layout, &part.column));
+    let parts = index.parts.iter().filter(|part| !is_source_column(&target.layout, &part.column));
     Ok(parts.filter_map(|part| target.table.column(&part.column)).collect())
 }
 
@@ -76,16 +76,16 @@ pub fn patched_columns(Target { layout, table }: &Target, columns: &[usize]) -> 
 }
 
 pub fn is_written(layout: &Layout, column: &str) -> bool {
-    layout.position(column).is_some() || is_tag(layout, column)
+    layout.position(column).is_some() || is_source_column(layout, column)
 }
 
-pub fn is_tag(layout: &Layout, column: &str) -> bool {
-    layout.share.tag.as_ref().is_some_and(|tag| same_name(&tag.column, column))
+pub fn is_source_column(layout: &Layout, column: &str) -> bool {
+    layout.share.source_value.as_ref().is_some_and(|source_value| same_name(&source_value.column, column))
 }
 
 fn key_names(layout: &Layout) -> Vec<&str> {
     let own = layout.key.iter().map(|part| layout.columns[part.column].name.as_str());
-    own.chain(layout.share.tag.iter().map(|tag| tag.column.as_str())).collect()
+    own.chain(layout.share.source_value.iter().map(|source_value| source_value.column.as_str())).collect()
 }
 
 /// Whether the index has this column, with no shorter a prefix.
@@ -94,13 +94,13 @@ fn covers(index: &Index, column: &str, prefix: Option<u32>) -> bool {
     index.parts.iter().any(|part| same_name(&part.column, column) && enough(part.prefix))
 }
 
-fn covers_tag(layout: &Layout, index: &Index) -> bool {
-    layout.share.tag.iter().all(|tag| covers(index, &tag.column, None))
+fn covers_source_column(layout: &Layout, index: &Index) -> bool {
+    layout.share.source_value.iter().all(|source_value| covers(index, &source_value.column, None))
 }
 
 fn covers_key(layout: &Layout, index: &Index) -> bool {
     !layout.key.is_empty()
-        && covers_tag(layout, index)
+        && covers_source_column(layout, index)
         && layout.key.iter().all(|part| covers(index, &layout.columns[part.column].name, part.prefix))
 }
 
@@ -137,7 +137,7 @@ fn is_unique_in_source(layout: &Layout, table: &TableDefinition, index: &Index, 
             && source.parts.iter().all(|part| covers(index, &part.column, part.prefix) && keeps_apart(&part.column))
     };
     !layout.share.pooled
-        && covers_tag(layout, index)
+        && covers_source_column(layout, index)
         && index.parts.iter().all(|part| is_written(layout, &part.column))
         && layout.indexes.iter().any(implies)
 }

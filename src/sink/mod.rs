@@ -45,7 +45,7 @@ pub trait Sink: Send + Sync {
     async fn connect(&self) -> Result<Box<dyn Backend>>;
 
     /// How long a silent worker keeps its claims, and the locks of its open transactions.
-    fn patience(&self) -> Duration;
+    fn lease_timeout(&self) -> Duration;
 
     fn policy(&self) -> &Policy;
 
@@ -113,10 +113,10 @@ pub trait Store: Send {
 
     async fn unlock(&mut self, name: &str) -> Result<()>;
 
-    /// Ends the connection that has seized this name, and keeps the name for as long as this connection lives.
-    async fn seize(&mut self, name: &str) -> Result<()>;
+    /// Ends the connection that has taken this name, and keeps the name for as long as this connection lives.
+    async fn take_lock_from_holder(&mut self, name: &str) -> Result<()>;
 
-    async fn is_seized(&mut self, name: &str) -> Result<bool>;
+    async fn is_lock_taken(&mut self, name: &str) -> Result<bool>;
 
     /// Tries the statement for a moment, and undoes it. Any other failure is for the table's next attempt to meet.
     async fn is_still_blocked(&mut self, blocked: &Blocked) -> Result<bool>;
@@ -163,10 +163,10 @@ pub trait Catalog: Send {
     async fn create_statement(&mut self, layout: &Layout) -> Result<String>;
 
     /// Whether the target's source column tells apart any two values that differ in more than trailing spaces.
-    fn has_exact_tags(&self, target: &Target) -> bool;
+    fn has_exact_source_values(&self, target: &Target) -> bool;
 
     /// Whether the target's source column takes `value` for the same as this share's own.
-    async fn is_same_tag(&mut self, target: &Target, value: &str) -> Result<bool>;
+    async fn is_same_source_value(&mut self, target: &Target, value: &str) -> Result<bool>;
 }
 
 /// A sink may create a target without its secondary indexes, and build them after the copy. It keeps its own note of

@@ -40,8 +40,19 @@ pub trait SqlWriter: Reads + Catalog + Sized {
         operation: &Operation<'a>,
     ) -> Result<()>;
 
-    /// Runs the statements as one script, and gives a reply for each.
-    async fn send(&mut self, statements: &[Statement<'_>]) -> Result<Vec<Reply>, Refusal>;
+    /// Runs the statements as one script, and gives a reply for each up to the first error.
+    async fn send(&mut self, statements: &[Statement<'_>]) -> (Vec<Reply>, Option<Refusal>);
+}
+
+/// How the triggers that a statement runs become known.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Triggers {
+    /// By the catalog, by its reply, or by that of a statement which stands in for it.
+    Told,
+    /// In no way, so it counts as having run one.
+    Hidden,
+    /// By its reply. The statements after it are right only if there are none.
+    PresumedAbsent,
 }
 
 pub struct Statement<'a> {
@@ -52,8 +63,7 @@ pub struct Statement<'a> {
     pub input: Vec<u8>,
     /// Where it writes the source's values: the rows that a warning's number refers to.
     pub rows: Option<Vec<Row<'a>>>,
-    /// The server will not tell whether it ran a trigger, and no other statement stands in for it.
-    pub hides_triggers: bool,
+    pub triggers: Triggers,
     /// The script must first lock the target's definition and read its stamp.
     pub reads_stamp: bool,
     /// It must then also look whether the table is empty, which would mean that somebody else has emptied it.
@@ -69,7 +79,7 @@ impl<'a> Statement<'a> {
             text: text.into(),
             input: Vec::new(),
             rows: None,
-            hides_triggers: false,
+            triggers: Triggers::Told,
             reads_stamp: false,
             expects_rows: false,
             operation: 0,
@@ -158,20 +168,34 @@ impl<'a> Pipeline<'a> {
             sightings.push(sighting(session, target).await?);
             statement.reads_stamp = !session.guard().is_proven(target) && asked.insert(&target.layout.share.table);
             statement.expects_rows = statement.reads_stamp && session.guard().watch.expects_rows(target);
-            session.guard().note_effect(target, statement.effect);
         }
-        let replies = session.send(&statements).await.map_err(|Refusal(place, problem)| {
+        let (replies, refusal) = session.send(&statements).await;
+        // A delete ends the watch for an emptied table, so it is noted only once that table has been seen to have rows.
+        for (statement, reply) in statements.iter().zip(&replies) {
+            if reply.is_empty {
+                self.culprit = Some(statement.operation);
+                session.guard().watch.expect_no_rows(statement.target);
+                return Err(lost(statement.target));
+            }
+            session.guard().note_effect(statement.target, statement.effect);
+        }
+        if let Some(Refusal(place, problem)) = refusal {
             self.culprit = place.map(|place| statements[place].operation);
-            problem
-        })?;
+            return Err(problem);
+        }
         for ((statement, sighting), reply) in statements.iter().zip(sightings).zip(replies) {
             self.culprit = Some(statement.operation);
             if statement.reads_stamp {
                 confirm_definition(session, statement.target, &sighting, &reply).await?;
             }
-            let is_meddled = reply.has_run_trigger || statement.hides_triggers || !sighting.traits.meddlers.is_empty();
+            let is_meddled =
+                reply.has_run_trigger || statement.triggers == Triggers::Hidden || !sighting.traits.meddlers.is_empty();
             if statement.effect == Effect::Adds && statement.input.is_empty() {
                 session.guard().watch.note_insert(statement.target, is_meddled);
+            }
+            if statement.triggers == Triggers::PresumedAbsent && reply.has_run_trigger {
+                session.guard().watch.note_trouble(statement.target);
+                return Err(has_trigger(statement.target));
             }
             reply.rejection.map_or(Ok(()), Err)?;
             let answer = &mut self.answers[statement.operation];
@@ -204,10 +228,6 @@ async fn confirm_definition(
     reply: &Reply,
 ) -> Result<()> {
     let name = &target.layout.share.table;
-    if reply.is_empty {
-        session.guard().watch.expect_no_rows(target);
-        return Err(lost(target));
-    }
     if reply.stamp != old.stamp {
         session.describe(name).await?;
         let new = session.guard().watch.sighting(name).filter(|new| new.traits.id == old.traits.id);
@@ -218,6 +238,10 @@ async fn confirm_definition(
     }
     session.guard().prove(target);
     Ok(())
+}
+
+pub fn has_trigger(target: &Target) -> Problem {
+    Reason::Contention.because(format!("target {} has a trigger; writing again with checks", target.layout.share.table))
 }
 
 fn lost(target: &Target) -> Problem {

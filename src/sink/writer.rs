@@ -69,7 +69,7 @@ async fn current_target<'t>(session: &mut impl SqlWriter, target: &'t Target) ->
         is_fresh = true;
     };
     let current = Target { layout: target.layout.clone(), table: sighting.table.clone() };
-    if session.has_exact_tags(target) && !session.has_exact_tags(&current) {
+    if session.has_exact_source_values(target) && !session.has_exact_source_values(&current) {
         return Err(Reason::TargetIncompatible.because(
             "the new collation of the target's source column may merge the rows of two sources. Make it a binary one",
         ));
@@ -82,7 +82,10 @@ fn group_length(steps: &[Current<'_>]) -> usize {
     let mut closed = HashSet::new();
     let joins = |current: &&Current<'_>| {
         let (layout, operation) = (&current.step.target.layout, &current.step.operation);
-        let share = (layout.share.table.clone(), layout.share.tag.as_ref().map(|tag| tag.value.clone()));
+        let share = (
+            layout.share.table.clone(),
+            layout.share.source_value.as_ref().map(|source_value| source_value.value.clone()),
+        );
         let is_open = !closed.contains(&share);
         closed.extend((matches!(operation, Operation::Put(_)) && !layout.key.is_empty()).then_some(share));
         is_open && !current.goes_alone

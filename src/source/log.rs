@@ -6,7 +6,9 @@ use async_trait::async_trait;
 use tokio::sync::watch;
 
 pub use crate::model::ChangeKind;
-use crate::model::{Commit, Description, Mark, Position, Problem, Result, RowBatch, TableDefinition, TableName, Value};
+use crate::model::{
+    Commit, Description, Position, Problem, Result, RowBatch, TableDefinition, TableName, TransactionId, Value,
+};
 
 #[async_trait]
 pub trait ChangeLog: Send {
@@ -18,7 +20,7 @@ pub trait ChangeLog: Send {
 }
 
 pub enum LogEntry {
-    Piece(Piece),
+    Chunk(TransactionChunk),
     /// Between transactions: the log went on to a new file, so the older ones may soon be purged. For file positions
     /// it carries the place reached, and comes again after each event that belongs to no transaction.
     Rotated(Option<Position>),
@@ -27,19 +29,19 @@ pub enum LogEntry {
 }
 
 /// A transaction or, where it is large, about a megabyte of it. Every transaction appears, even with no items.
-pub struct Piece {
-    /// In an unfinished piece it serves [`Position::contains`] only.
-    pub mark: Mark,
+pub struct TransactionChunk {
+    /// In an unfinished chunk it serves [`Position::contains`] only.
+    pub transaction_id: TransactionId,
     pub time: SystemTime,
     pub items: Vec<Item>,
     /// The memory that the items take.
     pub size: usize,
-    /// False if more pieces of this transaction follow.
+    /// False if more chunks of this transaction follow.
     pub finished: bool,
     pub outcome: Outcome,
 }
 
-/// The same in every piece of a transaction. The string names a two-phase transaction, in at most 300 ASCII letters.
+/// The same in every chunk of a transaction. The string names a two-phase transaction, in at most 300 ASCII letters.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Commit,
@@ -115,7 +117,7 @@ pub trait RowEvent: Send + Sync {
     }
 
     /// Appends rows in canonical form. Where the table has a lineage, a row before a change has only the old values that
-    /// are logged, and a row after it may have gaps. Fails with `SchemaChanged` if the event does not fit the
+    /// are logged, and a row after it may lack the unchanged ones. Fails with `SchemaChanged` if the event does not fit the
     /// definition, and with `UnsupportedEvent` if it lacks values; `out` is then unusable.
     fn decode(&self, definition: &TableDefinition, out: &mut RowBatch) -> Result<()>;
 

@@ -26,8 +26,10 @@ pub struct Mapping {
 impl Mapping {
     pub fn new(table: &TableDefinition, shape: &Shape) -> Result<Self> {
         let (projection, mut columns) = Projection::new(table, shape)?;
-        let is_tag = |name: &str| shape.share.tag.as_ref().is_some_and(|tag| same_name(&tag.column, name));
-        if let Some(column) = columns.iter().find(|column| is_tag(&column.name)) {
+        let is_source_column = |name: &str| {
+            shape.share.source_value.as_ref().is_some_and(|source_value| same_name(&source_value.column, name))
+        };
+        if let Some(column) = columns.iter().find(|column| is_source_column(&column.name)) {
             return Err(Reason::TargetIncompatible.because(format!(
                 "the table has a column {}, which is also the name of sink.sourceColumn. Rename one of them",
                 column.name
@@ -47,7 +49,7 @@ impl Mapping {
             })
         };
         let key: Vec<KeyPart> = match table.identity() {
-            _ if !shape.key.is_empty() => shape.key.iter().filter(|name| !is_tag(name)).map(named).collect(),
+            _ if !shape.key.is_empty() => shape.key.iter().filter(|name| !is_source_column(name)).map(named).collect(),
             Some(index) => index.parts.iter().map(own).collect(),
             None if shape.share.pooled => Err(Reason::InvalidKey.because(
                 "the table has no key, which sink.keysAreDisjoint needs. Add a primary key, or set key or sink.sourceColumn",
@@ -83,7 +85,7 @@ impl Mapping {
     /// Fails unless the log has the old values that tell which row of the target a change is about.
     pub fn check_log(&self, table: &TableDefinition) -> Result<()> {
         let Some(lineage) = &table.lineage else { return Ok(()) };
-        // A formula cannot work around a gap, and only a key that is enforced stands for its row.
+        // A formula cannot do without a value that the log leaves out, and only a key that is enforced stands for its row.
         let needed = self.projection.reads(|output| {
             !self.key_is_enforced || self.origin_of(output).is_none() || self.layout.key_columns().contains(&output)
         });

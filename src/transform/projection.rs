@@ -27,8 +27,8 @@ impl Projection {
     pub fn new(table: &TableDefinition, shape: &Shape) -> Result<(Self, Vec<Column>)> {
         let excluded = excluded(table, shape)?;
         let mut query = shape.query.as_deref().map_or(Ok(Query::all()), Query::parse)?;
-        if let Some(tag) = &shape.share.tag {
-            query.take_literal(&tag.column);
+        if let Some(source_value) = &shape.share.source_value {
+            query.take_literal(&source_value.column);
         }
         if let (Dialect::Postgres, Some(text)) = (table.dialect, &shape.query) {
             crate::query::postgres::check(text, &query, table)?;
@@ -117,7 +117,7 @@ impl Projection {
             numbers.push(number);
             for output in outputs {
                 match &self.outputs[*output] {
-                    Output::Copied(column) if row.is_gap(*column) => result.push_gap(),
+                    Output::Copied(column) if row.is_unchanged(*column) => result.push_unchanged(),
                     Output::Copied(column) => result.push(row.get(*column)),
                     Output::Computed(formula) => formula.push(row, facts, &mut result)?,
                 }

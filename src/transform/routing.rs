@@ -9,7 +9,7 @@ use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 
 use crate::api::{ResyncSpec, SourceSpec, SplitSettings, TableSpec, TableSyncSpec};
-use crate::model::{Pattern, Reason, Result, Share, TableDefinition, TableName, Tag, same_name};
+use crate::model::{Pattern, Reason, Result, Share, SourceValue, TableDefinition, TableName, same_name};
 use crate::query::{Expr, Item, Query};
 
 /// The working tables of gh-ost, pt-online-schema-change and the server itself.
@@ -152,13 +152,13 @@ impl Router {
             VARIABLE.replace_all(template, value).into_owned()
         };
         let sink = &self.spec.sink;
-        let tag = sink.source_column.as_ref().map(|column| {
+        let source_value = sink.source_column.as_ref().map(|column| {
             let literal = table.query.as_deref().and_then(|query| Query::parse(query).ok()?.take_literal(&column.name));
             let value = fill(literal.as_deref().or(table.source_value.as_deref()).unwrap_or("$(source)"));
-            Tag { column: column.name.clone(), value }
+            SourceValue { column: column.name.clone(), value }
         });
-        let pooled = sink.keys_are_disjoint && tag.is_none();
-        let share = Share { table: fill(table.target.as_deref().unwrap_or("$(table)")), tag, pooled };
+        let pooled = sink.keys_are_disjoint && source_value.is_none();
+        let share = Share { table: fill(table.target.as_deref().unwrap_or("$(table)")), source_value, pooled };
         let mut exclude_columns = table.exclude_columns.clone();
         exclude_columns.sort();
         Shape { share, key: table.key.clone(), query: table.query.clone(), exclude_columns }
@@ -204,7 +204,7 @@ mod tests {
     #[test]
     fn a_route_has_its_source_value_and_its_own_revision() {
         let route = router().route(&TableName::new("shop_7", "orders")).unwrap();
-        assert_eq!((route.shape.share.tag.unwrap().value.as_str(), route.revision), ("eu/shop_7", 3));
+        assert_eq!((route.shape.share.source_value.unwrap().value.as_str(), route.revision), ("eu/shop_7", 3));
     }
 
     #[test]

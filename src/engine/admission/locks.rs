@@ -11,9 +11,9 @@ impl Admission {
         if hold.is_none_or(|hold| hold.reason != Reason::TargetLocked) {
             return LockState::Unknown;
         }
-        let state = self.crew.sink.watch().take_lock_state(&route.shape.share.table);
+        let state = self.context.sink.watch().take_lock_state(&route.shape.share.table);
         if state == LockState::Locked {
-            let sink = self.crew.sink.clone();
+            let sink = self.context.sink.clone();
             tokio::spawn(async move {
                 if let Err(problem) = crate::sink::probe_locks(sink.as_ref()).await {
                     tracing::debug!("a probe for locks has failed: {problem}");

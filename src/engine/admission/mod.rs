@@ -7,10 +7,10 @@ mod locks;
 mod omissions;
 mod privacy;
 mod resume;
-mod roster;
 mod screening;
 mod shares;
 mod start;
+mod tables;
 mod verdict;
 
 use std::collections::{HashMap, HashSet};
@@ -19,11 +19,11 @@ use std::time::{Duration, Instant};
 
 pub use self::omissions::{check_heirs, list_tables};
 pub use self::privacy::{Exposure, exclusion_hold, find_exposure};
-pub use self::roster::{Live, Roster};
 use self::screening::Sighting;
 pub use self::shares::{check_share, refuse_own_target, share_conflict, shared_database};
+pub use self::tables::{Live, Tables};
 pub use self::verdict::{Ground, Start, Verdict, opening, resync_required, schema_hold, verdict};
-use super::crew::Crew;
+use super::context::WorkerContext;
 use super::evolution::Doubts;
 use crate::api::Mode;
 use crate::engine::retries::Work;
@@ -40,9 +40,9 @@ const TABLES_PER_SURVEY: usize = 256;
 const LISTING: Duration = Duration::from_secs(30);
 
 pub struct Admission {
-    crew: Arc<Crew>,
+    context: Arc<WorkerContext>,
     pub router: Router,
-    pub roster: Roster,
+    pub tables: Tables,
     /// How far the stream must get before the tables that readers found altered start again.
     awaited: Option<Position>,
     doubts: Doubts,
@@ -63,10 +63,10 @@ struct Candidate {
 }
 
 impl Admission {
-    pub fn new(crew: Arc<Crew>) -> Result<Self> {
+    pub fn new(context: Arc<WorkerContext>) -> Result<Self> {
         Ok(Self {
-            router: crew.job.router()?,
-            roster: Roster::default(),
+            router: context.job.router()?,
+            tables: Tables::default(),
             awaited: None,
             doubts: Doubts::default(),
             sightings: HashMap::new(),
@@ -74,23 +74,23 @@ impl Admission {
             sink_database: None,
             listed: HashSet::new(),
             listed_at: Instant::now(),
-            crew,
+            context,
         })
     }
 
     fn mode(&self) -> Mode {
-        self.crew.job.spec.mode
+        self.context.job.spec.mode
     }
 
     /// Looks at every table of the source, the spec and the ledger. `at` is where the stream stands.
     pub async fn admit_all(&mut self, sink: &mut SinkSession, at: Option<&Position>) -> Result<()> {
-        let mut control = self.crew.control().await?;
+        let mut control = self.context.control().await?;
         let (listed, advice) = list_tables(control.session.as_mut(), &self.router).await?;
         self.listed = listed.iter().cloned().collect();
         for advice in advice {
             tracing::warn!(reason = %advice.reason, "{advice}");
         }
-        self.sink_database = shared_database(&self.crew.job, control.session.as_mut(), sink).await?;
+        self.sink_database = shared_database(&self.context.job, control.session.as_mut(), sink).await?;
         control.give_back();
         let mut records: HashMap<_, _> =
             sink.ledger.tables().await?.into_iter().map(|it| (it.name.clone(), it)).collect();
@@ -100,8 +100,8 @@ impl Admission {
         let candidates =
             selected.into_iter().map(|(name, route)| Candidate { record: records.remove(&name), name, route });
         let candidates = candidates.collect();
-        self.roster.live.clear();
-        self.roster.parked.clear();
+        self.tables.live.clear();
+        self.tables.parked.clear();
         for record in records.values() {
             self.park(sink, record).await?;
         }
@@ -128,7 +128,7 @@ impl Admission {
     /// has given up on it.
     pub async fn migrate(&mut self, sink: &mut SinkSession, name: TableName, at: &Position) -> Result<()> {
         let Some(route) = self.router.route(&name) else { return Ok(()) };
-        self.roster.remove(&name);
+        self.tables.remove(&name);
         let candidate = Candidate { record: sink.ledger.table(sink.ledger.table_id(&name)).await?, name, route };
         let findings = self.survey(sink, &[&candidate], &HashSet::new()).await?.remove(&candidate.name);
         match self.resume(sink, &candidate, findings).await {
@@ -139,20 +139,20 @@ impl Admission {
     }
 
     async fn settle_doubts(&mut self, sink: &mut SinkSession, at: &Position) -> Result<()> {
-        let mut control = self.crew.control().await?;
-        let mistaken = self.doubts.settle(control.session.as_mut(), &self.roster, at).await?;
+        let mut control = self.context.control().await?;
+        let mistaken = self.doubts.settle(control.session.as_mut(), &self.tables, at).await?;
         control.give_back();
         for table in mistaken {
             tracing::warn!(table = %table.name(), "the catalog has another definition than the log has led to");
             let mut txn = sink.begin().await?;
             txn.mark_stale(table.binding.id, None);
             txn.commit().await?;
-            self.roster.remove(table.name());
+            self.tables.remove(table.name());
         }
         Ok(())
     }
 
-    /// Tries the held tables again, and starts those that another duty or worker made stale.
+    /// Tries the held tables again, and starts those that another task or worker made stale.
     pub async fn recheck(&mut self, sink: &mut SinkSession, at: Option<&Position>, ended: bool) -> Result<()> {
         sink.ledger.confirm_lease().await?;
         self.has_ended = ended;
@@ -161,10 +161,10 @@ impl Admission {
         }
         let (mut names, mut altered) = (Vec::new(), Vec::new());
         for record in sink.ledger.stale_tables().await? {
-            if record.hold.is_none() && self.roster.live.contains_key(&record.name) {
+            if record.hold.is_none() && self.tables.live.contains_key(&record.name) {
                 altered.push(record.name);
             } else {
-                self.roster.fail(&record.name);
+                self.tables.fail(&record.name);
                 names.push(record.name);
             }
         }
@@ -177,11 +177,11 @@ impl Admission {
             }
         }
         if !ended && self.listed_at.elapsed() >= LISTING {
-            let mut control = self.crew.control().await?;
+            let mut control = self.context.control().await?;
             let listed = control.session.list_tables().await?;
             control.give_back();
             (self.listed, self.listed_at) = (listed.iter().cloned().collect(), Instant::now());
-            names.extend(listed.into_iter().filter(|name| !self.roster.live.contains_key(name)));
+            names.extend(listed.into_iter().filter(|name| !self.tables.live.contains_key(name)));
             names.sort();
             names.dedup();
         }
@@ -191,7 +191,7 @@ impl Admission {
 
     async fn has_caught_up(&mut self, at: &Position) -> Result<bool> {
         if !self.awaited.as_ref().is_some_and(|awaited| awaited.is_comparable(at)) {
-            let mut control = self.crew.control().await?;
+            let mut control = self.context.control().await?;
             self.awaited = Some(control.session.current_position(at).await?);
             control.give_back();
         }
@@ -209,18 +209,18 @@ impl Admission {
         let verdict_on = |it: &Candidate, spec: &_| verdict(it.record.as_ref(), &it.route, spec);
         for group in candidates.chunks(TABLES_PER_SURVEY) {
             let resuming: Vec<_> =
-                group.iter().filter(|it| verdict_on(it, &self.crew.job.spec) == Verdict::Resume).collect();
+                group.iter().filter(|it| verdict_on(it, &self.context.job.spec) == Verdict::Resume).collect();
             let mut findings = self.survey(sink, &resuming, listed).await?;
             for candidate in group {
-                self.roster.remove(&candidate.name);
-                let outcome = match verdict_on(candidate, &self.crew.job.spec) {
+                self.tables.remove(&candidate.name);
+                let outcome = match verdict_on(candidate, &self.context.job.spec) {
                     Verdict::Resume => self.resume(sink, candidate, findings.remove(&candidate.name)).await,
                     Verdict::Start(start) => Ok(Some(start)),
                     Verdict::Hold(problem) => Err(problem),
                 };
                 match outcome {
                     Ok(Some(start)) => starting.push((candidate, start)),
-                    Ok(None) => self.crew.retries.clear(Work::Admission(sink.ledger.table_id(&candidate.name))),
+                    Ok(None) => self.context.retries.clear(Work::Admission(sink.ledger.table_id(&candidate.name))),
                     Err(problem) => self.hold(sink, candidate, problem).await?,
                 }
             }
@@ -242,7 +242,7 @@ impl Admission {
                     None => self.miss(sink, candidate).await,
                 };
                 match outcome {
-                    Ok(()) => self.crew.retries.clear(Work::Admission(sink.ledger.table_id(&candidate.name))),
+                    Ok(()) => self.context.retries.clear(Work::Admission(sink.ledger.table_id(&candidate.name))),
                     Err(problem) => self.hold(sink, candidate, problem).await?,
                 }
             }
@@ -252,10 +252,10 @@ impl Admission {
 
     /// Gives the tables whose changes the source will not log.
     async fn subscribe(&self, names: &[TableName]) -> Result<HashMap<TableName, Problem>> {
-        if !self.crew.job.follows_log() {
+        if !self.context.job.follows_log() {
             return Ok(HashMap::new());
         }
-        let mut control = self.crew.control().await?;
+        let mut control = self.context.control().await?;
         let refusals = control.session.subscribe(names).await?;
         control.give_back();
         Ok(refusals.into_iter().collect())
@@ -269,7 +269,7 @@ impl Admission {
     ) -> Result<(HashMap<TableName, TableDefinition>, Option<Position>)> {
         let by_name =
             |all: Vec<TableDefinition>| all.into_iter().map(|it| (it.name.clone(), it)).collect::<HashMap<_, _>>();
-        let mut control = self.crew.control().await?;
+        let mut control = self.context.control().await?;
         let mut definitions = by_name(control.session.describe(names).await?);
         let since = loop {
             let Some(at) = at.filter(|_| !definitions.is_empty()) else { break None };
@@ -296,7 +296,7 @@ impl Admission {
     async fn miss(&mut self, sink: &mut SinkSession, Candidate { name, route, record }: &Candidate) -> Result<()> {
         let was_synced = record.as_ref().is_some_and(|record| record.active && record.setup.is_some());
         if !route.named && (was_synced || self.listed.contains(name)) {
-            let mut control = self.crew.control().await?;
+            let mut control = self.context.control().await?;
             let refusal = control.session.check_access(name).await?;
             control.give_back();
             refusal.map_or(Ok(()), Err)?;
@@ -312,7 +312,7 @@ impl Admission {
 
     async fn park(&mut self, sink: &mut SinkSession, record: &TableRecord) -> Result<()> {
         if record.active {
-            let mut control = self.crew.control().await?;
+            let mut control = self.context.control().await?;
             control.session.unsubscribe(&record.name).await?;
             control.give_back();
             let mut txn = sink.begin().await?;
@@ -321,7 +321,7 @@ impl Admission {
             tracing::info!(table = %record.name, "a table has left the sync; its rows stay");
         }
         if record.stage != Stage::Stale {
-            self.roster.parked.insert(record.name.clone(), record.id);
+            self.tables.parked.insert(record.name.clone(), record.id);
         }
         Ok(())
     }
@@ -335,7 +335,7 @@ impl Admission {
     ) -> Result<()> {
         let is_held = record.as_ref().is_some_and(|record| record.hold.is_some());
         let id = sink.ledger.table_id(name);
-        let problem = if is_held { problem } else { self.crew.retries.judge(Work::Admission(id), problem) };
+        let problem = if is_held { problem } else { self.context.retries.judge(Work::Admission(id), problem) };
         if problem.severity() != Severity::Table {
             return Err(problem);
         }
@@ -347,7 +347,7 @@ impl Admission {
             txn.register(name, &route.shape.share.table);
             txn.mark_stale(id, Some(&problem));
             txn.commit().await?;
-            self.crew.reporter.held(name, &problem);
+            self.context.reporter.held(name, &problem);
         }
         Ok(())
     }

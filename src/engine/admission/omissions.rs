@@ -53,7 +53,7 @@ impl Admission {
         if check_heirs(&self.router, stored).is_ok() {
             return Ok(());
         }
-        let mut control = self.crew.control().await?;
+        let mut control = self.context.control().await?;
         let present = control.session.describe(std::slice::from_ref(&stored.name)).await?;
         control.give_back();
         present.iter().try_for_each(|table| check_heirs(&self.router, table))

@@ -18,8 +18,30 @@ pub(super) struct Findings {
 }
 
 impl Admission {
-    /// Asks about all of these tables at once. The source is asked only about those that it has `listed`.
+    /// The source is asked only about the tables that it has `listed`.
     pub(super) async fn survey(
+        &self,
+        sink: &mut SinkSession,
+        candidates: &[&Candidate],
+        listed: &HashSet<TableName>,
+    ) -> Result<HashMap<TableName, Findings>> {
+        if let Ok(all) = Problem::keep_to_table(self.survey_at_once(sink, candidates, listed).await)? {
+            return Ok(all);
+        }
+        // One table has spoiled the answer about all, and must be held alone.
+        let mut all = HashMap::new();
+        for candidate in candidates {
+            match Problem::keep_to_table(self.survey_at_once(sink, &[candidate], listed).await)? {
+                Ok(own) => all.extend(own),
+                Err(problem) => {
+                    all.extend([(candidate.name.clone(), Findings { in_source: Err(problem), target: Ok(None) })]);
+                }
+            }
+        }
+        Ok(all)
+    }
+
+    async fn survey_at_once(
         &self,
         sink: &mut SinkSession,
         candidates: &[&Candidate],
@@ -28,7 +50,7 @@ impl Admission {
         if candidates.is_empty() {
             return Ok(HashMap::new());
         }
-        let follows_log = self.crew.job.follows_log();
+        let follows_log = self.context.job.follows_log();
         let records = candidates.iter().filter(|it| listed.contains(&it.name)).filter_map(|it| it.record.as_ref());
         let asked: Vec<_> = records
             .filter_map(|it| Some((&it.setup.as_ref()?.definition, follows_log && it.stage == Stage::Keyless)))
@@ -37,14 +59,15 @@ impl Admission {
             if asked.is_empty() {
                 return Ok(Vec::new());
             }
-            let mut control = self.crew.control().await?;
+            let mut control = self.context.control().await?;
             let found = control.session.check_tables(&asked, follows_log).await?;
             control.give_back();
             Ok(found)
         };
         let targets: Vec<_> = candidates.iter().map(|it| it.route.shape.share.table.as_str()).collect();
-        let (in_source, targets) = tokio::try_join!(in_source, sink.describe_all(&targets))?;
-        let mut in_source: HashMap<_, _> = asked.iter().map(|(table, _)| &table.name).zip(in_source).collect();
+        let (in_source, targets) = tokio::join!(in_source, sink.describe_all(&targets));
+        let (in_source, targets): (Result<_>, _) = (in_source, targets?);
+        let mut in_source: HashMap<_, _> = asked.iter().map(|(table, _)| &table.name).zip(in_source?).collect();
         let findings = candidates.iter().zip(targets).map(|(Candidate { name, .. }, target)| {
             (name.clone(), Findings { in_source: in_source.remove(name).unwrap_or(Ok(Vec::new())), target })
         });
@@ -90,15 +113,15 @@ impl Admission {
             txn.commit().await?;
             tracing::info!(table = %record.name, "copying a table again");
         }
-        if !self.crew.job.follows_log() && (!record.is_copied() || stage != record.stage) {
+        if !self.context.job.follows_log() && (!record.is_copied() || stage != record.stage) {
             let mut txn = sink.begin().await?;
             self.request_confirmation(&mut txn, record.id, &setup);
             txn.commit().await?;
         }
         let binding = Binding { id: record.id, setup, mapping, target };
         let live = Arc::new(Live { binding, since: record.since.clone(), stage, revision });
-        self.roster.live.insert(record.name.clone(), live.clone());
-        if self.crew.job.follows_log() {
+        self.tables.live.insert(record.name.clone(), live.clone());
+        if self.context.job.follows_log() {
             self.doubts.add(live);
         }
         Ok(None)
@@ -113,7 +136,7 @@ impl Admission {
         layout: &Layout,
     ) -> Result<(Target, Stage)> {
         let mut target = shares::find_target(sink, layout).await?.ok_or_else(|| no_target(layout))?;
-        let plan = evolution::alterations(sink, &target, record.id, Some(migration), &self.crew.job.spec).await?;
+        let plan = evolution::alterations(sink, &target, record.id, Some(migration), &self.context.job.spec).await?;
         refuse(sink.check_target(layout, &altered(&target.table, layout, &plan)))?;
         evolution::alter(sink, &mut target, record.id, &plan).await?;
         let rewrites = evolution::rewrites(sink, &target, migration, &plan).await?;

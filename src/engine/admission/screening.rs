@@ -3,7 +3,7 @@
 use super::privacy::{self, Exposure};
 use super::{Admission, Candidate, Start};
 use crate::api::Mode;
-use crate::model::{Mark, Position, Result, TableDefinition, TableName};
+use crate::model::{Position, Result, TableDefinition, TableName, TransactionId};
 use crate::sink::SinkSession;
 use crate::sink::ledger::{Setup, TableRecord, Trail};
 use crate::source::Item;
@@ -17,7 +17,12 @@ pub(super) struct Sighting {
 
 impl Admission {
     /// Between transactions. It commits ahead of the checkpoint, so no statement is passed without being noted.
-    pub async fn note_column_changes(&self, sink: &mut SinkSession, mark: &Mark, items: &[Item]) -> Result<()> {
+    pub async fn note_column_changes(
+        &self,
+        sink: &mut SinkSession,
+        transaction_id: &TransactionId,
+        items: &[Item],
+    ) -> Result<()> {
         for item in items {
             let Item::ColumnsChanged(name, changes) = item else { continue };
             for table in [name.clone()].into_iter().chain(rebuilt_table(name)) {
@@ -27,7 +32,7 @@ impl Admission {
                     continue;
                 };
                 let is_in_definition =
-                    table == *name && since.iter().chain(&setup.described_at).any(|it| it.contains(mark));
+                    table == *name && since.iter().chain(&setup.described_at).any(|it| it.contains(transaction_id));
                 if !is_in_definition && !setup.shape.private_columns(&setup.definition).is_empty() {
                     keep_trail(sink, id, &setup, privacy::extend_trail(&setup, changes)).await?;
                 }

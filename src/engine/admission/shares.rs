@@ -25,7 +25,7 @@ pub async fn find_target(sink: &mut SinkSession, layout: &Layout) -> Result<Opti
 pub async fn unused_draft(sink: &mut SinkSession, target: &Target, id: i64) -> Result<Option<Setup>> {
     let draft = sink.ledger.draft(id).await?.filter(|draft| draft.shape.share.table == target.layout.share.table);
     let mut whole = target.clone();
-    whole.layout.share.tag = None;
+    whole.layout.share.source_value = None;
     Ok(if draft.is_none() || sink.has_rows(&whole).await? { None } else { draft })
 }
 
@@ -52,11 +52,11 @@ pub async fn create(sink: &mut SinkSession, setup: &Setup, layout: &Layout) -> R
 /// Fails if another table owns the share. Says whether others write to it by agreement.
 pub async fn check_share(sink: &mut SinkSession, target: &Target, id: i64) -> Result<bool> {
     let share = &target.layout.share;
-    let exact_tags = sink.has_exact_tags(target);
-    let claimants = sink.ledger.claimants(share, exact_tags, id).await?;
+    let has_exact_values = sink.has_exact_source_values(target);
+    let claimants = sink.ledger.claimants(share, has_exact_values, id).await?;
     for other in &claimants {
-        let overlaps = match (&share.tag, &other.share.tag) {
-            (Some(_), Some(tag)) => sink.is_same_tag(target, &tag.value).await?,
+        let overlaps = match (&share.source_value, &other.share.source_value) {
+            (Some(_), Some(source_value)) => sink.is_same_source_value(target, &source_value.value).await?,
             _ => !(share.pooled && other.share.pooled),
         };
         if overlaps {
@@ -67,7 +67,7 @@ pub async fn check_share(sink: &mut SinkSession, target: &Target, id: i64) -> Re
 }
 
 pub fn share_conflict(share: &Share, owner: &str) -> Problem {
-    let remedy = if share.tag.is_some() { "another sourceValue" } else { "a sink.sourceColumn" };
+    let remedy = if share.source_value.is_some() { "another sourceValue" } else { "a sink.sourceColumn" };
     Reason::ShareConflict.because(format!(
         "{share} belongs to {owner}. Set another target or {remedy}, or release it with tablesync forget"
     ))

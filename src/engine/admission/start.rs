@@ -29,7 +29,7 @@ struct Entrant<'a> {
 impl Admission {
     /// A copy with no stream beside it counts only once it has been found equal to its source.
     pub(super) fn request_confirmation(&self, txn: &mut Txn<'_>, id: i64, setup: &Setup) {
-        if !self.crew.job.follows_log() {
+        if !self.context.job.follows_log() {
             let damage = Damage { wrong_rows: true, extra_rows: !setup.shape.share.pooled && !setup.keeps_rows };
             txn.request_mend(id, damage, "it was copied with no stream");
         }
@@ -37,8 +37,8 @@ impl Admission {
 
     /// Gives the advice.
     async fn check_source(&self, definition: &TableDefinition, freezes: bool) -> Result<Vec<Problem>> {
-        let follows_log = self.crew.job.follows_log();
-        let mut control = self.crew.control().await?;
+        let follows_log = self.context.job.follows_log();
+        let mut control = self.context.control().await?;
         let problems = control.session.check_table(definition, follows_log, follows_log && freezes).await?;
         control.give_back();
         refuse(problems)
@@ -60,7 +60,7 @@ impl Admission {
             shares::refuse_own_target(name, &route.shape.share)?;
         }
         // Another copy would fare no better until the user has acted, which takes a new worker.
-        if candidate.is_held_for(Reason::SourceChanged) && self.roster.has_failed(name) {
+        if candidate.is_held_for(Reason::SourceChanged) && self.tables.has_failed(name) {
             return Ok(());
         }
         if !self.screen(sink, candidate, start, &definition, positions).await? {
@@ -70,17 +70,17 @@ impl Admission {
         if lock == LockState::Locked {
             return Ok(());
         }
-        if let Some(target) = self.roster.resting(&definition).filter(|_| lock != LockState::Freed)
+        if let Some(target) = self.tables.resting(&definition).filter(|_| lock != LockState::Freed)
             && sink.describe(&target.name.table).await?.as_ref() == Some(target)
         {
             return Ok(());
         }
         super::check_heirs(&self.router, &definition)?;
         let mapping = Mapping::new(&definition, &route.shape)?;
-        if self.crew.job.follows_log() {
+        if self.context.job.follows_log() {
             mapping.check_log(&definition)?;
         }
-        prepare_by(&mapping, &self.crew).await?;
+        prepare_by(&mapping, &self.context).await?;
         split::check(subject_of(&definition, &mapping, &route.settings))?;
         let copies = self.mode() != Mode::StreamOnly || start.asked;
         let advice = self.check_source(&definition, mapping.layout.key.is_empty() && copies).await?;
@@ -91,7 +91,7 @@ impl Admission {
             definition,
             keeps_rows: false,
             former: Vec::new(),
-            described_at: if self.crew.job.follows_log() { None } else { position_before_copy(&self.crew).await },
+            described_at: if self.context.job.follows_log() { None } else { position_before_copy(&self.context).await },
             migration: None,
             trail: Trail::default(),
         };
@@ -116,9 +116,9 @@ impl Admission {
         tracing::info!(table = %name, target_table = route.shape.share.table, "{deed}");
         let Started { id, since, stage, revision } = record;
         let live = Live { binding: Binding { id, setup, mapping, target }, since, stage, revision };
-        self.roster.live.insert(name.clone(), Arc::new(live));
+        self.tables.live.insert(name.clone(), Arc::new(live));
         self.sightings.remove(name);
-        self.crew.signals.plans_wait.notify_one();
+        self.context.signals.plans_wait.notify_one();
         Ok(())
     }
 
@@ -130,7 +130,7 @@ impl Admission {
         (at, since): Positions<'_>,
     ) -> Result<(Target, Started)> {
         let (Candidate { name, route, record }, start, layout) = (entrant.candidate, entrant.start, entrant.layout);
-        let (spec, id) = (&self.crew.job.spec, sink.ledger.table_id(name));
+        let (spec, id) = (&self.context.job.spec, sink.ledger.table_id(name));
         let revision = record.as_ref().map_or(0, |record| record.revision);
         let before = record.as_ref().and_then(|record| record.setup.as_ref()).filter(|_| !start.new_share);
         let mut migration =
@@ -196,7 +196,7 @@ impl Admission {
         self.request_confirmation(&mut txn, id, &entrant.setup);
         // The other tables of the snapshot that failed are to be of the same moment as this one.
         if entrant.candidate.is_held_for(Reason::SourceChanged) {
-            for Live { binding, .. } in self.roster.live.values().map(Arc::as_ref) {
+            for Live { binding, .. } in self.tables.live.values().map(Arc::as_ref) {
                 self.request_confirmation(&mut txn, binding.id, &binding.setup);
             }
         }

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::transfer::Transfer;
 use super::{Link, cost};
 use crate::engine::binding::Binding;
-use crate::engine::crew::Crew;
+use crate::engine::context::WorkerContext;
 use crate::model::{Position, Result, Split};
 use crate::sink::ledger::{Claim, Progress, TableRecord};
 use crate::sink::{Operation, Txn};
@@ -20,7 +20,7 @@ use crate::source::SourceSession;
 use crate::split::Plan;
 
 struct Copy<'a, 'p> {
-    crew: &'a Crew,
+    context: &'a WorkerContext,
     binding: &'a Binding,
     claim: &'a Claim,
     plan: Mutex<(Plan, &'p mut Box<dyn SourceSession>)>,
@@ -28,21 +28,21 @@ struct Copy<'a, 'p> {
     pace: Duration,
 }
 
-pub async fn copy(crew: &Crew, own: &mut Link, table: &TableRecord) -> Result<()> {
+pub async fn copy(context: &WorkerContext, own: &mut Link, table: &TableRecord) -> Result<()> {
     let binding = Binding::of(table, &mut own.sink).await?;
     let plan = Plan::choose(own.source.as_mut(), binding.subject()).await?;
-    // All seats, so that the readers have emptied the queue and this copy alone counts against the rate limit.
-    let _seats = crew.seats.acquire_many(crew.readers()).await;
-    let request = own.claim_request(crew).await?;
+    // With all permits, the readers have emptied the queue, and this copy alone counts against the rate limit.
+    let _permits = context.reader_permits.acquire_many(context.readers()).await;
+    let request = own.claim_request(context).await?;
     let splits = plan.remaining_splits().max(1);
     let claim = own.sink.ledger.claim_whole(&request, table, plan.choice(), splits).await?;
-    let _renewed = crew.keep(&claim);
+    let _renewed = context.keep(&claim);
 
     // Rows from before must be replaced, or added to, in one transaction: a second attempt could not tell them apart.
     let (definition, keeps_rows) = (&binding.setup.definition, binding.setup.keeps_rows);
     let at_once = keeps_rows || own.sink.has_rows(&binding.target).await?;
-    let readers = if at_once { 1 } else { crew.readers().min(splits.try_into().unwrap_or(u32::MAX)) };
-    let mut links = try_join_all((0..readers).map(|_| Link::connect(crew))).await?;
+    let readers = if at_once { 1 } else { context.readers().min(splits.try_into().unwrap_or(u32::MAX)) };
+    let mut links = try_join_all((0..readers).map(|_| Link::connect(context))).await?;
     let position = match &own.log {
         Some(log) => Some(own.source.freeze(&table.name, &log.like).await?),
         None => None,
@@ -58,7 +58,7 @@ pub async fn copy(crew: &Crew, own: &mut Link, table: &TableRecord) -> Result<()
     }
 
     let plan = Mutex::new((plan, &mut own.source));
-    let copy = Copy { crew, binding: &binding, claim: &claim, plan, pace: cost(crew, readers.into()) };
+    let copy = Copy { context, binding: &binding, claim: &claim, plan, pace: cost(context, readers.into()) };
     let done = CancellationToken::new();
     let work = async {
         let _ends_the_wait = done.drop_guard_ref();
@@ -69,12 +69,12 @@ pub async fn copy(crew: &Crew, own: &mut Link, table: &TableRecord) -> Result<()
         own.source.thaw().await?;
     }
     txn.commit(position.as_ref(), Progress::Part { splits, rows, is_last: true }).await?;
-    count(crew, splits, rows);
+    count(context, splits, rows);
     Ok(())
 }
 
-fn count(crew: &Crew, splits: u64, rows: u64) {
-    crew.reporter.progressed(|counters| {
+fn count(context: &WorkerContext, splits: u64, rows: u64) {
+    context.reporter.progressed(|counters| {
         counters.rows_copied += rows;
         counters.splits_copied += splits;
     });
@@ -101,7 +101,7 @@ impl<'a> Copy<'a, '_> {
             let mut txn = link.sink.begin_claimed(self.claim).await?;
             let rows = self.transfer(link.source.as_mut(), &mut txn, &split).await?;
             txn.commit(None, Progress::Part { splits: 1, rows, is_last: false }).await?;
-            count(self.crew, 1, rows);
+            count(self.context, 1, rows);
         }
         Ok(())
     }
@@ -124,7 +124,10 @@ impl<'a> Copy<'a, '_> {
     }
 
     async fn transfer(&self, source: &mut dyn SourceSession, txn: &mut Txn<'_, &Claim>, split: &Split) -> Result<u64> {
-        let patience = self.crew.sink.patience();
-        Ok(Transfer { binding: self.binding, split, limit: None, pace: self.pace, patience }.run(source, txn).await?.0)
+        let lease_timeout = self.context.sink.lease_timeout();
+        Ok(Transfer { binding: self.binding, split, limit: None, pace: self.pace, lease_timeout }
+            .run(source, txn)
+            .await?
+            .0)
     }
 }

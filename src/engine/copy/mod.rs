@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 pub use self::planner::Planner;
 pub use self::reader::Reader;
-use super::crew::Crew;
+use super::context::WorkerContext;
 use super::retries::Work;
 use crate::model::{Position, Problem, Reason, Result, Severity};
 use crate::sink::SinkSession;
@@ -45,10 +45,10 @@ impl Log {
 }
 
 impl Link {
-    pub async fn connect(crew: &Crew) -> Result<Self> {
-        let (mut source, mut sink) = tokio::try_join!(crew.source.connect(), crew.connect_sink())?;
+    pub async fn connect(context: &WorkerContext) -> Result<Self> {
+        let (mut source, mut sink) = tokio::try_join!(context.source.connect(), context.connect_sink())?;
         let mut log = None;
-        if crew.job.follows_log() {
+        if context.job.follows_log() {
             let (record, server) = tokio::try_join!(sink.ledger.source(), source.server_identity())?;
             let checkpoint = record.and_then(|record| record.checkpoint);
             let like = checkpoint.ok_or_else(|| Reason::Contention.because("the stream has not started yet"))?;
@@ -57,12 +57,12 @@ impl Link {
         Ok(Self { source, sink, log })
     }
 
-    pub async fn claim_request(&mut self, crew: &Crew) -> Result<ClaimRequest> {
+    pub async fn claim_request(&mut self, context: &WorkerContext) -> Result<ClaimRequest> {
         let source = match &self.log {
             Some(Log { server, like }) => Some((self.source.current_position(like).await?, server.clone())),
             None => None,
         };
-        Ok(ClaimRequest { holder: crew.owner, lifetime: crew.sink.patience(), source })
+        Ok(ClaimRequest { holder: context.owner, lifetime: context.sink.lease_timeout(), source })
     }
 
     pub async fn seen(&mut self) -> Result<Option<Position>> {
@@ -71,12 +71,12 @@ impl Link {
 }
 
 /// Holds a table for a problem of its own, and passes on any other. The connections that met it must be closed.
-pub async fn give_up(crew: &Crew, id: i64, generation: i64, problem: Problem) -> Result<()> {
-    let problem = crew.retries.judge(Work::Copy(id), problem);
+pub async fn give_up(context: &WorkerContext, id: i64, generation: i64, problem: Problem) -> Result<()> {
+    let problem = context.retries.judge(Work::Copy(id), problem);
     if problem.severity() != Severity::Table {
         return Err(problem);
     }
-    let mut sink = crew.connect_sink().await?;
+    let mut sink = context.connect_sink().await?;
     if sink.ledger.table(id).await?.is_some_and(|record| record.is_migrating()) {
         return Err(Reason::Contention.because("a target is being altered; trying again"));
     }
@@ -91,12 +91,12 @@ pub async fn give_up(crew: &Crew, id: i64, generation: i64, problem: Problem) ->
     let hold = Some(&problem).filter(|problem| problem.reason != Reason::SchemaChanged);
     if let Some(name) = sink.ledger.give_up_on(id, generation, hold).await? {
         if hold.is_some() {
-            crew.reporter.held(&name, &problem);
+            context.reporter.held(&name, &problem);
         } else {
             tracing::info!(table = %name, "a table was altered during its copy: {problem}");
         }
     }
-    crew.signals.stale_tables_wait.notify_one();
+    context.signals.stale_tables_wait.notify_one();
     Ok(())
 }
 
@@ -107,7 +107,7 @@ async fn is_stream_busy(sink: &mut SinkSession) -> Result<bool> {
 }
 
 /// The time that the rate limit charges for so many rows.
-pub fn cost(crew: &Crew, rows: u64) -> Duration {
-    let rate = crew.job.spec.snapshot.max_rows_per_second;
+pub fn cost(context: &WorkerContext, rows: u64) -> Duration {
+    let rate = context.job.spec.snapshot.max_rows_per_second;
     rate.map_or(Duration::ZERO, |rate| Duration::from_secs(rows) / rate)
 }

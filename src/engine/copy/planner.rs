@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use super::{LINGER, Link, give_up, keyless};
 use crate::engine::binding::Binding;
-use crate::engine::crew::Crew;
+use crate::engine::context::WorkerContext;
 use crate::engine::health::Health;
 use crate::engine::preflight::check_key;
-use crate::engine::reporter::Duty;
+use crate::engine::reporter::Task;
 use crate::model::{Reason, Result};
 use crate::sink::ledger::{Stage, TableRecord};
 use crate::split::Plan;
@@ -17,7 +17,7 @@ use crate::split::Plan;
 const SPLITS_PER_STEP: usize = 64;
 
 pub struct Planner {
-    crew: Arc<Crew>,
+    context: Arc<WorkerContext>,
     health: Health,
     /// The id and generation of the table in hand.
     current: Option<(i64, i64)>,
@@ -26,12 +26,12 @@ pub struct Planner {
 }
 
 impl Planner {
-    pub fn new(crew: Arc<Crew>) -> Self {
-        Self { health: Health::new(crew.clone(), Duty::Planner), crew, current: None, turn: -1 }
+    pub fn new(context: Arc<WorkerContext>) -> Self {
+        Self { health: Health::new(context.clone(), Task::Planner), context, current: None, turn: -1 }
     }
 
     pub async fn run(mut self) -> Result<()> {
-        self.crew.signals.plans_wait.notified().await;
+        self.context.signals.plans_wait.notified().await;
         loop {
             let Err(problem) = self.work().await;
             self.health.failed(problem).await?;
@@ -41,8 +41,8 @@ impl Planner {
     async fn work(&mut self) -> Result<Infallible> {
         loop {
             match (self.drain().await, self.current.take()) {
-                (Ok(()), _) => self.crew.signals.plans_wait.notified().await,
-                (Err(problem), Some((id, generation))) => give_up(&self.crew, id, generation, problem).await?,
+                (Ok(()), _) => self.context.signals.plans_wait.notified().await,
+                (Err(problem), Some((id, generation))) => give_up(&self.context, id, generation, problem).await?,
                 (Err(problem), None) => return Err(problem),
             }
         }
@@ -50,18 +50,18 @@ impl Planner {
 
     /// Works until no table is left to plan.
     async fn drain(&mut self) -> Result<()> {
-        let (mut link, mut is_first) = (Link::connect(&self.crew).await?, true);
+        let (mut link, mut is_first) = (Link::connect(&self.context).await?, true);
         loop {
             if let Some((table, plan)) = link.sink.ledger.next_table(Stage::Planning, -1).await? {
                 // The readers connect while the first splits are being found.
                 if std::mem::take(&mut is_first) {
-                    self.crew.signals.splits_wait.send_replace(());
+                    self.context.signals.splits_wait.send_replace(());
                 }
                 self.current = Some((table.id, table.generation));
                 self.plan(&mut link, &table, plan).await?;
             } else if let Some((table, _)) = link.sink.ledger.next_table(Stage::Keyless, self.turn).await? {
                 (self.current, self.turn) = (Some((table.id, table.generation)), table.id);
-                keyless::copy(&self.crew, &mut link, &table).await.map_err(|problem| match problem.reason {
+                keyless::copy(&self.context, &mut link, &table).await.map_err(|problem| match problem.reason {
                     Reason::Contention => problem.about(format_args!("table {}", table.name)),
                     _ => problem,
                 })?;
@@ -69,7 +69,7 @@ impl Planner {
                 continue;
             } else {
                 self.build_indexes(&mut link).await?;
-                if tokio::time::timeout(LINGER, self.crew.signals.plans_wait.notified()).await.is_err() {
+                if tokio::time::timeout(LINGER, self.context.signals.plans_wait.notified()).await.is_err() {
                     self.health.works();
                     return Ok(());
                 }
@@ -102,7 +102,7 @@ impl Planner {
             for problem in link.sink.build_indexes(&target).await? {
                 tracing::warn!(target_table = due.target, "leaving out an index: {problem}");
             }
-            self.crew.signals.copy_ended.notify_one();
+            self.context.signals.copy_ended.notify_one();
         }
         self.current = None;
         Ok(())
@@ -121,7 +121,7 @@ impl Planner {
             tracing::info!(table = %table.name, strategy = %choice.strategy, "{}", choice.reason);
             plan
         };
-        let snapshot = &self.crew.job.spec.snapshot;
+        let snapshot = &self.context.job.spec.snapshot;
         let enough = u64::from(snapshot.readers) * u64::from(snapshot.workers) * 4 + SPLITS_PER_STEP as u64;
         // The first splits go out alone, so that the readers start while the rest is still being found.
         let mut step = snapshot.readers as usize;
@@ -132,7 +132,7 @@ impl Planner {
             }
             let splits = plan.next_splits(link.source.as_mut(), subject, step).await?;
             let goes_on = link.sink.ledger.extend_plan(table, &plan, splits).await?;
-            self.crew.signals.splits_wait.send_replace(());
+            self.context.signals.splits_wait.send_replace(());
             self.health.works();
             if !goes_on || plan.is_finished() {
                 return Ok(());

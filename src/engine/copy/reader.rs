@@ -9,12 +9,12 @@ use tokio::sync::watch;
 use super::transfer::Transfer;
 use super::{LINGER, Link, Log, cost, give_up, sweep};
 use crate::engine::binding::Binding;
-use crate::engine::crew::Crew;
+use crate::engine::context::WorkerContext;
 use crate::engine::health::Health;
-use crate::engine::reporter::Duty;
+use crate::engine::reporter::Task;
 use crate::engine::retries::Work;
 use crate::model::{Reason, Result, Split};
-use crate::sink::ledger::{Claim, Claimed, Portion, Progress, Task};
+use crate::sink::ledger::{Claim, Claimed, Portion, Progress, SplitTask};
 
 /// A claim may read this many times `splitSize` rows more than were planned, so that the stream never waits long.
 const SPARE_SPLITS: u32 = 3;
@@ -23,7 +23,7 @@ const MOST_SPLITS: u32 = 8;
 const CLAIM_TIME: Duration = Duration::from_secs(2);
 
 pub struct Reader {
-    crew: Arc<Crew>,
+    context: Arc<WorkerContext>,
     health: Health,
     splits_wait: watch::Receiver<()>,
     /// The claim that a failure cut short. It would keep the stream waiting until it expires.
@@ -31,10 +31,10 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn new(crew: Arc<Crew>, number: u32) -> Self {
+    pub fn new(context: Arc<WorkerContext>, number: u32) -> Self {
         let (health, splits_wait) =
-            (Health::new(crew.clone(), Duty::Reader(number)), crew.signals.splits_wait.subscribe());
-        Self { crew, health, splits_wait, unfinished: None }
+            (Health::new(context.clone(), Task::Reader(number)), context.signals.splits_wait.subscribe());
+        Self { context, health, splits_wait, unfinished: None }
     }
 
     pub async fn run(mut self) -> Result<()> {
@@ -46,19 +46,19 @@ impl Reader {
     }
 
     async fn work(&mut self) -> Result<Infallible> {
-        let crew = self.crew.clone();
+        let context = self.context.clone();
         loop {
-            let seat = crew.seats.acquire().await;
+            let permit = context.reader_permits.acquire().await;
             if let Some(claim) = &self.unfinished {
-                crew.connect_sink().await?.ledger.release(claim).await?;
+                context.connect_sink().await?.ledger.release(claim).await?;
                 self.unfinished = None;
             }
             match (self.drain().await, &self.unfinished) {
                 (Ok(()), _) => {
-                    drop(seat);
+                    drop(permit);
                     self.splits_wait.changed().await.ok();
                 }
-                (Err(problem), Some(claim)) => give_up(&crew, claim.table_id, claim.generation, problem).await?,
+                (Err(problem), Some(claim)) => give_up(&context, claim.table_id, claim.generation, problem).await?,
                 (Err(problem), None) => return Err(problem),
             }
         }
@@ -66,24 +66,24 @@ impl Reader {
 
     /// Works until the queue stays empty.
     async fn drain(&mut self) -> Result<()> {
-        let crew = self.crew.clone();
-        let mut link = Link::connect(&crew).await?;
-        let snapshot = &crew.job.spec.snapshot;
+        let context = self.context.clone();
+        let mut link = Link::connect(&context).await?;
+        let snapshot = &context.job.spec.snapshot;
         // Under a rate limit a claim is paid for in advance, and takes a second at most.
         let allowance =
             snapshot.max_rows_per_second.map(|rate| u64::from(rate).min(u64::from(snapshot.split_size) * 2));
         let mut refund = Duration::ZERO;
         let mut known: Option<(i64, Binding)> = None;
-        let mut portion = Portion { most: 1, readers: crew.readers() };
+        let mut portion = Portion { most: 1, readers: context.readers() };
         loop {
             self.splits_wait.mark_unchanged();
-            let request = link.claim_request(&crew).await?;
-            let charge = cost(&crew, allowance.unwrap_or(0));
+            let request = link.claim_request(&context).await?;
+            let charge = cost(&context, allowance.unwrap_or(0));
             match link.sink.ledger.claim(&request, portion, charge, std::mem::take(&mut refund)).await? {
                 Claimed::Throttled(wait) => tokio::time::sleep(wait).await,
                 Claimed::Nothing => {
-                    if known.is_some() && crew.kept().is_empty() {
-                        crew.signals.copy_ended.notify_one();
+                    if known.is_some() && context.kept().is_empty() {
+                        context.signals.copy_ended.notify_one();
                     }
                     self.health.works();
                     if tokio::time::timeout(LINGER, self.splits_wait.changed()).await.is_err() {
@@ -92,7 +92,7 @@ impl Reader {
                 }
                 Claimed::Task(claim, task) => {
                     self.unfinished = Some(claim.clone());
-                    let _renewed = crew.keep(&claim);
+                    let _renewed = context.keep(&claim);
                     let binding = match known.take() {
                         Some((generation, it)) if (it.id, generation) == (claim.table_id, claim.generation) => it,
                         _ => bind(&mut link, &claim).await?,
@@ -100,22 +100,22 @@ impl Reader {
                     let limit = u64::from(binding.setup.settings.split_size) * u64::from(claim.splits + SPARE_SPLITS);
                     let started = Instant::now();
                     let rows = match task {
-                        Task::Copy(split) => {
+                        SplitTask::Copy(split) => {
                             self.copy(&mut link, &claim, &binding, &split, allowance.map_or(limit, |it| it.min(limit)))
                                 .await?
                         }
-                        Task::Sweep { after } => {
+                        SplitTask::Sweep { after } => {
                             let rows = sweep::page(&mut link, &claim, &binding, after.as_deref(), allowance).await?;
-                            crew.reporter.progressed(|_| ());
-                            crew.signals.plans_wait.notify_one();
+                            context.reporter.progressed(|_| ());
+                            context.signals.plans_wait.notify_one();
                             rows
                         }
                     };
                     if allowance.is_none() {
                         portion.most = next_portion(claim.splits, started.elapsed());
                     }
-                    refund = charge.saturating_sub(cost(&crew, rows));
-                    crew.retries.clear(Work::Copy(claim.table_id));
+                    refund = charge.saturating_sub(cost(&context, rows));
+                    context.retries.clear(Work::Copy(claim.table_id));
                     known = Some((claim.generation, binding));
                     self.unfinished = None;
                     self.health.works();
@@ -134,15 +134,15 @@ impl Reader {
         }
         link.source.open_view().await?;
         link.source.pin_table(&binding.setup.definition).await?;
-        let (source, patience) = (link.source.as_mut(), self.crew.sink.patience());
+        let (source, lease_timeout) = (link.source.as_mut(), self.context.sink.lease_timeout());
         let mut txn = link.sink.begin_claimed(claim).await?;
-        let transfer = Transfer { binding, split, limit: Some(limit), pace: Duration::ZERO, patience };
+        let transfer = Transfer { binding, split, limit: Some(limit), pace: Duration::ZERO, lease_timeout };
         let (rows, rest) = transfer.run(source, &mut txn).await?;
         let view = Log::seen(link.log.as_ref(), source).await?;
         source.close_view().await?;
         let counts = rest.is_empty() || rows >= binding.setup.settings.split_size.into();
         txn.commit(view.as_ref(), Progress::Copied { rows, rest, counts }).await?;
-        self.crew.reporter.progressed(|counters| {
+        self.context.reporter.progressed(|counters| {
             counters.rows_copied += rows;
             counters.splits_copied += u64::from(counts) + u64::from(claim.splits) - 1;
         });

@@ -8,7 +8,7 @@ use super::Link;
 use crate::engine::binding::{Binding, prepare};
 use crate::model::{Reason, Result, Row, RowBatch, Split, Value};
 use crate::sink::Operation;
-use crate::sink::ledger::{Claim, Progress, Task};
+use crate::sink::ledger::{Claim, Progress, SplitTask};
 
 const KEYS_PER_PAGE: u64 = 10_000;
 
@@ -33,8 +33,8 @@ pub async fn page(
 
     let checked = keys.len() as u64;
     let last = page.handles.rows().next_back().filter(|_| checked == limit);
-    let next =
-        last.map(|last| Task::Sweep { after: Some(last.values().map(|value| value.map(<[u8]>::to_vec)).collect()) });
+    let next = last
+        .map(|last| SplitTask::Sweep { after: Some(last.values().map(|value| value.map(<[u8]>::to_vec)).collect()) });
     let mut txn = link.sink.begin_claimed(claim).await?;
     txn.write(&binding.changeset([Operation::DeleteHandles(extra)])).await?;
     txn.commit(view.as_ref(), Progress::Swept(next)).await?;

@@ -22,7 +22,7 @@ pub struct Transfer<'a> {
     /// The least time that a row may take.
     pub pace: Duration,
     /// The sink ends a transaction that is silent for this long.
-    pub patience: Duration,
+    pub lease_timeout: Duration,
 }
 
 impl Transfer<'_> {
@@ -45,7 +45,7 @@ impl Transfer<'_> {
         uncertain: &mut UncertainValues<'_>,
     ) -> Result<u64> {
         let (mut gathered, mut size, mut count) = (Vec::new(), 0, 0);
-        let mut ping = tokio::time::interval_at(Instant::now() + self.patience / 4, self.patience / 4);
+        let mut ping = tokio::time::interval_at(Instant::now() + self.lease_timeout / 4, self.lease_timeout / 4);
         let mut pause = None;
         loop {
             let batch = tokio::select! {

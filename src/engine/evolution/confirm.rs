@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use crate::engine::admission::{Live, Roster};
+use crate::engine::admission::{Live, Tables};
 use crate::model::{Position, Result, TableDefinition, same_name};
 use crate::source::SourceSession;
 
@@ -31,10 +31,10 @@ impl Doubts {
     pub async fn settle(
         &mut self,
         source: &mut dyn SourceSession,
-        roster: &Roster,
+        tables: &Tables,
         at: &Position,
     ) -> Result<Vec<Arc<Live>>> {
-        let is_current = |table: &Arc<Live>| roster.live.get(table.name()).is_some_and(|live| Arc::ptr_eq(live, table));
+        let is_current = |table: &Arc<Live>| tables.live.get(table.name()).is_some_and(|live| Arc::ptr_eq(live, table));
         self.unchecked.retain(is_current);
         self.differing.retain(|(table, _)| is_current(table));
         let tables = self.unchecked.split_off(self.unchecked.len().saturating_sub(AT_ONCE));

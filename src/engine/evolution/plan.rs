@@ -65,8 +65,12 @@ impl Situation<'_> {
         let rekeys = self.rekeys(&plan)?;
         plan.extend(rekeys.then_some(Alteration::Rekey));
         let after = altered(table, layout, &plan);
-        let is_tag = |name: &str| layout.share.tag.as_ref().is_some_and(|tag| same_name(&tag.column, name));
-        for own in after.columns.iter().filter(|own| layout.position(&own.name).is_none() && !is_tag(&own.name)) {
+        let is_source_column = |name: &str| {
+            layout.share.source_value.as_ref().is_some_and(|source_value| same_name(&source_value.column, name))
+        };
+        for own in
+            after.columns.iter().filter(|own| layout.position(&own.name).is_none() && !is_source_column(&own.name))
+        {
             let was_fed = is_among(&self.migration.leaves, &own.name) || self.is_fed(&own.name);
             if is_among(&self.migration.drops, &own.name) && !self.is_fed(&own.name) {
                 plan.push(Alteration::Drop(own.name.clone()));
@@ -89,8 +93,11 @@ impl Situation<'_> {
     /// Nullable, for the rows of the shares that lack it.
     fn add(&self, column: &Column) -> Alteration {
         let share = &self.target.layout.share;
-        let fill =
-            self.migration.fills.iter().find(|(name, _)| *name == column.name && share.tag.is_none() && !share.pooled);
+        let fill = self
+            .migration
+            .fills
+            .iter()
+            .find(|(name, _)| *name == column.name && share.source_value.is_none() && !share.pooled);
         let (kind, nullable) = (self.rules.own(&column.kind), !is_in_key(self.designed, &column.name));
         let added = Column { name: column.name.clone(), kind, nullable, generated: false, optional: nullable };
         Alteration::Add(added, fill.and_then(|(_, value)| value.clone()))

@@ -10,7 +10,7 @@ use super::cascade::{Cascade, Mends};
 use super::changes::Changes;
 use super::effects::{Change, Effect};
 use crate::engine::admission::Live;
-use crate::model::{Ancestry, Damage, Mark, Position, Problem, TableName};
+use crate::model::{Ancestry, Damage, Position, Problem, TableName, TransactionId};
 use crate::sink::ledger::{OpenClaim, PreparedEvent, Setup};
 use crate::source::Scope;
 
@@ -49,10 +49,10 @@ pub struct Batch {
 }
 
 impl Batch {
-    pub fn add(&mut self, mark: &Mark, effect: Effect) {
+    pub fn add(&mut self, transaction_id: &TransactionId, effect: Effect) {
         match effect {
             Effect::Change(table, _) if self.stale.contains_key(&table.binding.id) => {}
-            Effect::Change(table, change) => self.add_change(mark, table, change),
+            Effect::Change(table, change) => self.add_change(transaction_id, table, change),
             Effect::Cascade(cascade) => self.add_cascade(cascade),
             Effect::Unlogged(id) => {
                 self.mends
@@ -75,7 +75,7 @@ impl Batch {
         &mut self.rounds[number]
     }
 
-    fn add_change(&mut self, mark: &Mark, table: Arc<Live>, change: Change) {
+    fn add_change(&mut self, transaction_id: &TransactionId, table: Arc<Live>, change: Change) {
         let (id, transaction) = (table.binding.id, self.transaction);
         let mut number = self.reached.get(&id).copied().unwrap_or(0);
         // The deletes of all tables of such a share go first, and no cascade writes to it.
@@ -89,7 +89,7 @@ impl Batch {
         let changes = self.round(number).changes.entry(id).or_insert_with(|| Changes::new(table));
         changes.is_continued |= is_continued;
         // Buffers have about as much room to spare as they hold.
-        self.size += 128 + changes.push(transaction, mark, change) * 2;
+        self.size += 128 + changes.push(transaction, transaction_id, change) * 2;
     }
 
     fn add_cascade(&mut self, cascade: Cascade) {
@@ -151,7 +151,7 @@ impl Batch {
     }
 
     /// The rest of an `unfinished` transaction may change any table.
-    pub fn must_wait(&self, claims: &[OpenClaim], end: &Position, unfinished: Option<&Mark>) -> bool {
+    pub fn must_wait(&self, claims: &[OpenClaim], end: &Position, unfinished: Option<&TransactionId>) -> bool {
         let is_changed = |OpenClaim { table_id, .. }: &&OpenClaim| {
             unfinished.is_some()
                 || self.reached.contains_key(table_id)
@@ -163,6 +163,6 @@ impl Batch {
 }
 
 /// The hand-over rule: no change to a table commits past the watermark of one of its open claims.
-pub fn bars(watermark: &Position, end: &Position, unfinished: Option<&Mark>) -> bool {
-    !watermark.covers(end) || unfinished.is_some_and(|mark| !watermark.contains(mark))
+pub fn bars(watermark: &Position, end: &Position, unfinished: Option<&TransactionId>) -> bool {
+    !watermark.covers(end) || unfinished.is_some_and(|transaction_id| !watermark.contains(transaction_id))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::effects::Change;
 use super::fold::{LoggedRow, Step};
 use crate::engine::admission::Live;
-use crate::model::{Mark, Position, Reason, Result, RowBatch};
+use crate::model::{Position, Reason, Result, RowBatch, TransactionId};
 use crate::sink::ledger::Stage;
 use crate::source::ChangeKind;
 use crate::transform::Mapped;
@@ -16,7 +16,7 @@ const CHUNK_BYTES: usize = 1 << 16;
 pub struct Changes {
     pub table: Arc<Live>,
     /// The last TRUNCATE. All chunks come after it.
-    truncated: Option<Mark>,
+    truncated: Option<TransactionId>,
     /// A cascade parts these from earlier changes of the same transaction.
     pub is_continued: bool,
     pub last_transaction: u64,
@@ -25,14 +25,14 @@ pub struct Changes {
 
 struct Chunk {
     /// Of its first transaction. While a table with no row identity is copied, that is its only one.
-    mark: Mark,
+    transaction_id: TransactionId,
     rows: RowBatch,
     /// One for each row.
     notes: Vec<Note>,
     changes: u64,
     /// The rows are the layout's already.
     is_mapped: bool,
-    has_gaps: bool,
+    has_unchanged_values: bool,
     /// It takes a row off a key that no index enforces.
     frees_keys: bool,
 }
@@ -55,8 +55,8 @@ impl DueChanges<'_> {
         self.chunks.iter().map(|(chunk, _)| chunk.changes).sum()
     }
 
-    pub fn has_gaps(&self) -> bool {
-        self.chunks.iter().any(|(chunk, _)| chunk.has_gaps)
+    pub fn has_unchanged_values(&self) -> bool {
+        self.chunks.iter().any(|(chunk, _)| chunk.has_unchanged_values)
     }
 
     pub fn rows(&self) -> Vec<LoggedRow<'_>> {
@@ -80,10 +80,10 @@ impl Changes {
     }
 
     /// Gives the bytes of rows that it keeps.
-    pub fn push(&mut self, transaction: u64, mark: &Mark, change: Change) -> usize {
+    pub fn push(&mut self, transaction: u64, transaction_id: &TransactionId, change: Change) -> usize {
         self.last_transaction = transaction;
         match change {
-            Change::Rows(kind, rows) => self.push_rows(transaction, mark, kind, rows),
+            Change::Rows(kind, rows) => self.push_rows(transaction, transaction_id, kind, rows),
             Change::Steps { rows, puts, changes } => {
                 let (mapping, size) = (&self.table.binding.mapping, rows.size());
                 let key =
@@ -92,22 +92,36 @@ impl Changes {
                 let frees_keys =
                     !mapping.key_is_enforced && !mapping.layout.key.is_empty() && (0..puts.len()).any(frees);
                 let notes = puts.iter().map(|is_put| Note { transaction, is_put: *is_put }).collect();
-                let mark = mark.clone();
-                self.chunks.push(Chunk { mark, rows, notes, changes, is_mapped: true, has_gaps: false, frees_keys });
+                let transaction_id = transaction_id.clone();
+                self.chunks.push(Chunk {
+                    transaction_id,
+                    rows,
+                    notes,
+                    changes,
+                    is_mapped: true,
+                    has_unchanged_values: false,
+                    frees_keys,
+                });
                 size
             }
             Change::Truncate => {
                 self.chunks.clear();
-                self.truncated = Some(mark.clone());
+                self.truncated = Some(transaction_id.clone());
                 0
             }
         }
     }
 
-    fn push_rows(&mut self, transaction: u64, mark: &Mark, kind: ChangeKind, rows: RowBatch) -> usize {
+    fn push_rows(
+        &mut self,
+        transaction: u64,
+        transaction_id: &TransactionId,
+        kind: ChangeKind,
+        rows: RowBatch,
+    ) -> usize {
         let mapping = &self.table.binding.mapping;
         let is_update = kind == ChangeKind::Update;
-        let has_gaps = is_update && rows.has_gaps();
+        let has_unchanged_values = is_update && rows.has_unchanged_values();
         let is_moved = |at| mapping.source_key.iter().any(|key| rows.row(at).get(*key) != rows.row(at + 1).get(*key));
         let frees_keys = !mapping.key_is_enforced
             && !mapping.layout.key.is_empty()
@@ -120,25 +134,25 @@ impl Changes {
         let Some(chunk) = self.chunks.last_mut().filter(has_room).filter(|_| self.table.stage != Stage::Keyless) else {
             let notes = (0..rows.len()).map(note).collect();
             self.chunks.push(Chunk {
-                mark: mark.clone(),
+                transaction_id: transaction_id.clone(),
                 rows,
                 notes,
                 changes,
                 is_mapped: false,
-                has_gaps,
+                has_unchanged_values,
                 frees_keys,
             });
             return size;
         };
         // Folding would drop the old row of such an update anyway, unless the key moves.
-        let overwrites = is_update && !has_gaps && mapping.key_is_enforced && mapping.is_identity();
+        let overwrites = is_update && !has_unchanged_values && mapping.key_is_enforced && mapping.is_identity();
         let before = chunk.rows.size();
         for at in (0..rows.len()).filter(|at| !overwrites || at % 2 == 1 || is_moved(*at)) {
             chunk.rows.push_row(rows.row(at));
             chunk.notes.push(note(at));
         }
         chunk.changes += changes;
-        chunk.has_gaps |= has_gaps;
+        chunk.has_unchanged_values |= has_unchanged_values;
         chunk.frees_keys |= frees_keys;
         chunk.rows.size() - before
     }
@@ -148,16 +162,16 @@ impl Changes {
         let binding = &self.table.binding;
         self.table.stage == Stage::Keyless
             || !binding.mapping.key_is_enforced && !binding.is_keyless()
-            || self.chunks.iter().any(|chunk| chunk.has_gaps)
+            || self.chunks.iter().any(|chunk| chunk.has_unchanged_values)
     }
 
     /// `copied` holds the changes that the target has already. `is_partial` says that these are not all changes of
     /// their transaction.
     pub fn due(&self, copied: Option<&Position>, is_partial: bool) -> Result<DueChanges<'_>> {
-        let is_due = |mark: &Mark| !copied.is_some_and(|copied| copied.contains(mark));
+        let is_due = |transaction_id: &TransactionId| !copied.is_some_and(|copied| copied.contains(transaction_id));
         let (mapping, mut chunks) = (&self.table.binding.mapping, Vec::new());
-        for chunk in self.chunks.iter().filter(|chunk| is_due(&chunk.mark)) {
-            // An earlier piece of the transaction may have put another row on such a key.
+        for chunk in self.chunks.iter().filter(|chunk| is_due(&chunk.transaction_id)) {
+            // An earlier chunk of the transaction may have put another row on such a key.
             if chunk.frees_keys && (is_partial || self.is_continued) {
                 return Err(Reason::ResyncRequired.because(
                     "a large transaction deleted or changed keys that no index enforces, so the table will be copied \

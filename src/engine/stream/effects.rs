@@ -1,14 +1,14 @@
-//! What a piece of the log means for the synced tables. Nothing here does I/O.
+//! What a chunk of the log means for the synced tables. Nothing here does I/O.
 
 use std::sync::Arc;
 
 use super::cascade::{Cascade, Graph};
 use crate::api::{Mode, SchemaChanges, TableSyncSpec};
-use crate::engine::admission::{Live, Roster, exclusion_hold, resync_required, schema_hold};
+use crate::engine::admission::{Live, Tables, exclusion_hold, resync_required, schema_hold};
 use crate::engine::binding::Binding;
 use crate::engine::evolution;
 use crate::model::{
-    Column, Description, Index, IndexKind, IndexPart, Mark, Problem, Result, RowBatch, TableName, same_name,
+    Column, Description, Index, IndexKind, IndexPart, Problem, Result, RowBatch, TableName, TransactionId, same_name,
 };
 use crate::sink::ledger::{Setup, Stage, TableRecord};
 use crate::source::{Altered, ChangeKind, Item, Origin, RowEvent, Scope};
@@ -44,9 +44,9 @@ pub enum Change {
 
 /// `record` is the ledger's row of the table that the items alter, if they do. It stops once the rows take much memory,
 /// and gives the items that are left.
-pub fn of_items<'a>(
-    (roster, graph): (&Roster, &Graph),
-    mark: &Mark,
+pub fn effects_of_items<'a>(
+    (tables, graph): (&Tables, &Graph),
+    transaction_id: &TransactionId,
     items: &'a [Item],
     record: Option<&TableRecord>,
     spec: &TableSyncSpec,
@@ -59,48 +59,49 @@ pub fn of_items<'a>(
         match item {
             Item::Rows(event) => {
                 let decode = |table: &Live| Ok(Change::Rows(event.kind(), decode(event.as_ref(), table)?));
-                let own = of_table(roster, mark, event.table(), decode);
+                let own = effect_on_table(tables, transaction_id, event.table(), decode);
                 let decoded = match &own {
                     Some(Effect::Change(table, Change::Rows(_, rows))) => Some((table.as_ref(), rows)),
                     _ => None,
                 };
                 size += decoded.map_or(0, |(_, rows)| rows.size());
-                let cascades = graph.cascades(event.as_ref(), mark, decoded);
+                let cascades = graph.cascades(event.as_ref(), transaction_id, decoded);
                 effects.extend(own);
                 effects.extend(cascades.into_iter().map(Effect::Cascade));
             }
-            Item::Truncated(name) => effects.extend(of_table(roster, mark, name, truncate)),
+            Item::Truncated(name) => effects.extend(effect_on_table(tables, transaction_id, name, truncate)),
             Item::Described(description) => {
-                let lost = misdescribed(roster, description).map(|table| Scope::Table(table.clone()));
-                effects.extend(lost.flat_map(|table| redefine(roster, mark, &table, policy)));
+                let lost = misdescribed(tables, description).map(|table| Scope::Table(table.clone()));
+                effects.extend(lost.flat_map(|table| redefine(tables, transaction_id, &table, policy)));
             }
             Item::Created(name) => effects.push(Effect::Redefined(Scope::Table(name.clone()))),
             Item::ColumnsChanged(..) | Item::ForeignKeysChanged(_) => {}
             Item::IndexDropped(name, index) => {
-                if roster.live.get(name).is_none_or(|table| relies_on(table, index)) {
-                    effects.extend(redefine(roster, mark, &Scope::Table(name.clone()), policy));
+                if tables.live.get(name).is_none_or(|table| relies_on(table, index)) {
+                    effects.extend(redefine(tables, transaction_id, &Scope::Table(name.clone()), policy));
                 }
             }
             Item::Altered(name, event) => {
                 let is_news = |table: &&Arc<Live>| {
-                    table.needs(mark) && !table.binding.setup.described_at.as_ref().is_some_and(|it| it.contains(mark))
+                    table.needs(transaction_id)
+                        && !table.binding.setup.described_at.as_ref().is_some_and(|it| it.contains(transaction_id))
                 };
                 // A statement that also drops the table's key is not followed.
                 let is_lost = effects.iter().any(|effect| matches!(effect, Effect::Stale(..)));
-                let table = roster.live.get(name).filter(is_news).filter(|_| !is_lost);
+                let table = tables.live.get(name).filter(is_news).filter(|_| !is_lost);
                 match table.and_then(|table| Some((table, event.apply(&table.binding.setup.definition)?, record?))) {
                     Some((table, altered, record)) => {
-                        effects.push(of_altered(table.clone(), altered, record, mark, spec));
+                        effects.push(effect_of_alteration(table.clone(), altered, record, transaction_id, spec));
                     }
-                    None => effects.extend(redefine(roster, mark, &Scope::Table(name.clone()), policy)),
+                    None => effects.extend(redefine(tables, transaction_id, &Scope::Table(name.clone()), policy)),
                 }
             }
-            Item::Redefined(scope) => effects.extend(redefine(roster, mark, scope, policy)),
+            Item::Redefined(scope) => effects.extend(redefine(tables, transaction_id, scope, policy)),
             Item::Unreadable(scope, problem) => {
-                effects.extend(lose(roster, mark, scope, Some(problem)));
-                effects.extend(unlogged(graph, mark, scope));
+                effects.extend(lose(tables, transaction_id, scope, Some(problem)));
+                effects.extend(unlogged(graph, transaction_id, scope));
             }
-            Item::Unlogged(scope) => effects.extend(unlogged(graph, mark, scope)),
+            Item::Unlogged(scope) => effects.extend(unlogged(graph, transaction_id, scope)),
         }
     }
     (effects, &[])
@@ -108,25 +109,25 @@ pub fn of_items<'a>(
 
 /// The tables whose rows come under another name, as a partition's, or from a partition that is gone. The catalog may
 /// show nothing of it.
-fn misdescribed<'a>(roster: &'a Roster, description: &Description) -> impl Iterator<Item = &'a TableName> {
+fn misdescribed<'a>(tables: &'a Tables, description: &Description) -> impl Iterator<Item = &'a TableName> {
     let lineage = |table: &'a Live, id| table.binding.setup.definition.lineage.as_ref().filter(|it| it.id == id);
-    let with_id = |id| roster.live.values().find(|table| lineage(table, id).is_some()).map(|table| table.name());
-    let own = roster.live.get(&description.name).and_then(|table| Some((table, lineage(table, description.id)?)));
+    let with_id = |id| tables.live.values().find(|table| lineage(table, id).is_some()).map(|table| table.name());
+    let own = tables.live.get(&description.name).and_then(|table| Some((table, lineage(table, description.id)?)));
     let stray = description.partition.filter(|id| own.is_none_or(|(_, own)| !own.files.contains_key(id)));
     let whole = own.map_or_else(|| with_id(description.id), |(table, _)| stray.map(|_| table.name()));
     whole.into_iter().chain(stray.and_then(with_id))
 }
 
-pub fn of_table(
-    roster: &Roster,
-    mark: &Mark,
+pub fn effect_on_table(
+    tables: &Tables,
+    transaction_id: &TransactionId,
     name: &TableName,
     change: impl FnOnce(&Live) -> Result<Change>,
 ) -> Option<Effect> {
-    let Some(table) = roster.live.get(name) else {
-        return roster.parked.get(name).map(|id| Effect::Passed(name.clone(), *id));
+    let Some(table) = tables.live.get(name) else {
+        return tables.parked.get(name).map(|id| Effect::Passed(name.clone(), *id));
     };
-    table.needs(mark).then(|| match change(table) {
+    table.needs(transaction_id).then(|| match change(table) {
         Ok(change) => Effect::Change(table.clone(), change),
         Err(problem) => Effect::Stale(table.clone(), Some(problem)),
     })
@@ -165,12 +166,16 @@ fn relies_on(table: &Live, index: &str) -> bool {
     dropped.is_some_and(|index| others || index.parts.iter().all(in_key))
 }
 
-fn redefine(roster: &Roster, mark: &Mark, scope: &Scope, policy: SchemaChanges) -> Vec<Effect> {
+fn redefine(tables: &Tables, transaction_id: &TransactionId, scope: &Scope, policy: SchemaChanges) -> Vec<Effect> {
     let with_policy = |effect| match effect {
         Effect::Stale(table, _) => restart(table, policy),
         other => other,
     };
-    lose(roster, mark, scope, None).into_iter().map(with_policy).chain([Effect::Redefined(scope.clone())]).collect()
+    lose(tables, transaction_id, scope, None)
+        .into_iter()
+        .map(with_policy)
+        .chain([Effect::Redefined(scope.clone())])
+        .collect()
 }
 
 fn restart(table: Arc<Live>, policy: SchemaChanges) -> Effect {
@@ -178,7 +183,13 @@ fn restart(table: Arc<Live>, policy: SchemaChanges) -> Effect {
     Effect::Stale(table, hold)
 }
 
-fn of_altered(table: Arc<Live>, altered: Altered, record: &TableRecord, mark: &Mark, spec: &TableSyncSpec) -> Effect {
+fn effect_of_alteration(
+    table: Arc<Live>,
+    altered: Altered,
+    record: &TableRecord,
+    transaction_id: &TransactionId,
+    spec: &TableSyncSpec,
+) -> Effect {
     let (binding, policy) = (&table.binding, spec.schema_changes);
     let mut pairs =
         altered.definition.columns.iter().zip(&binding.setup.definition.columns).zip(&altered.origins).enumerate();
@@ -206,7 +217,7 @@ fn of_altered(table: Arc<Live>, altered: Altered, record: &TableRecord, mark: &M
     // The splits that are left name the old columns, and a view from after the change has had it already.
     let spares_copy = is_unchanged && altered.definition.lineage.is_some() && record.stage != Stage::Stale;
     migration.recopies |=
-        !spares_copy && !record.is_copied() || record.seen.as_ref().is_some_and(|seen| seen.contains(mark));
+        !spares_copy && !record.is_copied() || record.seen.as_ref().is_some_and(|seen| seen.contains(transaction_id));
     migration.sweeps =
         record.stage == Stage::Sweeping || record.stage == Stage::Stale && table.stage == Stage::Sweeping;
     if migration.recopies && (binding.is_keyless() || spec.mode == Mode::StreamOnly) {
@@ -221,19 +232,23 @@ fn of_altered(table: Arc<Live>, altered: Altered, record: &TableRecord, mark: &M
     Effect::Revised(table, Box::new(setup))
 }
 
-pub fn lose(roster: &Roster, mark: &Mark, scope: &Scope, hold: Option<&Problem>) -> Vec<Effect> {
+pub fn lose(tables: &Tables, transaction_id: &TransactionId, scope: &Scope, hold: Option<&Problem>) -> Vec<Effect> {
     let names: Vec<_> = match scope {
         Scope::Table(name) => vec![name],
-        _ => roster.live.keys().chain(roster.parked.keys()).filter(|name| scope.includes(name)).collect(),
+        _ => tables.live.keys().chain(tables.parked.keys()).filter(|name| scope.includes(name)).collect(),
     };
-    let effect = |name: &TableName| match roster.live.get(name) {
-        Some(table) => table.needs(mark).then(|| Effect::Stale(table.clone(), hold.cloned())),
-        None => roster.parked.get(name).map(|id| Effect::Passed(name.clone(), *id)),
+    let effect = |name: &TableName| match tables.live.get(name) {
+        Some(table) => table.needs(transaction_id).then(|| Effect::Stale(table.clone(), hold.cloned())),
+        None => tables.parked.get(name).map(|id| Effect::Passed(name.clone(), *id)),
     };
     names.into_iter().filter_map(effect).collect()
 }
 
 /// Rows in the scope, and so in the tables that their cascades reach, may have changed with no event.
-pub fn unlogged(graph: &Graph, mark: &Mark, scope: &Scope) -> Vec<Effect> {
-    graph.members_below(scope).filter(|member| member.needs(mark)).map(|member| Effect::Unlogged(member.id)).collect()
+pub fn unlogged(graph: &Graph, transaction_id: &TransactionId, scope: &Scope) -> Vec<Effect> {
+    graph
+        .members_below(scope)
+        .filter(|member| member.needs(transaction_id))
+        .map(|member| Effect::Unlogged(member.id))
+        .collect()
 }

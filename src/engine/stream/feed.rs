@@ -27,7 +27,7 @@ impl Feed {
         let reader = tokio::spawn(async move {
             loop {
                 let entry = log.next().await;
-                let size = if let Ok(LogEntry::Piece(piece)) = &entry { piece.size } else { 0 };
+                let size = if let Ok(LogEntry::Chunk(chunk)) = &entry { chunk.size } else { 0 };
                 let size = u32::try_from(size).unwrap_or(u32::MAX).saturating_add(ENTRY_OVERHEAD).min(READ_AHEAD);
                 let Ok(permit) = shared.acquire_many(size).await else { return };
                 permit.forget();

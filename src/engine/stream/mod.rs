@@ -11,7 +11,6 @@ mod changes;
 mod effects;
 mod feed;
 mod fold;
-mod gaps;
 #[cfg(test)]
 mod model_tests;
 mod plan;
@@ -20,6 +19,7 @@ mod plan_tests;
 mod prepared;
 mod startup;
 mod twins;
+mod unchanged;
 mod write;
 
 use std::convert::Infallible;
@@ -33,9 +33,9 @@ use self::applier::Applier;
 use self::feed::Feed;
 pub use self::startup::{is_made_up_for, jumps};
 use super::admission::Admission;
-use super::crew::{Crew, Place, StreamState};
+use super::context::{StreamPosition, StreamState, WorkerContext};
 use super::health::Health;
-use super::reporter::Duty;
+use super::reporter::Task;
 use crate::model::{Position, Problem, Reason, Result};
 use crate::sink::SinkSession;
 use crate::sink::ledger::Stage;
@@ -47,7 +47,7 @@ const CHORES: Duration = Duration::from_secs(3);
 const LONGEST_GATHERING: Duration = Duration::from_millis(500);
 
 pub struct Stream {
-    crew: Arc<Crew>,
+    context: Arc<WorkerContext>,
     admission: Admission,
     health: Health,
     /// Getting past it shows that a failure is over.
@@ -55,17 +55,17 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn new(crew: Arc<Crew>) -> Result<Self> {
-        let (admission, health) = (Admission::new(crew.clone())?, Health::new(crew.clone(), Duty::Stream));
-        Ok(Self { crew, admission, health, furthest: None })
+    pub fn new(context: Arc<WorkerContext>) -> Result<Self> {
+        let (admission, health) = (Admission::new(context.clone())?, Health::new(context.clone(), Task::Stream));
+        Ok(Self { context, admission, health, furthest: None })
     }
 
     pub async fn run(mut self) -> Result<()> {
         loop {
             let Err(problem) = self.work().await;
-            if let Ok(Some(place)) = self.completed_at(&problem).await {
+            if let Ok(Some(position)) = self.completed_at(&problem).await {
                 self.health.works();
-                self.crew.signals.stream.send_replace(Some(StreamState { place, ended: true }));
+                self.context.signals.stream.send_replace(Some(StreamState { position, ended: true }));
                 return std::future::pending().await;
             }
             self.health.failed(problem).await?;
@@ -73,8 +73,8 @@ impl Stream {
     }
 
     /// A sync that has completed needs its source no more, unless its spec has changed since.
-    async fn completed_at(&self, problem: &Problem) -> Result<Option<Option<Place>>> {
-        let job = &self.crew.job;
+    async fn completed_at(&self, problem: &Problem) -> Result<Option<Option<StreamPosition>>> {
+        let job = &self.context.job;
         if job.follows_log() && job.source_spec().stop_at.is_none() || problem.reason == Reason::Replaced {
             return Ok(None);
         }
@@ -83,59 +83,63 @@ impl Stream {
             return Ok(None);
         }
         let checkpoint = sink.ledger.source().await?.and_then(|source| source.checkpoint).filter(|_| job.follows_log());
-        Ok(Some(checkpoint.map(|checkpoint| Place { applied: checkpoint.clone(), checkpoint, time: None })))
+        Ok(Some(checkpoint.map(|checkpoint| StreamPosition { applied: checkpoint.clone(), checkpoint, time: None })))
     }
 
     async fn work(&mut self) -> Result<Infallible> {
-        let mut sink = startup::take_over(&self.crew).await?;
-        if !self.crew.job.follows_log() {
+        let mut sink = startup::take_over(&self.context).await?;
+        if !self.context.job.follows_log() {
             self.admission.admit_all(&mut sink, None).await?;
             return self.tend_tables(sink, None).await;
         }
-        let course = startup::find_course(&self.crew, &mut sink, &self.admission.router).await?;
-        self.admission.admit_all(&mut sink, Some(&course.checkpoint)).await?;
-        let (sink, place) = self.follow(sink, course).await?;
-        tracing::info!(position = %place.applied, "reached stopAt");
-        if self.admission.roster.live.values().any(|table| table.stage != Stage::Uncopied) {
+        let start = startup::find_start(&self.context, &mut sink, &self.admission.router).await?;
+        self.admission.admit_all(&mut sink, Some(&start.checkpoint)).await?;
+        let (sink, position) = self.follow(sink, start).await?;
+        tracing::info!(position = %position.applied, "reached stopAt");
+        if self.admission.tables.live.values().any(|table| table.stage != Stage::Uncopied) {
             tracing::warn!("a copy reads rows as they are when it runs, which may be later than stopAt");
         }
-        self.tend_tables(sink, Some(place)).await
+        self.tend_tables(sink, Some(position)).await
     }
 
     /// Returns at `stopAt`.
-    async fn follow(&mut self, sink: SinkSession, course: startup::Course) -> Result<(SinkSession, Place)> {
-        let crew = self.crew.as_ref();
-        let is_over = |applier: &Applier<'_>| course.stop.as_ref().is_some_and(|stop| applier.position().covers(stop));
-        let mut applier = Applier::new(crew, sink, &mut self.admission, course.checkpoint.clone());
+    async fn follow(
+        &mut self,
+        sink: SinkSession,
+        start: startup::StreamStart,
+    ) -> Result<(SinkSession, StreamPosition)> {
+        let context = self.context.as_ref();
+        let is_over = |applier: &Applier<'_>| start.stop.as_ref().is_some_and(|stop| applier.position().covers(stop));
+        let mut applier = Applier::new(context, sink, &mut self.admission, start.checkpoint.clone());
         if is_over(&applier) {
-            let place = applier.place();
-            return Ok((applier.sink, place));
+            let position = applier.stream_position();
+            return Ok((applier.sink, position));
         }
         applier.enrol_tables().await?;
         applier.follow_catalog(None).await?;
-        let mut log = crew.source.follow(&course.checkpoint, course.reader_id).await?;
-        let receipts = watch::Sender::new(course.checkpoint.clone());
+        let mut log = context.source.follow(&start.checkpoint, start.reader_id).await?;
+        let receipts = watch::Sender::new(start.checkpoint.clone());
         log.take_receipts(receipts.subscribe());
         let mut feed = Feed::new(log);
         let (mut chores, mut last_effort) = (Instant::now() + CHORES, Duration::ZERO);
         loop {
-            let place = applier.place();
-            receipts.send_modify(|checkpoint| checkpoint.clone_from(&place.checkpoint));
-            let furthest = self.furthest.get_or_insert_with(|| place.applied.clone());
-            if place.applied.covers(&course.head) || !furthest.covers(&place.applied) {
-                furthest.clone_from(&place.applied);
+            let position = applier.stream_position();
+            receipts.send_modify(|checkpoint| checkpoint.clone_from(&position.checkpoint));
+            let furthest = self.furthest.get_or_insert_with(|| position.applied.clone());
+            if position.applied.covers(&start.head) || !furthest.covers(&position.applied) {
+                furthest.clone_from(&position.applied);
                 self.health.works();
             }
-            crew.signals.stream.send_replace(Some(StreamState { place: Some(place), ended: false }));
+            context.signals.stream.send_replace(Some(StreamState { position: Some(position), ended: false }));
 
             let entry = tokio::select! {
                 biased;
-                () = crew.signals.stale_tables_wait.notified() => None,
+                () = context.signals.stale_tables_wait.notified() => None,
                 () = tokio::time::sleep_until(chores) => None,
                 entry = feed.next() => Some(entry?),
             };
             if let Some(entry) = entry {
-                gather(&mut applier, &mut feed, entry, crew.sink.patience(), &is_over).await?;
+                gather(&mut applier, &mut feed, entry, context.sink.lease_timeout(), &is_over).await?;
             } else {
                 let started = Instant::now();
                 applier.flush(applier.has_news).await?;
@@ -150,19 +154,19 @@ impl Stream {
             }
             if is_over(&applier) {
                 applier.flush(true).await?;
-                let place = applier.place();
-                return Ok((applier.sink, place));
+                let position = applier.stream_position();
+                return Ok((applier.sink, position));
             }
         }
     }
 
     /// With no log to follow, only held tables are left to look after.
-    async fn tend_tables(&mut self, mut sink: SinkSession, place: Option<Place>) -> Result<Infallible> {
-        let at = place.as_ref().map(|place| place.applied.clone());
+    async fn tend_tables(&mut self, mut sink: SinkSession, position: Option<StreamPosition>) -> Result<Infallible> {
+        let at = position.as_ref().map(|position| position.applied.clone());
         self.health.works();
-        self.crew.signals.stream.send_replace(Some(StreamState { place, ended: true }));
+        self.context.signals.stream.send_replace(Some(StreamState { position, ended: true }));
         loop {
-            tokio::time::timeout(CHORES, self.crew.signals.stale_tables_wait.notified()).await.ok();
+            tokio::time::timeout(CHORES, self.context.signals.stale_tables_wait.notified()).await.ok();
             self.admission.recheck(&mut sink, at.as_ref(), true).await?;
         }
     }
@@ -173,16 +177,16 @@ async fn gather(
     applier: &mut Applier<'_>,
     feed: &mut Feed,
     mut entry: LogEntry,
-    patience: Duration,
+    lease_timeout: Duration,
     is_over: &(impl Fn(&Applier<'_>) -> bool + Sync),
 ) -> Result<()> {
     let started = Instant::now();
     let mut pinged = started;
     loop {
         let is_due = match entry {
-            LogEntry::Piece(piece) => applier.take(piece).await?,
-            LogEntry::Reached(place) => {
-                applier.rotate(Some(&place));
+            LogEntry::Chunk(chunk) => applier.take(chunk).await?,
+            LogEntry::Reached(position) => {
+                applier.rotate(Some(&position));
                 false
             }
             // The files before may be purged at any time now.
@@ -198,11 +202,11 @@ async fn gather(
         }
         entry = loop {
             // The sink ends a transaction that is silent for long.
-            if pinged.elapsed() >= patience / 4 {
+            if pinged.elapsed() >= lease_timeout / 4 {
                 applier.sink.ledger.keep_alive().await?;
                 pinged = Instant::now();
             }
-            match tokio::time::timeout_at(pinged + patience / 4, feed.next()).await {
+            match tokio::time::timeout_at(pinged + lease_timeout / 4, feed.next()).await {
                 Ok(Ok(entry)) => break entry,
                 // What came before a damaged event is still good.
                 Ok(Err(problem)) if applier.is_between_transactions() => {

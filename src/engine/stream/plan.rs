@@ -3,8 +3,8 @@
 //! Most rounds are one changeset. A table that needs an answer from a server in between parts it into stages.
 
 use super::fold::{LoggedRow, Step, fold, net};
-use super::gaps::{self, Gaps};
 use super::twins::Arrivals;
+use super::unchanged::{self, UnchangedValues};
 use crate::model::{Result, Row};
 use crate::sink::{Changeset, Operation, Target};
 
@@ -37,7 +37,7 @@ pub struct TableEffect<'a> {
     upserts: Vec<Row<'a>>,
     /// With no key nothing can be folded, and the order counts.
     in_order: Vec<Step<'a>>,
-    gaps: Option<Gaps<'a>>,
+    unchanged: Option<UnchangedValues<'a>>,
     arrivals: Option<Arrivals<'a>>,
 }
 
@@ -46,7 +46,7 @@ pub enum Question<'a> {
     /// Whether the share already has a row on a key that is about to get one.
     Twins(&'a Arrivals<'a>),
     /// The values that updates have kept, and that neither the log nor the batch has.
-    Lookups(&'a Gaps<'a>),
+    Lookups(&'a UnchangedValues<'a>),
     /// Whether the rows that were just put have their real labels.
     Labels(Vec<Row<'a>>),
     /// Whether the target has taken two new keys for one.
@@ -62,10 +62,15 @@ pub struct Stage<'a> {
 
 impl<'a> TableEffect<'a> {
     /// `rows` come after the truncation, if there was one.
-    pub fn new(facts: TableFacts<'a>, is_truncated: bool, rows: &[LoggedRow<'a>], has_gaps: bool) -> Result<Self> {
+    pub fn new(
+        facts: TableFacts<'a>,
+        is_truncated: bool,
+        rows: &[LoggedRow<'a>],
+        has_unchanged_values: bool,
+    ) -> Result<Self> {
         let (layout, key) = (&facts.target.layout, facts.target.layout.key_columns());
         let (deletes, upserts, in_order) = Default::default();
-        let mut effect = Self { facts, is_truncated, deletes, upserts, in_order, gaps: None, arrivals: None };
+        let mut effect = Self { facts, is_truncated, deletes, upserts, in_order, unchanged: None, arrivals: None };
         let steps: Vec<_> = if facts.key_is_enforced || key.is_empty() {
             rows.iter().map(|row| row.step).collect()
         } else {
@@ -77,11 +82,12 @@ impl<'a> TableEffect<'a> {
             return Ok(Self { in_order: steps, ..effect });
         }
         let mut folded = fold(&steps, &key);
-        if has_gaps {
+        if has_unchanged_values {
             let paired = steps.iter().copied().zip(rows.iter().map(|row| row.follows_directly));
-            let gaps = effect.gaps.insert(Gaps::of(paired, layout, facts.contents == Contents::Exact));
-            gaps.spare_origins(&mut folded.deletes);
-            folded.upserts.retain(|row| !gaps::is_in(*row));
+            let unchanged =
+                effect.unchanged.insert(UnchangedValues::of(paired, layout, facts.contents == Contents::Exact));
+            unchanged.spare_origins(&mut folded.deletes);
+            folded.upserts.retain(|row| !unchanged::is_in(*row));
         }
         Ok(Self { deletes: folded.deletes, upserts: folded.upserts, ..effect })
     }
@@ -117,7 +123,7 @@ pub fn plan<'a>(tables: &'a [TableEffect<'a>]) -> Vec<Stage<'a>> {
     for table in tables.iter().filter(|table| table.facts.target.layout.share.pooled) {
         stages.write(table.facts, [Operation::Delete(table.deletes.clone())]);
     }
-    for TableEffect { facts, is_truncated, deletes, upserts, in_order, gaps, arrivals } in tables {
+    for TableEffect { facts, is_truncated, deletes, upserts, in_order, unchanged, arrivals } in tables {
         let (table, mut upserts) = (*facts, upserts.clone());
         stages.write(table, is_truncated.then_some(Operation::Clear));
         for steps in in_order.chunk_by(|a, b| matches!((a, b), (Step::Put(_), Step::Put(_)))) {
@@ -128,11 +134,11 @@ pub fn plan<'a>(tables: &'a [TableEffect<'a>]) -> Vec<Stage<'a>> {
         }
         stages.ask(table, arrivals.as_ref().filter(|it| it.may_meet_rows()).map(Question::Twins));
         stages.write(table, (!table.target.layout.share.pooled).then(|| Operation::Delete(deletes.clone())));
-        if let Some(gaps) = gaps {
-            stages.write(table, gaps.patches());
+        if let Some(unchanged) = unchanged {
+            stages.write(table, unchanged.patches());
             // Before any other row is put on a key that a moved row has left.
-            stages.ask(table, gaps.needs_lookups().then_some(Question::Lookups(gaps)));
-            upserts.extend(gaps.completed());
+            stages.ask(table, unchanged.needs_lookups().then_some(Question::Lookups(unchanged)));
+            upserts.extend(unchanged.completed());
         }
         stages.put(table, upserts);
         stages.ask(table, arrivals.as_ref().filter(|it| it.may_merge()).map(Question::Spellings));

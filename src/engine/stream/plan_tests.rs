@@ -30,7 +30,12 @@ fn target(is_keyed: bool, pooled: bool) -> Target {
         lineage: None,
     };
     Target {
-        layout: Layout { share: Share { table: "t".into(), tag: None, pooled }, columns, key, indexes: Vec::new() },
+        layout: Layout {
+            share: Share { table: "t".into(), source_value: None, pooled },
+            columns,
+            key,
+            indexes: Vec::new(),
+        },
         table,
     }
 }
@@ -43,12 +48,12 @@ struct Log {
 }
 
 impl Log {
-    fn push(&mut self, is_put: bool, values: Values, has_gap: bool) {
+    fn push(&mut self, is_put: bool, values: Values, keeps_value: bool) {
         values[..2].iter().for_each(|value| self.rows.push(Some(&[*value])));
-        if has_gap {
-            self.rows.push_gap()
+        if keeps_value {
+            self.rows.push_unchanged();
         } else {
-            self.rows.push(Some(&values[2..]))
+            self.rows.push(Some(&values[2..]));
         }
         self.puts.push(is_put);
     }
@@ -107,10 +112,10 @@ fn a_round_is_one_changeset_with_the_effect_of_its_changes_in_turn() {
                     }
                     (Some((table, old)), ..8) => logs[table].push(false, old, false),
                     (Some((table, old)), _) => {
-                        let has_gap = is_keyed && random.bool();
-                        let new = if has_gap { [key, new[1], old[2]] } else { new };
-                        logs[table].push(false, old, has_gap);
-                        logs[table].push(true, new, has_gap);
+                        let keeps_value = is_keyed && random.bool();
+                        let new = if keeps_value { [key, new[1], old[2]] } else { new };
+                        logs[table].push(false, old, keeps_value);
+                        logs[table].push(true, new, keeps_value);
                         source.insert(key, (table, new));
                     }
                 }
@@ -118,7 +123,7 @@ fn a_round_is_one_changeset_with_the_effect_of_its_changes_in_turn() {
             let effects = (0..).zip(&logs).map(|(id, log)| {
                 let (key_is_enforced, contents) = (is_keyed, Contents::Exact);
                 let facts = TableFacts { id, target: &target, key_is_enforced, has_uncertain_labels: false, contents };
-                TableEffect::new(facts, log.is_truncated, &log.logged(), log.rows.has_gaps()).unwrap()
+                TableEffect::new(facts, log.is_truncated, &log.logged(), log.rows.has_unchanged_values()).unwrap()
             });
             let effects: Vec<_> = effects.collect();
             let stages = plan(&effects);

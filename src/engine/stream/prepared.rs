@@ -3,9 +3,9 @@
 //! The ledger is in the sink, so it gets only what the sink would: the layout's columns of the rows that pass the filter.
 
 use super::cascade::{Cascade, Fate, Graph, in_layout};
-use super::effects::{Change, Effect, decode, lose, of_table, unlogged};
-use crate::engine::admission::{Live, Roster};
-use crate::model::{Mark, RowBatch, TableName};
+use super::effects::{Change, Effect, decode, effect_on_table, lose, unlogged};
+use crate::engine::admission::{Live, Tables};
+use crate::model::{RowBatch, TableName, TransactionId};
 use crate::sink::ledger::PreparedEvent;
 use crate::source::{ChangeKind, Item, RowEvent, Scope};
 use crate::transform::Router;
@@ -14,16 +14,16 @@ use crate::transform::Router;
 const LARGEST_EVENT: usize = 1 << 19;
 
 /// Even a table's `since` does not excuse an item: its commit may come later.
-pub fn events_of_item(roster: &Roster, routes: &Router, graph: &Graph, item: &Item) -> Vec<PreparedEvent> {
+pub fn events_of_item(tables: &Tables, routes: &Router, graph: &Graph, item: &Item) -> Vec<PreparedEvent> {
     let unkept = |name: &TableName| PreparedEvent::Unkept(Some(name.clone()));
     vec![match item {
         Item::Rows(event) => {
-            let table = roster.live.get(event.table());
+            let table = tables.live.get(event.table());
             let decoded = table.and_then(|table| Some((table.as_ref(), decode(event.as_ref(), table).ok()?)));
             let decoded = decoded.as_ref().map(|(table, rows)| (*table, rows));
             let own = decoded.and_then(|(table, rows)| keep_rows(event.as_ref(), table, rows));
-            let cascades = graph.cascades(event.as_ref(), &Mark::Unnamed, decoded);
-            let cascades = cascades.into_iter().map(|cascade| keep_cascade(roster, routes, cascade));
+            let cascades = graph.cascades(event.as_ref(), &TransactionId::Unnamed, decoded);
+            let cascades = cascades.into_iter().map(|cascade| keep_cascade(tables, routes, cascade));
             return [own.unwrap_or_else(|| unkept(event.table()))].into_iter().chain(cascades).collect();
         }
         Item::Unlogged(Scope::Database(database)) => PreparedEvent::Unlogged(Some(database.clone())),
@@ -56,26 +56,35 @@ fn keep_rows(event: &dyn RowEvent, table: &Live, rows: &RowBatch) -> Option<Prep
 }
 
 /// The parent's values are kept only where the sink may see them.
-fn keep_cascade(roster: &Roster, routes: &Router, Cascade { edge, fate, values, .. }: Cascade) -> PreparedEvent {
+fn keep_cascade(tables: &Tables, routes: &Router, Cascade { edge, fate, values, .. }: Cascade) -> PreparedEvent {
     let key = edge.key.clone();
-    let [child, parent] = [&key.child, &key.parent].map(|table| roster.live.get(table).map(|live| &live.binding));
+    let [child, parent] = [&key.child, &key.parent].map(|table| tables.live.get(table).map(|live| &live.binding));
     let is_public = child.is_some_and(|it| !it.mapping.has_filter() && in_layout(it, &key.columns).is_some())
         && parent.map_or(routes.route(&key.parent).is_none(), |it| in_layout(it, &key.parent_columns).is_some());
     let values = values.filter(|values| is_public && values.size() <= LARGEST_EVENT);
     PreparedEvent::Cascade { key, is_update: fate == Fate::Updated, values }
 }
 
-/// `mark` is that of the commit.
-pub fn effects_of_event(roster: &Roster, graph: &Graph, mark: &Mark, event: PreparedEvent) -> Vec<Effect> {
-    let change = |name: TableName, fits: &dyn Fn(&Live) -> bool, change| match roster.live.get(&name) {
-        Some(live) if fits(live) => of_table(roster, mark, &name, |_| Ok(change)).into_iter().collect(),
-        _ => lose(roster, mark, &Scope::Table(name), None),
+/// `transaction_id` is that of the commit.
+pub fn effects_of_event(
+    tables: &Tables,
+    graph: &Graph,
+    transaction_id: &TransactionId,
+    event: PreparedEvent,
+) -> Vec<Effect> {
+    let change = |name: TableName, fits: &dyn Fn(&Live) -> bool, change| match tables.live.get(&name) {
+        Some(live) if fits(live) => {
+            effect_on_table(tables, transaction_id, &name, |_| Ok(change)).into_iter().collect()
+        }
+        _ => lose(tables, transaction_id, &Scope::Table(name), None),
     };
     match event {
         PreparedEvent::Began | PreparedEvent::BeganWith { .. } => Vec::new(),
-        PreparedEvent::Unkept(table) => lose(roster, mark, &table.map_or(Scope::Everything, Scope::Table), None),
+        PreparedEvent::Unkept(table) => {
+            lose(tables, transaction_id, &table.map_or(Scope::Everything, Scope::Table), None)
+        }
         PreparedEvent::Unlogged(database) => {
-            unlogged(graph, mark, &database.map_or(Scope::Everything, Scope::Database))
+            unlogged(graph, transaction_id, &database.map_or(Scope::Everything, Scope::Database))
         }
         PreparedEvent::Rows { table, columns, kind, rows } => {
             change(table, &|live| digest(&live.binding.setup.definition.columns) == columns, Change::Rows(kind, rows))
@@ -89,7 +98,7 @@ pub fn effects_of_event(roster: &Roster, graph: &Graph, mark: &Mark, event: Prep
                 graph.edges(&key.parent).iter().find(|edge| edge.key == key),
                 if is_update { Fate::Updated } else { Fate::Deleted },
             );
-            edge.map(|edge| Effect::Cascade(graph.cascade(edge, fate, values, mark))).into_iter().collect()
+            edge.map(|edge| Effect::Cascade(graph.cascade(edge, fate, values, transaction_id))).into_iter().collect()
         }
     }
 }

@@ -2,14 +2,14 @@
 
 use crate::api::{Mode, StartAt, TableSyncSpec};
 use crate::engine::binding::refuse;
-use crate::engine::crew::Crew;
+use crate::engine::context::WorkerContext;
 use crate::model::{Position, Problem, Reason, Result};
 use crate::sink::SinkSession;
 use crate::sink::ledger::TableRecord;
 use crate::source::SourceSession;
 use crate::transform::Router;
 
-pub struct Course {
+pub struct StreamStart {
     pub checkpoint: Position,
     pub reader_id: u32,
     /// Where the source was when the stream started.
@@ -18,15 +18,15 @@ pub struct Course {
 }
 
 /// A worker that cannot work replaces nobody, so the checks come first.
-pub async fn take_over(crew: &Crew) -> Result<SinkSession> {
+pub async fn take_over(context: &WorkerContext) -> Result<SinkSession> {
     let source = async {
-        let mut control = crew.fresh_control().await?;
-        let problems = control.session.check_server(crew.job.follows_log()).await?;
+        let mut control = context.fresh_control().await?;
+        let problems = control.session.check_server(context.job.follows_log()).await?;
         control.give_back();
         Ok(problems)
     };
     let sink = async {
-        let mut sink = SinkSession::connect(crew.sink.as_ref(), &crew.job.key(), None).await?;
+        let mut sink = SinkSession::connect(context.sink.as_ref(), &context.job.key(), None).await?;
         let problems = sink.check_server().await?;
         Ok::<_, Problem>((sink, problems))
     };
@@ -34,16 +34,16 @@ pub async fn take_over(crew: &Crew) -> Result<SinkSession> {
     let mut problems = source.unwrap_or_else(|problem| vec![problem]);
     problems.extend(sink.as_ref().map_or_else(|problem| vec![problem.clone()], |(_, problems)| problems.clone()));
     problems.dedup();
-    problems.retain(|problem| !is_made_up_for(problem, &crew.job.spec));
+    problems.retain(|problem| !is_made_up_for(problem, &context.job.spec));
     let advice = refuse(problems)?;
-    let former = *crew.signals.lease.borrow();
+    let former = *context.signals.lease.borrow();
     for advice in advice.iter().filter(|_| former.is_none()) {
         tracing::warn!(reason = %advice.reason, "{advice}");
     }
     let (mut sink, _) = sink?;
     sink.ledger.create_if_missing().await?;
-    let lease = sink.ledger.take_over(crew.owner, former).await?;
-    if crew.signals.lease.send_replace(Some(lease)) != Some(lease) {
+    let lease = sink.ledger.take_over(context.owner, former).await?;
+    if context.signals.lease.send_replace(Some(lease)) != Some(lease) {
         tracing::info!(epoch = lease.epoch, "took over the source");
     }
     Ok(sink)
@@ -55,9 +55,9 @@ pub fn is_made_up_for(problem: &Problem, spec: &TableSyncSpec) -> bool {
 }
 
 /// All of it is one transaction, so that no reader can claim a split from a server that proves unfit.
-pub async fn find_course(crew: &Crew, sink: &mut SinkSession, router: &Router) -> Result<Course> {
-    let spec = crew.job.source_spec();
-    let mut control = crew.control().await?;
+pub async fn find_start(context: &WorkerContext, sink: &mut SinkSession, router: &Router) -> Result<StreamStart> {
+    let spec = context.job.source_spec();
+    let mut control = context.control().await?;
     let source = control.session.as_mut();
     let server = source.server_identity().await?;
     let start = if let Some(checkpoint) = sink.ledger.source().await?.and_then(|record| record.checkpoint) {
@@ -77,7 +77,7 @@ pub async fn find_course(crew: &Crew, sink: &mut SinkSession, router: &Router) -
     let unapplied = |seen: &Position| !checkpoint.covers(seen);
     let views: Vec<_> = tables.iter().filter_map(|table| table.seen.clone().filter(unapplied)).collect();
     let resumed = source.check_resume(&checkpoint, &views).await;
-    if record.checkpoint.is_some() && jumps(&resumed, &tables, router, crew.job.spec.mode) {
+    if record.checkpoint.is_some() && jumps(&resumed, &tables, router, context.job.spec.mode) {
         tracing::info!("starting from the source's present position, since every table is to be copied again");
         // What follows may wait for the source's open transactions, and a sink on the same server would have one.
         txn.rollback().await?;
@@ -96,7 +96,7 @@ pub async fn find_course(crew: &Crew, sink: &mut SinkSession, router: &Router) -
         None => None,
     };
     control.give_back();
-    Ok(Course { checkpoint, reader_id: spec.connection().server_id.unwrap_or(record.reader_id), head, stop })
+    Ok(StreamStart { checkpoint, reader_id: spec.connection().server_id.unwrap_or(record.reader_id), head, stop })
 }
 
 /// The old log is passed over only where the user has asked for a new copy of every table. It need not be whole then.

@@ -9,7 +9,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::fold::{LoggedRow, Step};
 use crate::engine::admission::Live;
-use crate::engine::crew::Crew;
+use crate::engine::context::WorkerContext;
 use crate::engine::preflight::{check_key, repeated_key};
 use crate::model::{Layout, Result, Row};
 use crate::sink::SinkSession;
@@ -30,7 +30,7 @@ fn balances<'a>(rows: &[LoggedRow<'a>], key: &[usize]) -> HashMap<Key<'a>, Balan
     let mut balances = HashMap::new();
     for transaction in rows.chunk_by(|a, b| a.transaction == b.transaction) {
         // A key that the log leaves out has not changed.
-        let is_known = |step: &Step<'_>| !key.iter().any(|column| step.row().is_gap(*column));
+        let is_known = |step: &Step<'_>| !key.iter().any(|column| step.row().is_unchanged(*column));
         let steps = || transaction.iter().map(|row| row.step).filter(is_known);
         for step in steps() {
             let row = step.row();
@@ -80,7 +80,7 @@ impl<'a> Arrivals<'a> {
     }
 
     /// Before the changes are written.
-    pub async fn confirm_free(&self, table: &Live, sink: &mut SinkSession, crew: &Crew) -> Result<()> {
+    pub async fn confirm_free(&self, table: &Live, sink: &mut SinkSession, context: &WorkerContext) -> Result<()> {
         let (binding, key) = (&table.binding, table.binding.mapping.layout.key_columns());
         // The target takes `bob` for `BOB`, which is no twin of a row that it replaces.
         if sink.read_rows(&binding.target, &self.rows).await?.rows().all(|row| self.left.contains(&row.pick(&key))) {
@@ -90,7 +90,7 @@ impl<'a> Arrivals<'a> {
             return Err(repeated_key());
         }
         // The row in the way may be one that the target had before.
-        let mut control = crew.control().await?;
+        let mut control = context.control().await?;
         check_key(control.session.as_mut(), binding.subject(), &binding.mapping).await?;
         control.give_back();
         Ok(())

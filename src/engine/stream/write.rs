@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use super::batch::{Batch, Round};
 use super::cascade::{self, Graph, Mends, lacks_row};
-use super::gaps::Lookup;
 use super::plan::{Contents, Question, TableEffect, TableFacts, plan};
+use super::unchanged::Lookup;
 use crate::engine::admission::Live;
 use crate::engine::binding::prepare_by;
-use crate::engine::crew::Crew;
+use crate::engine::context::WorkerContext;
 use crate::engine::labels::{UncertainValues, has_uncertain_labels};
 use crate::model::{Damage, Position, Result};
 use crate::sink::ledger::{Stage, TableRecord};
@@ -16,7 +16,7 @@ use crate::sink::{Failure, Txn};
 
 #[derive(Clone, Copy)]
 pub struct BatchWriter<'a> {
-    pub crew: &'a Crew,
+    pub context: &'a WorkerContext,
     pub batch: &'a Batch,
     pub graph: &'a Graph,
     pub checkpoint: &'a Position,
@@ -32,7 +32,7 @@ impl BatchWriter<'_> {
     /// Gives the number of changes.
     pub async fn write(self, txn: &mut Txn<'_>) -> Result<u64, Failure> {
         let Self { batch, graph, claimed, .. } = self;
-        let (sink, before) = (self.crew.sink.as_ref(), self.before_cascades);
+        let (sink, before) = (self.context.sink.as_ref(), self.before_cascades);
         let (standings, mends, doubts) = Default::default();
         let mut cascades = cascade::Writer { graph, batch, sink, claimed, before, standings, mends, doubts };
         let mut count = 0;
@@ -69,7 +69,7 @@ impl BatchWriter<'_> {
                 Some(record) if record.stage == Stage::Planned => record.since.as_ref(),
                 _ => continue,
             };
-            prepare_by(&table.binding.mapping, self.crew).await.map_err(Failure::of(*id))?;
+            prepare_by(&table.binding.mapping, self.context).await.map_err(Failure::of(*id))?;
             let facts = self.facts(table, record);
             if facts.contents == Contents::Copying && !facts.key_is_enforced && !table.binding.is_keyless() {
                 let damage = Damage { wrong_rows: true, extra_rows: false };
@@ -78,7 +78,8 @@ impl BatchWriter<'_> {
             tables.push((facts, changes.due(copied, self.is_partial).map_err(Failure::of(*id))?));
         }
         let effects = tables.iter().map(|(facts, due)| {
-            TableEffect::new(*facts, due.is_truncated, &due.rows(), due.has_gaps()).map_err(Failure::of(facts.id))
+            TableEffect::new(*facts, due.is_truncated, &due.rows(), due.has_unchanged_values())
+                .map_err(Failure::of(facts.id))
         });
         let effects = effects.collect::<Result<Vec<_>, _>>()?;
         for stage in plan(&effects) {
@@ -113,16 +114,16 @@ impl BatchWriter<'_> {
     }
 
     async fn answer(self, txn: &mut Txn<'_>, table: &Live, question: Question<'_>) -> Result<()> {
-        let (Self { crew, checkpoint, .. }, binding) = (self, &table.binding);
+        let (Self { context, checkpoint, .. }, binding) = (self, &table.binding);
         match question {
-            Question::Twins(arrivals) => arrivals.confirm_free(table, txn, crew).await,
+            Question::Twins(arrivals) => arrivals.confirm_free(table, txn, context).await,
             Question::Spellings(arrivals) => arrivals.confirm_apart(table, txn).await,
-            Question::Lookups(gaps) => gaps.write_lookups(Lookup { crew, binding, checkpoint }, txn).await,
+            Question::Lookups(unchanged) => unchanged.write_lookups(Lookup { context, binding, checkpoint }, txn).await,
             Question::Labels(rows) => {
                 let mut uncertain = UncertainValues::new(binding);
                 uncertain.add(&rows, false);
                 if !uncertain.is_empty() {
-                    let mut control = crew.control().await?;
+                    let mut control = context.control().await?;
                     uncertain.confirm(control.session.as_mut(), txn).await?;
                     control.give_back();
                 }

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use tokio::sync::mpsc;
 
 use super::Check;
-use super::prints::{self, Print, Suspect};
+use super::row_hash::{self, RowHash, Suspect};
 use crate::api::SplitSettings;
 use crate::engine::copy::Link;
 use crate::model::{Position, Result, Row, RowBatch, Split, Value};
@@ -60,7 +60,7 @@ impl Check<'_> {
     }
 
     fn page_size(&self) -> u64 {
-        self.crew.job.spec.snapshot.max_rows_per_second.map_or(ROWS_PER_PAGE, |rate| ROWS_PER_PAGE.min(rate.into()))
+        self.context.job.spec.snapshot.max_rows_per_second.map_or(ROWS_PER_PAGE, |rate| ROWS_PER_PAGE.min(rate.into()))
     }
 
     async fn turn_page(&mut self, rows: u64) -> Result<()> {
@@ -83,13 +83,13 @@ impl Check<'_> {
             while let Some(batch) = batches.recv().await {
                 count += batch.len() as u64;
                 self.widest = self.widest.max(batch.size() / batch.len().max(1));
-                let batch = as_stored(self.crew.sink.as_ref(), layout, &binding.mapping.apply(batch)?);
+                let batch = as_stored(self.context.sink.as_ref(), layout, &binding.mapping.apply(batch)?);
                 let ours: Vec<_> = batch.rows().collect();
                 let theirs = sink.read_rows(&binding.target, &ours).await?;
-                let theirs: HashSet<_> = theirs.rows().map(|row| prints::of_row(layout, row)).collect();
-                let lacking = ours.iter().filter(|row| !theirs.contains(&prints::of_row(layout, **row)));
+                let theirs: HashSet<_> = theirs.rows().map(|row| row_hash::hash_row(layout, row)).collect();
+                let lacking = ours.iter().filter(|row| !theirs.contains(&row_hash::hash_row(layout, **row)));
                 let suspect = |row: &Row<'_>| {
-                    Suspect::new(prints::id(layout, *row), layout.key.iter().map(|part| row.get(part.column)))
+                    Suspect::new(row_hash::id(layout, *row), layout.key.iter().map(|part| row.get(part.column)))
                 };
                 self.suspects.extend(lacking.map(suspect));
             }
@@ -109,8 +109,8 @@ impl Check<'_> {
         loop {
             let page = self.link.sink.read_keys(&binding.target, within, after.as_deref(), limit).await?;
             let found = binding.present_keys(self.link.source.as_mut(), &page.keys, None).await?;
-            let found: HashSet<_> = found.rows().map(|key| prints::of_key(layout, key)).collect();
-            let suspects = page.keys.rows().map(|key| Suspect::new(prints::of_key(layout, key), key.values()));
+            let found: HashSet<_> = found.rows().map(|key| row_hash::hash_key(layout, key)).collect();
+            let suspects = page.keys.rows().map(|key| Suspect::new(row_hash::hash_key(layout, key), key.values()));
             self.suspects.extend(suspects.filter(|suspect| !found.contains(&suspect.id)));
             let count = page.keys.len() as u64;
             self.turn_page(count).await?;
@@ -133,19 +133,19 @@ impl Check<'_> {
         mapping.apply(self.link.source.look_up(self.binding.subject(), &sought, &mapping.wanted, position).await?)
     }
 
-    /// Each suspect's print in the source and in the target.
-    pub(super) async fn observe_by_key(&mut self, suspects: &[Suspect]) -> Result<Vec<(Print, Print)>> {
+    /// Each suspect's hash in the source and in the target.
+    pub(super) async fn observe_by_key(&mut self, suspects: &[Suspect]) -> Result<Vec<(RowHash, RowHash)>> {
         let (layout, mut states) = (&self.binding.mapping.layout, Vec::new());
         let by_id = |rows: &RowBatch| -> HashMap<_, _> {
-            rows.rows().map(|row| (prints::id(layout, row), prints::of_row(layout, row))).collect()
+            rows.rows().map(|row| (row_hash::id(layout, row), row_hash::hash_row(layout, row))).collect()
         };
         for suspects in suspects.chunks(self.rows_at_once()) {
-            let (keys, rows) = prints::keys_and_rows(layout, suspects);
+            let (keys, rows) = row_hash::keys_and_rows(layout, suspects);
             let ours = self.look_up(&keys, None).await?;
-            let ours = by_id(&as_stored(self.crew.sink.as_ref(), layout, &ours));
+            let ours = by_id(&as_stored(self.context.sink.as_ref(), layout, &ours));
             let rows: Vec<_> = rows.rows().collect();
             let theirs = by_id(&self.link.sink.read_rows(&self.binding.target, &rows).await?);
-            let state = |side: &HashMap<Print, Print>, id| side.get(id).copied().unwrap_or(0);
+            let state = |side: &HashMap<RowHash, RowHash>, id| side.get(id).copied().unwrap_or(0);
             states.extend(suspects.iter().map(|Suspect { id, .. }| (state(&ours, id), state(&theirs, id))));
             self.pay(suspects.len() as u64).await?;
         }

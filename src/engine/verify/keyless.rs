@@ -6,14 +6,14 @@ use std::sync::{Mutex, PoisonError};
 use tokio::sync::mpsc;
 
 use super::Check;
-use super::prints::{self, Print, Suspect};
+use super::row_hash::{self, RowHash, Suspect};
 use crate::engine::copy::Link;
 use crate::model::{Problem, Result, Row, RowBatch, Split};
 use crate::sink::as_stored;
 use crate::source::SplitRead;
 
 const BUCKETS: usize = 1 << 16;
-/// The rows whose prints are kept in memory during one scan.
+/// The rows whose hashes are kept in memory during one scan.
 const ROWS_AT_ONCE: u64 = 200_000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,14 +22,14 @@ pub enum Side {
     Target,
 }
 
-fn bucket(print: Print) -> usize {
-    usize::from(print.to_le_bytes()[0]) << 8 | usize::from(print.to_le_bytes()[1])
+fn bucket(hash: RowHash) -> usize {
+    usize::from(hash.to_le_bytes()[0]) << 8 | usize::from(hash.to_le_bytes()[1])
 }
 
 impl Check<'_> {
     /// One scan sums the rows into buckets, and further ones list the rows of the buckets that differ.
     pub(super) async fn keyless(&mut self) -> Result<()> {
-        if self.crew.job.spec.snapshot.max_rows_per_second.is_none()
+        if self.context.job.spec.snapshot.max_rows_per_second.is_none()
             && self.has_checksums(&[])
             && let Some(rows) = self.agree_on(&Split::whole()).await?
         {
@@ -37,9 +37,9 @@ impl Check<'_> {
             return Ok(());
         }
         let (mut sums, mut rows) = (vec![(0, 0); BUCKETS], 0);
-        self.scan(|side, print, _| {
-            let (sum, count) = &mut sums[bucket(print)];
-            *sum = if side == Side::Source { print.wrapping_add(*sum) } else { Print::wrapping_sub(*sum, print) };
+        self.scan(|side, hash, _| {
+            let (sum, count) = &mut sums[bucket(hash)];
+            *sum = if side == Side::Source { hash.wrapping_add(*sum) } else { RowHash::wrapping_sub(*sum, hash) };
             (*count, rows) = (*count + 1, rows + u64::from(side == Side::Source));
         })
         .await?;
@@ -50,10 +50,10 @@ impl Check<'_> {
             while let Some(bucket) = differing.next_if(|_| size < ROWS_AT_ONCE) {
                 (chosen[bucket], size) = (true, size + sums[bucket].1);
             }
-            let mut surplus = HashMap::<Print, i64>::new();
-            self.scan(|side, print, _| {
-                if chosen[bucket(print)] {
-                    *surplus.entry(print).or_default() += if side == Side::Source { 1 } else { -1 };
+            let mut surplus = HashMap::<RowHash, i64>::new();
+            self.scan(|side, hash, _| {
+                if chosen[bucket(hash)] {
+                    *surplus.entry(hash).or_default() += if side == Side::Source { 1 } else { -1 };
                 }
             })
             .await?;
@@ -66,10 +66,10 @@ impl Check<'_> {
     }
 
     /// How many rows equal each suspect, in the source and in the target.
-    pub(super) async fn observe_by_scan(&mut self, suspects: &[Suspect]) -> Result<Vec<(Print, Print)>> {
+    pub(super) async fn observe_by_scan(&mut self, suspects: &[Suspect]) -> Result<Vec<(RowHash, RowHash)>> {
         let mut counts: HashMap<_, _> = suspects.iter().map(|suspect| (suspect.id, (0, 0))).collect();
-        self.scan(|side, print, _| {
-            if let Some((ours, theirs)) = counts.get_mut(&print) {
+        self.scan(|side, hash, _| {
+            if let Some((ours, theirs)) = counts.get_mut(&hash) {
                 *(if side == Side::Source { ours } else { theirs }) += 1;
             }
         })
@@ -78,9 +78,9 @@ impl Check<'_> {
     }
 
     /// Reads both sides at once, so that few changes fall between them.
-    pub(super) async fn scan(&mut self, visit: impl FnMut(Side, Print, Row<'_>) + Send) -> Result<()> {
+    pub(super) async fn scan(&mut self, visit: impl FnMut(Side, RowHash, Row<'_>) + Send) -> Result<()> {
         let (binding, pace, visit) = (self.binding, self.pace(), &Mutex::new(visit));
-        let (Link { source, sink, .. }, server) = (&mut *self.link, self.crew.sink.as_ref());
+        let (Link { source, sink, .. }, server) = (&mut *self.link, self.context.sink.as_ref());
         let consume = |side, mut batches: mpsc::Receiver<RowBatch>| async move {
             while let Some(mut batch) = batches.recv().await {
                 let pause = pace * u32::try_from(batch.len()).unwrap_or(u32::MAX);
@@ -90,7 +90,7 @@ impl Check<'_> {
                 for row in batch.rows() {
                     visit.lock().unwrap_or_else(PoisonError::into_inner)(
                         side,
-                        prints::of_row(&binding.mapping.layout, row),
+                        row_hash::hash_row(&binding.mapping.layout, row),
                         row,
                     );
                 }

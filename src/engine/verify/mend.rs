@@ -8,10 +8,10 @@ use super::settle::{Finding, PATIENCE};
 use super::{Check, Purpose, connect, run, snapshot};
 use crate::api::{Verdict, Verification};
 use crate::engine::admission::resync_required;
+use crate::engine::context::{StreamState, WorkerContext};
 use crate::engine::copy::{Link, give_up};
-use crate::engine::crew::{Crew, StreamState};
 use crate::engine::health::Health;
-use crate::engine::reporter::Duty;
+use crate::engine::reporter::Task;
 use crate::model::{Reason, Result, Severity};
 use crate::sink::ledger::{MendRequest, Stage, TableProgress};
 
@@ -19,13 +19,13 @@ use crate::sink::ledger::{MendRequest, Stage, TableProgress};
 const MOST_FAILURES: u32 = 3;
 
 pub struct Mender {
-    crew: Arc<Crew>,
+    context: Arc<WorkerContext>,
     health: Health,
 }
 
 impl Mender {
-    pub fn new(crew: Arc<Crew>) -> Self {
-        Self { health: Health::new(crew.clone(), Duty::Mender), crew }
+    pub fn new(context: Arc<WorkerContext>) -> Self {
+        Self { health: Health::new(context.clone(), Task::Mender), context }
     }
 
     pub async fn run(mut self) -> Result<()> {
@@ -36,37 +36,37 @@ impl Mender {
     }
 
     async fn work(&mut self) -> Result<Infallible> {
-        let crew = self.crew.as_ref();
+        let context = self.context.as_ref();
         loop {
             self.health.works();
-            crew.signals.mends_wait.notified().await;
-            let _turn = crew.repairs.lock().await;
+            context.signals.mends_wait.notified().await;
+            let _turn = context.repairs.lock().await;
             // In a reader's place, so that it stays within maxConnections.
-            let _seat = crew.seats.acquire().await;
-            let mut link = connect(crew, true).await?;
+            let _permit = context.reader_permits.acquire().await;
+            let mut link = connect(context, true).await?;
             let asked = Instant::now();
             let tables = link.sink.ledger.progress().await?;
-            let due = tables.iter().filter(|table| crew.signals.mends.is_due(table, asked));
-            if !crew.job.follows_log() {
-                snapshot::confirm(crew, link, due.collect()).await?;
+            let due = tables.iter().filter(|table| context.signals.mends.is_due(table, asked));
+            if !context.job.follows_log() {
+                snapshot::confirm(context, link, due.collect()).await?;
                 continue;
             }
             for table in due {
                 let Some(request) = &table.mend else { continue };
-                if let Err(problem) = mend(crew, &mut link, table, request, asked).await {
+                if let Err(problem) = mend(context, &mut link, table, request, asked).await {
                     let id = link.sink.ledger.table_id(&table.name);
                     drop(link);
-                    give_up(crew, id, table.generation, problem).await?;
+                    give_up(context, id, table.generation, problem).await?;
                     break;
                 }
-                crew.signals.copy_ended.notify_one();
+                context.signals.copy_ended.notify_one();
             }
         }
     }
 }
 
 async fn mend(
-    crew: &Crew,
+    context: &WorkerContext,
     link: &mut Link,
     table: &TableProgress,
     request: &MendRequest,
@@ -74,12 +74,12 @@ async fn mend(
 ) -> Result<()> {
     tracing::info!(table = %table.name, "comparing a table with its source, since {}", request.cause);
     let (started, mut result) = (Instant::now(), Verification::default());
-    let outcome = run(crew, link, table, Purpose::Mend(request), &|_, _, _| (), &mut result).await;
+    let outcome = run(context, link, table, Purpose::Mend(request), &|_, _, _| (), &mut result).await;
     let mut verdict = if outcome.is_ok() { result.differences.verdict() } else { Verdict::Inconclusive };
-    if verdict <= Verdict::Repaired && !has_stream_arrived(crew, link).await? {
+    if verdict <= Verdict::Repaired && !has_stream_arrived(context, link).await? {
         verdict = Verdict::Inconclusive;
     }
-    let failures = crew.signals.mends.note_attempt(&table.name, (asked, started), verdict);
+    let failures = context.signals.mends.note_attempt(&table.name, (asked, started), verdict);
     outcome.map_err(|problem| match problem.reason {
         // The stream deals with that, and the request stays.
         Reason::SchemaChanged => {
@@ -88,7 +88,7 @@ async fn mend(
         _ if problem.severity() == Severity::Table => problem.about(&request.cause),
         _ => problem,
     })?;
-    let has_ended = crew.signals.stream.borrow().as_ref().is_some_and(|stream| stream.ended);
+    let has_ended = context.signals.stream.borrow().as_ref().is_some_and(|stream| stream.ended);
     if verdict <= Verdict::Repaired {
         tracing::info!(table = %table.name, rows = result.differences.repaired, "mended a table");
         link.sink.ledger.finish_mend(link.sink.ledger.table_id(&table.name), request).await
@@ -104,13 +104,15 @@ async fn mend(
 
 /// The share now has rows as of the present, which an earlier cascade must not be applied to unawares. So the request
 /// stays until the stream is there too, and each cascade on the way renews it.
-async fn has_stream_arrived(crew: &Crew, link: &mut Link) -> Result<bool> {
-    let present = if crew.source.hides_cascades() { link.seen().await? } else { None };
+async fn has_stream_arrived(context: &WorkerContext, link: &mut Link) -> Result<bool> {
+    let present = if context.source.hides_cascades() { link.seen().await? } else { None };
     let Some(present) = present else { return Ok(true) };
     let has_arrived = |stream: &Option<StreamState>| {
-        stream.iter().any(|it| it.ended || it.place.as_ref().is_some_and(|place| place.applied.covers(&present)))
+        stream
+            .iter()
+            .any(|it| it.ended || it.position.as_ref().is_some_and(|position| position.applied.covers(&present)))
     };
-    let mut stream = crew.signals.stream.subscribe();
+    let mut stream = context.signals.stream.subscribe();
     Ok(tokio::time::timeout(PATIENCE, stream.wait_for(has_arrived)).await.is_ok())
 }
 

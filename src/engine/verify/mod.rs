@@ -6,13 +6,13 @@
 
 mod keyed;
 mod keyless;
+mod log_watcher;
 mod mend;
-mod prints;
 mod repair;
+mod row_hash;
 mod schedule;
 mod settle;
 mod snapshot;
-mod witness;
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -21,14 +21,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 
 pub use self::mend::Mender;
-use self::prints::Suspect;
+use self::row_hash::Suspect;
 pub use self::schedule::{Verifier, is_due, summarize};
 pub use self::snapshot::position_before_copy;
 use super::Job;
 use super::admission::{list_tables, shared_database};
 use super::binding::{Binding, prepare};
+use super::context::WorkerContext;
 use super::copy::{Link, cost};
-use super::crew::Crew;
 use super::preflight::check_key;
 use crate::api::{Verdict, Verification};
 use crate::model::{Damage, Reason, Result, Severity, Split, TableName};
@@ -48,7 +48,7 @@ enum Purpose<'a> {
 
 /// One table's check.
 struct Check<'a> {
-    crew: &'a Crew,
+    context: &'a WorkerContext,
     link: &'a mut Link,
     record: &'a TableRecord,
     binding: &'a Binding,
@@ -75,16 +75,16 @@ pub async fn verify(job: &Job, repairs: bool, progress: Progress<'_>) -> Result<
     let mut tables = sink.ledger.progress().await?;
     drop(sink);
     tables.sort_by(|a, b| a.name.cmp(&b.name));
-    let (crew, mut link, mut results) = (Crew::new(job.clone()), None, Vec::new());
+    let (context, mut link, mut results) = (WorkerContext::new(job.clone()), None, Vec::new());
     for table in tables {
         let revision = table.verification.as_ref().map_or(0, |last| last.revision);
-        let result = check_table(&crew, &mut link, &table, (repairs, revision), progress).await?;
+        let result = check_table(&context, &mut link, &table, (repairs, revision), progress).await?;
         results.push((table.name, result));
     }
     let known: HashSet<_> = results.iter().map(|(name, _)| name.clone()).collect();
     let mut link = match link {
         Some(link) => link,
-        None => Link::connect(&crew).await?,
+        None => Link::connect(&context).await?,
     };
     let sink_database = shared_database(job, link.source.as_mut(), &mut link.sink).await?;
     let router = job.router()?;
@@ -105,7 +105,7 @@ pub async fn verify(job: &Job, repairs: bool, progress: Progress<'_>) -> Result<
 
 /// A problem of the table alone makes its check inconclusive.
 async fn check_table(
-    crew: &Crew,
+    context: &WorkerContext,
     slot: &mut Option<Link>,
     table: &TableProgress,
     (repairs, revision): (bool, i64),
@@ -113,11 +113,11 @@ async fn check_table(
 ) -> Result<Verification> {
     let mut link = match slot.take() {
         Some(link) => link,
-        None => connect(crew, repairs).await?,
+        None => connect(context, repairs).await?,
     };
     let mut result = Verification::default();
     let purpose = if repairs { Purpose::Repair } else { Purpose::Compare };
-    let outcome = run(crew, &mut link, table, purpose, progress, &mut result).await;
+    let outcome = run(context, &mut link, table, purpose, progress, &mut result).await;
     result.verdict = result.differences.verdict();
     if let Err(problem) = outcome {
         if problem.severity() != Severity::Table {
@@ -125,7 +125,7 @@ async fn check_table(
         }
         (result.verdict, result.note) = (result.verdict.max(Verdict::Inconclusive), Some(problem.message));
         drop(link);
-        link = connect(crew, repairs).await?;
+        link = connect(context, repairs).await?;
     }
     (result.revision, result.time) = (revision, Some(Time(Timestamp::now())));
     if table.is_copied() {
@@ -136,11 +136,11 @@ async fn check_table(
 }
 
 /// Two repairs at once could both add the same missing row to a table with no key.
-async fn connect(crew: &Crew, repairs: bool) -> Result<Link> {
-    let mut link = Link::connect(crew).await?;
+async fn connect(context: &WorkerContext, repairs: bool) -> Result<Link> {
+    let mut link = Link::connect(context).await?;
     // It may be of an older format.
     link.sink.ledger.exists().await?;
-    if repairs && crew.signals.lease.borrow().is_some() {
+    if repairs && context.signals.lease.borrow().is_some() {
         link.sink.ledger.end_former_repairs().await?;
     }
     for attempt in 0.. {
@@ -156,7 +156,7 @@ async fn connect(crew: &Crew, repairs: bool) -> Result<Link> {
 }
 
 async fn run(
-    crew: &Crew,
+    context: &WorkerContext,
     link: &mut Link,
     table: &TableProgress,
     purpose: Purpose<'_>,
@@ -176,11 +176,11 @@ async fn run(
     // Rows are compared by key, so one of two with the same key would pass for both.
     check_key(link.source.as_mut(), binding.subject(), &binding.mapping).await?;
     let ancestry =
-        if crew.source.hides_cascades() { link.sink.ledger.ancestries(&[record.id]).await? } else { HashMap::new() };
+        if context.source.hides_cascades() { link.sink.ledger.ancestries(&[record.id]).await? } else { HashMap::new() };
     let ancestors = ancestry.into_values().flatten().flat_map(|ancestry| ancestry.keys).map(|key| key.parent).collect();
     let (record, binding, suspects) = (&record, &binding, Vec::new());
     let mut check = Check {
-        crew,
+        context,
         link,
         record,
         binding,
@@ -261,7 +261,7 @@ impl Check<'_> {
 
     /// Rows that are read from the source count against the copy's rate limit.
     async fn pay(&mut self, rows: u64) -> Result<()> {
-        let cost = cost(self.crew, rows);
+        let cost = cost(self.context, rows);
         if !cost.is_zero() {
             tokio::time::sleep(self.link.sink.ledger.reserve(cost).await?).await;
         }
@@ -274,6 +274,6 @@ impl Check<'_> {
     }
 
     fn pace(&self) -> Duration {
-        cost(self.crew, 1)
+        cost(self.context, 1)
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::Check;
 use super::keyless::Side;
-use super::prints::{self, Suspect};
+use super::row_hash::{self, Suspect};
 use super::settle::Finding;
 use crate::engine::labels::UncertainValues;
 use crate::model::{Reason, Result, RowBatch};
@@ -28,7 +28,7 @@ impl Check<'_> {
     }
 
     async fn claim(&mut self) -> Result<Claim> {
-        let request = self.link.claim_request(self.crew).await?;
+        let request = self.link.claim_request(self.context).await?;
         self.link.sink.ledger.claim_rows(&request, self.record).await
     }
 
@@ -43,20 +43,20 @@ impl Check<'_> {
     /// The rows are read again, under the claim: what was seen of them may be out of date by now.
     async fn rewrite(&mut self, claim: &Claim, suspects: &[Suspect]) -> Result<()> {
         let layout = &self.binding.mapping.layout;
-        let (keys, wanted) = prints::keys_and_rows(layout, suspects);
+        let (keys, wanted) = row_hash::keys_and_rows(layout, suspects);
         let found = self.look_up(&keys, claim.watermark.as_ref()).await?;
         self.confirm_definition().await?;
         let view = self.link.seen().await?;
         // Two spellings of one key may each have found its row.
         let mut present = HashSet::new();
-        let found: Vec<_> = found.rows().filter(|row| present.insert(prints::id(layout, *row))).collect();
-        let gone: Vec<_> = wanted.rows().filter(|row| !present.contains(&prints::id(layout, *row))).collect();
+        let found: Vec<_> = found.rows().filter(|row| present.insert(row_hash::id(layout, *row))).collect();
+        let gone: Vec<_> = wanted.rows().filter(|row| !present.contains(&row_hash::id(layout, *row))).collect();
         let mut uncertain = UncertainValues::new(self.binding);
         uncertain.add(&found, false);
         let mut txn = self.link.sink.begin_claimed(claim).await?;
         txn.write(&self.binding.changeset([Operation::Delete(gone), Operation::Put(found)])).await?;
         if let Err(problem) = uncertain.confirm(self.link.source.as_mut(), &mut txn).await {
-            txn.undo_after(&problem).await;
+            txn.rollback().await?;
             return Err(problem);
         }
         txn.commit(view.as_ref(), Progress::Repaired).await
@@ -68,8 +68,8 @@ impl Check<'_> {
         for findings in findings.chunks(10_000) {
             let mut specimens: HashMap<_, _> =
                 findings.iter().map(|(suspect, _)| (suspect.id, RowBatch::new(width))).collect();
-            self.scan(|_: Side, print, row| {
-                if let Some(specimen) = specimens.get_mut(&print).filter(|it| it.is_empty()) {
+            self.scan(|_: Side, hash, row| {
+                if let Some(specimen) = specimens.get_mut(&hash).filter(|it| it.is_empty()) {
                     specimen.push_row(row);
                 }
             })
@@ -99,7 +99,7 @@ impl Check<'_> {
                     }
                     txn.commit(None, Progress::Repaired).await
                 };
-                let _renewed = self.crew.keep(&claim);
+                let _renewed = self.context.keep(&claim);
                 let outcome = write.await;
                 self.end(&claim, outcome).await?;
             }

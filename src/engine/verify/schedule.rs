@@ -8,9 +8,9 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::check_table;
 use crate::api::{Verdict, VerifySpec, VerifySummary};
-use crate::engine::crew::Crew;
+use crate::engine::context::WorkerContext;
 use crate::engine::health::Health;
-use crate::engine::reporter::Duty;
+use crate::engine::reporter::Task;
 use crate::model::Result;
 use crate::sink::ledger::TableProgress;
 
@@ -44,13 +44,13 @@ pub fn summarize(spec: &VerifySpec, tables: &[TableProgress]) -> VerifySummary {
 }
 
 pub struct Verifier {
-    crew: Arc<Crew>,
+    context: Arc<WorkerContext>,
     health: Health,
 }
 
 impl Verifier {
-    pub fn new(crew: Arc<Crew>) -> Self {
-        Self { health: Health::new(crew.clone(), Duty::Verifier), crew }
+    pub fn new(context: Arc<WorkerContext>) -> Self {
+        Self { health: Health::new(context.clone(), Task::Verifier), context }
     }
 
     pub async fn run(mut self) -> Result<()> {
@@ -61,17 +61,17 @@ impl Verifier {
     }
 
     async fn work(&mut self) -> Result<Infallible> {
-        let crew = self.crew.as_ref();
+        let context = self.context.as_ref();
         loop {
-            crew.signals.checks_wait.notified().await;
-            let Some(spec) = &crew.job.spec.verify else { continue };
-            let _turn = if spec.repair { Some(crew.repairs.lock().await) } else { None };
+            context.signals.checks_wait.notified().await;
+            let Some(spec) = &context.job.spec.verify else { continue };
+            let _turn = if spec.repair { Some(context.repairs.lock().await) } else { None };
             // In a reader's place, so that it stays within maxConnections.
-            let _seat = crew.seats.acquire().await;
-            let (tables, mut link) = (crew.connect_sink().await?.ledger.progress().await?, None);
+            let _permit = context.reader_permits.acquire().await;
+            let (tables, mut link) = (context.connect_sink().await?.ledger.progress().await?, None);
             for table in tables.iter().filter(|table| is_due(Some(spec), table, Timestamp::now())) {
                 let revision = spec.revision.max(table.verification.as_ref().map(|last| last.revision)).unwrap_or(0);
-                let result = check_table(crew, &mut link, table, (spec.repair, revision), &|_, _, _| ()).await?;
+                let result = check_table(context, &mut link, table, (spec.repair, revision), &|_, _, _| ()).await?;
                 let (verdict, counts) = (result.verdict, result.differences);
                 tracing::info!(table = %table.name, ?verdict, counts.missing, counts.extra, counts.different, "checked a table");
                 self.health.works();

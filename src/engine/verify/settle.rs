@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use super::prints::{Print, Suspect};
-use super::witness::{self, Stretch, Testimony, Trail};
+use super::log_watcher::{self, LogFindings, RowHistory, Stretch};
+use super::row_hash::{RowHash, Suspect};
 use super::{Check, Purpose};
 use crate::model::{Position, Reason, Result};
 
@@ -12,14 +12,14 @@ use crate::model::{Position, Reason, Result};
 pub const PATIENCE: Duration = Duration::from_mins(1);
 const SAMPLE: usize = 10;
 
-/// A suspect that differs, with its state in the source and in the target: a print or, with no key, a count.
-pub type Finding = (Suspect, (Print, Print));
+/// A suspect that differs, with its state in the source and in the target: a hash or, with no key, a count.
+pub type Finding = (Suspect, (RowHash, RowHash));
 
 /// The log does not say which rows a cascade changed. So while one is in flight, a suspect differs only if it was the
 /// same when it was observed before, and the stream has passed that position since.
 struct Observation {
     position: Position,
-    states: HashMap<Print, (Print, Print)>,
+    states: HashMap<RowHash, (RowHash, RowHash)>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -30,12 +30,12 @@ enum Ruling {
 }
 
 /// For a suspect whose states are not equal.
-fn rule(theirs: Print, trail: Option<&Trail>, is_keyless: bool) -> Ruling {
-    let Some(trail) = trail else { return Ruling::Differs };
+fn rule(theirs: RowHash, history: Option<&RowHistory>, is_keyless: bool) -> Ruling {
+    let Some(history) = history else { return Ruling::Differs };
     // A row that never rests is right if the target has a state that the source went through. That does not hold
     // for a count, which no later change would put right.
-    let is_explained = !is_keyless && (theirs == 0 || trail.states.contains(&theirs));
-    if is_explained && !trail.is_behind { Ruling::Cleared } else { Ruling::Open }
+    let is_explained = !is_keyless && (theirs == 0 || history.states.contains(&theirs));
+    if is_explained && !history.is_behind { Ruling::Cleared } else { Ruling::Open }
 }
 
 impl Check<'_> {
@@ -90,26 +90,26 @@ impl Check<'_> {
             let (unequal, states): (Vec<_>, Vec<_>) =
                 suspects.drain(..).zip(states).filter(|(_, state)| state.0 != state.1).unzip();
             let to = if unequal.is_empty() { None } else { self.link.seen().await? };
-            let testimony = match (&checkpoint, &suspected_at, &to) {
+            let logged = match (&checkpoint, &suspected_at, &to) {
                 (Some(from), Some(suspected_at), Some(to)) => {
                     let observed_at = earlier.as_ref().map(|earlier| &earlier.position);
-                    let read = witness::testify(self, &unequal, Stretch { from, suspected_at, observed_at, to });
+                    let read = log_watcher::watch_log(self, &unequal, Stretch { from, suspected_at, observed_at, to });
                     tokio::time::timeout(PATIENCE, read).await.unwrap_or(Ok(None))?
                 }
-                _ => Some(Testimony::default()),
+                _ => Some(LogFindings::default()),
             };
             self.confirm_table().await?;
             // An observation counts once the stream has passed it, and then gives way to the next.
-            let passed = earlier.take_if(|_| testimony.as_ref().is_some_and(|it| !it.has_earlier_cascades));
+            let passed = earlier.take_if(|_| logged.as_ref().is_some_and(|it| !it.has_earlier_cascades));
             if earlier.is_none() {
                 let states = unequal.iter().map(|suspect| suspect.id).zip(states.iter().copied()).collect();
                 earlier = to.map(|position| Observation { position, states });
             }
             for (suspect, state) in unequal.into_iter().zip(states) {
                 let has_rested = passed.as_ref().is_some_and(|passed| passed.states.get(&suspect.id) == Some(&state));
-                let ruling = testimony.as_ref().map(|testimony| {
-                    match rule(state.1, testimony.trails.get(&suspect.id), self.binding.is_keyless()) {
-                        Ruling::Differs if testimony.has_cascades && !has_rested => Ruling::Open,
+                let ruling = logged.as_ref().map(|logged| {
+                    match rule(state.1, logged.histories.get(&suspect.id), self.binding.is_keyless()) {
+                        Ruling::Differs if logged.has_cascades && !has_rested => Ruling::Open,
                         ruling => ruling,
                     }
                 });
@@ -157,11 +157,11 @@ mod tests {
 
     #[test]
     fn only_a_row_that_rested_can_differ() {
-        let trail = |is_behind| Trail { is_behind, states: vec![5, 6, 7] };
+        let history = |is_behind| RowHistory { is_behind, states: vec![5, 6, 7] };
         assert_eq!(rule(9, None, false), Ruling::Differs);
-        assert_eq!(rule(6, Some(&trail(false)), false), Ruling::Cleared);
-        assert_eq!(rule(6, Some(&trail(true)), false), Ruling::Open);
-        assert_eq!(rule(9, Some(&trail(false)), false), Ruling::Open);
-        assert_eq!(rule(6, Some(&trail(false)), true), Ruling::Open);
+        assert_eq!(rule(6, Some(&history(false)), false), Ruling::Cleared);
+        assert_eq!(rule(6, Some(&history(true)), false), Ruling::Open);
+        assert_eq!(rule(9, Some(&history(false)), false), Ruling::Open);
+        assert_eq!(rule(6, Some(&history(false)), true), Ruling::Open);
     }
 }

@@ -8,8 +8,8 @@
 use super::{Purpose, run};
 use crate::api::{StartAt, Verdict, Verification};
 use crate::engine::binding::refuse;
+use crate::engine::context::WorkerContext;
 use crate::engine::copy::{Link, give_up};
-use crate::engine::crew::Crew;
 use crate::model::{Position, Reason, Result};
 use crate::sink::ledger::TableProgress;
 
@@ -17,16 +17,16 @@ use crate::sink::ledger::TableProgress;
 const ROUNDS: u32 = 3;
 
 /// Where the log stands before a copy, if it could be followed. If it stays there, nothing needs comparing.
-pub async fn position_before_copy(crew: &Crew) -> Option<Position> {
-    crew.signals.before_copies.get_or_init(|| visible_position(crew)).await.clone()
+pub async fn position_before_copy(context: &WorkerContext) -> Option<Position> {
+    context.signals.before_copies.get_or_init(|| visible_position(context)).await.clone()
 }
 
 /// A failure only costs the comparison. PostgreSQL's log moves on even where no row changes.
-async fn visible_position(crew: &Crew) -> Option<Position> {
-    let mut control = crew.control().await.ok()?;
+async fn visible_position(context: &WorkerContext) -> Option<Position> {
+    let mut control = context.control().await.ok()?;
     let source = control.session.as_mut();
     let mut position = None;
-    if !crew.source.takes_subscriptions() && refuse(source.check_server(true).await.ok()?).is_ok() {
+    if !context.source.takes_subscriptions() && refuse(source.check_server(true).await.ok()?).is_ok() {
         let kind = source.start_position(&StartAt::default()).await.ok()?;
         let current = source.current_position(&kind).await.ok()?;
         source.await_visible(&current, None).await.ok()?;
@@ -47,16 +47,16 @@ async fn is_untouched(link: &mut Link, table: &TableProgress) -> Result<bool> {
 }
 
 /// Settles the requests of these tables, or holds those that never rest.
-pub async fn confirm(crew: &Crew, mut link: Link, mut tables: Vec<&TableProgress>) -> Result<()> {
+pub async fn confirm(context: &WorkerContext, mut link: Link, mut tables: Vec<&TableProgress>) -> Result<()> {
     for round in 1..=ROUNDS {
         let mut changed = Vec::new();
         for table in &tables {
-            match is_equal(crew, &mut link, table).await {
+            match is_equal(context, &mut link, table).await {
                 Ok(is_equal) => changed.extend((!is_equal).then_some(*table)),
                 Err(problem) => {
                     let id = link.sink.ledger.table_id(&table.name);
                     drop(link);
-                    return give_up(crew, id, table.generation, problem).await;
+                    return give_up(context, id, table.generation, problem).await;
                 }
             }
         }
@@ -65,25 +65,25 @@ pub async fn confirm(crew: &Crew, mut link: Link, mut tables: Vec<&TableProgress
         }
         if round == ROUNDS {
             tables.retain(|table| !changed.iter().any(|other| other.name == table.name));
-            hold(crew, &mut link, &changed).await?;
+            hold(context, &mut link, &changed).await?;
         }
     }
     for table in tables {
         let Some(request) = &table.mend else { continue };
         link.sink.ledger.finish_mend(link.sink.ledger.table_id(&table.name), request).await?;
     }
-    crew.signals.copy_ended.notify_one();
+    context.signals.copy_ended.notify_one();
     Ok(())
 }
 
 /// Repairs what differs.
-async fn is_equal(crew: &Crew, link: &mut Link, table: &TableProgress) -> Result<bool> {
+async fn is_equal(context: &WorkerContext, link: &mut Link, table: &TableProgress) -> Result<bool> {
     let Some(request) = &table.mend else { return Ok(true) };
     if is_untouched(link, table).await? {
         return Ok(true);
     }
     let mut result = Verification::default();
-    run(crew, link, table, Purpose::Mend(request), &|_, _, _| (), &mut result).await?;
+    run(context, link, table, Purpose::Mend(request), &|_, _, _| (), &mut result).await?;
     let is_equal = result.differences.verdict() == Verdict::Equal;
     if !is_equal {
         tracing::info!(table = %table.name, rows = result.differences.repaired, "the source has changed since the copy");
@@ -91,7 +91,7 @@ async fn is_equal(crew: &Crew, link: &mut Link, table: &TableProgress) -> Result
     Ok(is_equal)
 }
 
-async fn hold(crew: &Crew, link: &mut Link, tables: &[&TableProgress]) -> Result<()> {
+async fn hold(context: &WorkerContext, link: &mut Link, tables: &[&TableProgress]) -> Result<()> {
     let problem = Reason::SourceChanged.because(
         "it changed during its copy and keeps changing, so the target is no state that the source has had. Stop its \
          writers and start the worker again, or use mode: SnapshotAndStream and stop the sync once it has caught up",
@@ -104,7 +104,7 @@ async fn hold(crew: &Crew, link: &mut Link, tables: &[&TableProgress]) -> Result
             .await?
             .is_some()
         {
-            crew.reporter.held(&table.name, &problem);
+            context.reporter.held(&table.name, &problem);
         }
     }
     Ok(())

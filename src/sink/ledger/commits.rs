@@ -1,6 +1,6 @@
 //! Commits the work done under a claim, if the claim still stands.
 
-use super::{Claim, Ledger, Task, Txn, from_json, integer};
+use super::{Claim, Ledger, SplitTask, Txn, from_json, integer};
 use crate::model::{Position, Reason, Result, Split};
 
 /// What was done under a claim.
@@ -12,7 +12,7 @@ pub enum Progress {
         counts: bool,
     },
     /// A page of a sweep, with the next. After the last, the copy is planned.
-    Swept(Option<Task>),
+    Swept(Option<SplitTask>),
     /// Splits of a table with no row identity. After the last, the copy is complete as of the view.
     Part {
         splits: u64,
@@ -61,7 +61,7 @@ impl Ledger {
             |set: String| format!("UPDATE _tablesync_tables SET {set} WHERE {}", self.this_table(claim.table_id));
         let statements = match progress {
             Progress::Copied { rows, rest, counts } => {
-                let rest: Vec<_> = rest.into_iter().map(Task::Copy).collect();
+                let rest: Vec<_> = rest.into_iter().map(SplitTask::Copy).collect();
                 let done = u64::from(counts || rest.is_empty()) + u64::from(claim.splits) - 1;
                 let total = planned + rest.len() as u64 + done - u64::from(claim.splits);
                 vec![
@@ -88,7 +88,7 @@ impl Ledger {
         Ok(statements.join("; "))
     }
 
-    fn replace_task(&self, claim: &Claim, task: Option<&Task>) -> String {
+    fn replace_task(&self, claim: &Claim, task: Option<&SplitTask>) -> String {
         let own = self.this_claim(claim);
         match task {
             None => format!("DELETE FROM _tablesync_splits WHERE {own}"),

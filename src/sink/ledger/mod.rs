@@ -25,7 +25,7 @@ pub use self::progress::TableProgress;
 pub use self::records::{Migration, Setup, Stage, TableRecord, Trail};
 pub use self::session::{SinkSession, Suspended, Txn};
 pub use self::sources::{Lease, SourceRecord};
-pub use self::splits::{Claim, ClaimRequest, Claimed, OpenClaim, Portion, Task};
+pub use self::splits::{Claim, ClaimRequest, Claimed, OpenClaim, Portion, SplitTask};
 pub use self::tables::Claimant;
 pub use self::unlogged::{MendRequest, Standing};
 use super::Backend;
@@ -76,27 +76,27 @@ impl Ledger {
         if std::mem::replace(&mut self.is_in_transaction, true) {
             return Err(Reason::Contention.because("an earlier transaction has not ended; connecting again"));
         }
-        self.backend.begin(sql).await.map_err(of_ledger)
+        self.backend.begin(sql).await.map_err(blame_ledger)
     }
 
     /// Runs the last statements of a transaction and commits it, in one round trip.
     async fn commit_with(&mut self, sql: &str) -> Result<()> {
         let script = self.after_entries(sql).await?;
-        self.backend.commit(&script).await.map_err(of_ledger)?;
+        self.backend.commit(&script).await.map_err(blame_ledger)?;
         self.is_in_transaction = false;
         Ok(())
     }
 
     async fn rollback(&mut self) -> Result<()> {
         self.entries.clear();
-        self.backend.rollback().await.map_err(of_ledger)?;
+        self.backend.rollback().await.map_err(blame_ledger)?;
         self.is_in_transaction = false;
         Ok(())
     }
 
     async fn query(&mut self, sql: &str) -> Result<RowBatch> {
         let script = self.after_entries(sql).await?;
-        self.backend.query(&script).await.map_err(of_ledger)
+        self.backend.query(&script).await.map_err(blame_ledger)
     }
 
     async fn execute(&mut self, sql: &str) -> Result<()> {
@@ -112,7 +112,7 @@ impl Ledger {
         let (entries, mut script) = (std::mem::take(&mut self.entries), String::new());
         for statement in entries.iter().map(String::as_str).chain([sql]).filter(|it| !it.is_empty()) {
             if !script.is_empty() && script.len() + statement.len() > SCRIPT_BYTES {
-                self.backend.query(&std::mem::take(&mut script)).await.map_err(of_ledger)?;
+                self.backend.query(&std::mem::take(&mut script)).await.map_err(blame_ledger)?;
             }
             script.extend([if script.is_empty() { "" } else { "; " }, statement]);
         }
@@ -137,7 +137,7 @@ impl Ledger {
 }
 
 /// A failure on the ledger's own tables is no fault of the table that was being worked on.
-fn of_ledger(problem: crate::model::Problem) -> crate::model::Problem {
+fn blame_ledger(problem: crate::model::Problem) -> crate::model::Problem {
     match problem.severity() {
         crate::model::Severity::Table => Reason::SinkMisconfigured.because(problem.about("the ledger").message),
         _ => problem,

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Ledger, MendRequest, Stage, from_json, integer, of_ledger, tables, unlogged};
+use super::{Ledger, MendRequest, Stage, blame_ledger, from_json, integer, tables, unlogged};
 use crate::api::{SplitCounts, Verification};
 use crate::model::{Problem, Result, Row, TableName};
 use crate::split::Choice;
@@ -80,7 +80,7 @@ impl Ledger {
 
     /// The targets that lack their indexes, and to which no table of any sync is being copied.
     async fn due_for_indexes(&mut self) -> Result<HashSet<String>> {
-        let mut targets: HashSet<_> = self.backend.unindexed().await.map_err(of_ledger)?.into_iter().collect();
+        let mut targets: HashSet<_> = self.backend.unindexed().await.map_err(blame_ledger)?.into_iter().collect();
         if !targets.is_empty() {
             let query = "SELECT target FROM _tablesync_tables WHERE active = 1 AND hold IS NULL AND share IS NOT NULL \
                 AND (stage NOT IN ('Planned', 'Uncopied') OR splits_done < splits_planned)";

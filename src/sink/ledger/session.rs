@@ -78,7 +78,6 @@ impl SinkSession {
         Ok(Txn { session: self, fence: claim })
     }
 
-    #[expect(clippy::needless_pass_by_value, reason = "a transaction is resumed once")]
     pub fn resume(&mut self, Suspended(()): Suspended) -> Txn<'_> {
         Txn { session: self, fence: Epoch }
     }

@@ -56,17 +56,17 @@ impl Ledger {
 
     /// Whether a stream worker is connected.
     pub async fn has_worker(&mut self) -> Result<bool> {
-        self.backend.is_seized(&self.lease_name()).await
+        self.backend.is_lock_taken(&self.lease_name()).await
     }
 
     /// Whether a stream worker is running, even one that has no lease because it cannot reach its source.
     pub async fn is_attended(&mut self) -> Result<bool> {
-        Ok(self.has_worker().await? || self.backend.is_seized(&self.attendance_name()).await?)
+        Ok(self.has_worker().await? || self.backend.is_lock_taken(&self.attendance_name()).await?)
     }
 
     /// Shows that a stream worker is running for as long as this connection lives. False while another shows it.
     pub async fn attend(&mut self) -> Result<bool> {
-        self.seize_if_free(&self.attendance_name()).await
+        self.take_lock_if_free(&self.attendance_name()).await
     }
 
     fn attendance_name(&self) -> String {
@@ -75,19 +75,19 @@ impl Ledger {
 
     /// Makes this connection the only one that may repair the source's tables, unless another is at it.
     pub async fn take_repairs(&mut self) -> Result<bool> {
-        self.seize_if_free(&format!("repairs {}", self.id)).await
+        self.take_lock_if_free(&format!("repairs {}", self.id)).await
     }
 
     /// Ends the connection on which a worker of this source last repaired. The sink may not know that it was lost.
     pub async fn end_former_repairs(&mut self) -> Result<()> {
-        self.backend.seize(&format!("repairer {}", self.id)).await
+        self.backend.take_lock_from_holder(&format!("repairer {}", self.id)).await
     }
 
-    async fn seize_if_free(&mut self, name: &str) -> Result<bool> {
-        if self.backend.is_seized(name).await? {
+    async fn take_lock_if_free(&mut self, name: &str) -> Result<bool> {
+        if self.backend.is_lock_taken(name).await? {
             return Ok(false);
         }
-        self.backend.seize(name).await.map(|()| true)
+        self.backend.take_lock_from_holder(name).await.map(|()| true)
     }
 
     /// Makes `owner` the source's one stream worker. A worker that reconnects passes the lease that it had, and
@@ -99,7 +99,7 @@ impl Ledger {
             return Err(replaced());
         }
         // The former worker may be frozen with locks, or in the middle of DDL, which no transaction can fence.
-        self.backend.seize(&self.lease_name()).await?;
+        self.backend.take_lock_from_holder(&self.lease_name()).await?;
         let current = self.lock_source().await?.map(|record| record.lease);
         let lease =
             Lease { epoch: current.map_or(1, |current| current.epoch + i64::from(current.owner != owner)), owner };

@@ -9,7 +9,7 @@ use crate::model::{Position, Reason, Result, Row, RowBatch, Split, Value};
 use crate::split::Choice;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Task {
+pub enum SplitTask {
     Copy(Split),
     /// Remove the share's rows that the source lacks, from this key of the target on.
     Sweep {
@@ -46,7 +46,7 @@ pub struct Claim {
 }
 
 pub enum Claimed {
-    Task(Claim, Task),
+    Task(Claim, SplitTask),
     Throttled(Duration),
     Nothing,
 }
@@ -59,7 +59,7 @@ pub struct OpenClaim {
 
 impl Ledger {
     /// The statement that queues tasks under numbers from `first` on. The table's row must be locked.
-    pub(super) fn queue(&self, table_id: i64, first: u64, tasks: &[Task]) -> String {
+    pub(super) fn queue(&self, table_id: i64, first: u64, tasks: &[SplitTask]) -> String {
         if tasks.is_empty() {
             return "SELECT 1".into();
         }
@@ -287,18 +287,18 @@ impl Ledger {
 }
 
 /// One reader's part of the tasks that were found, as one task, and the number of splits in it.
-fn join(found: &RowBatch, readers: u32) -> Result<(Task, u32)> {
+fn join(found: &RowBatch, readers: u32) -> Result<(SplitTask, u32)> {
     let first = found.row(0);
     let (mut task, mut splits) = (from_json(first, 3)?, 1);
     for row in found.rows().take(found.len().div_ceil(readers as usize)).skip(1) {
         let follows = (row.get(0), row.get(1)) == (first.get(0), first.get(1))
             && integer::<i64>(row, 2)? == integer::<i64>(first, 2)? + i64::from(splits);
         let joined = match (&task, from_json(row, 3)?) {
-            (Task::Copy(split), Task::Copy(next)) if follows => split.joined(&next),
+            (SplitTask::Copy(split), SplitTask::Copy(next)) if follows => split.joined(&next),
             _ => None,
         };
         let Some(joined) = joined else { break };
-        (task, splits) = (Task::Copy(joined), splits + 1);
+        (task, splits) = (SplitTask::Copy(joined), splits + 1);
     }
     Ok((task, splits))
 }

@@ -1,6 +1,6 @@
 //! A source table's row: its share, its definition as of the checkpoint, and where its copy stands.
 
-use super::{Ledger, Setup, Stage, TableRecord, Task, Txn, damaged, from_json, id_of, integer};
+use super::{Ledger, Setup, SplitTask, Stage, TableRecord, Txn, damaged, from_json, id_of, integer};
 use crate::model::{Position, Problem, Reason, Result, Row, Share, Split, TableName};
 use crate::split::Plan;
 
@@ -59,12 +59,15 @@ impl Ledger {
         self.query(&query).await?.rows().next().map(|row| Ok((table_record(row)?, from_json(row, 11)?))).transpose()
     }
 
-    /// The other tables that write to the share's target, across all syncs. With `exact_tags`, those whose source
-    /// value plainly differs are left out.
-    pub async fn claimants(&mut self, share: &Share, exact_tags: bool, except: i64) -> Result<Vec<Claimant>> {
-        let tags =
-            if exact_tags && share.tag.is_some() { format!("t.tag IN (0, {})", tag_id(share)) } else { "TRUE".into() };
-        let query = self.select_owners("t.share", &share.table, &format!("{tags} AND t.id <> {except}"));
+    /// The other tables that write to the share's target, across all syncs. With `has_exact_values`, those whose
+    /// source value plainly differs are left out.
+    pub async fn claimants(&mut self, share: &Share, has_exact_values: bool, except: i64) -> Result<Vec<Claimant>> {
+        let source_values = if has_exact_values && share.source_value.is_some() {
+            format!("t.tag IN (0, {})", source_value_id(share))
+        } else {
+            "TRUE".into()
+        };
+        let query = self.select_owners("t.share", &share.table, &format!("{source_values} AND t.id <> {except}"));
         let claimant = |row: Row<'_>| Ok(Claimant { description: owner(row)?, share: from_json(row, 4)? });
         self.query(&query).await?.rows().map(claimant).collect()
     }
@@ -146,7 +149,7 @@ impl Ledger {
             return self.rollback().await.map(|()| false);
         };
         let (stage, rest) = if plan.is_finished() { (Stage::Planned, None) } else { (Stage::Planning, Some(plan)) };
-        let tasks: Vec<_> = splits.into_iter().map(Task::Copy).collect();
+        let tasks: Vec<_> = splits.into_iter().map(SplitTask::Copy).collect();
         let statements = format!(
             "{}; UPDATE _tablesync_tables SET stage = '{stage:?}', plan = {}, choice = {}, splits_planned = {}, \
              splits_expected = {} WHERE {this}",
@@ -192,7 +195,7 @@ impl Txn<'_> {
                  target = {}, tag = {}, share = {}, setup = {}, since = {} WHERE {}",
                 ledger.drop_splits(id),
                 ledger.text(&ledger.backend.stored_name(&share.table)),
-                tag_id(share),
+                source_value_id(share),
                 ledger.json(share),
                 ledger.json(&setup.without_private_values()),
                 ledger.json(&since),
@@ -200,7 +203,7 @@ impl Txn<'_> {
             )
         });
         if stage == Stage::Sweeping {
-            self.enter(|ledger| ledger.queue(id, 0, &[Task::Sweep { after: None }]));
+            self.enter(|ledger| ledger.queue(id, 0, &[SplitTask::Sweep { after: None }]));
         }
     }
 
@@ -246,8 +249,8 @@ fn owner(row: Row<'_>) -> Result<String> {
     Ok(format!("{name} of source {} in TableSync {}/{}", row.text(1), row.text(2), row.text(3)))
 }
 
-fn tag_id(share: &Share) -> i64 {
-    share.tag.as_ref().map_or(0, |tag| id_of(&[tag.value.trim_end_matches(' ')]))
+fn source_value_id(share: &Share) -> i64 {
+    share.source_value.as_ref().map_or(0, |source_value| id_of(&[source_value.value.trim_end_matches(' ')]))
 }
 
 fn table_record(row: Row<'_>) -> Result<TableRecord> {

@@ -7,7 +7,7 @@ use crate::model::{Column, ColumnType, Index, IndexKind, Layout, Problem, Reason
 use crate::mysql::sql;
 use crate::sink::TypeRules;
 use crate::sink::keys::check_keys;
-pub use crate::sink::keys::{is_tag, other_unique_keys};
+pub use crate::sink::keys::{is_source_column, other_unique_keys};
 
 /// With the sink's `rules`, the remedies lead to columns and indexes that it is known to take.
 pub fn check(layout: &Layout, rules: Option<&Rules>, table: &TableDefinition) -> Vec<Problem> {
@@ -23,14 +23,16 @@ pub fn check(layout: &Layout, rules: Option<&Rules>, table: &TableDefinition) ->
     if !table.transactional {
         refuse(format!("the target has no transactions. Run: ALTER TABLE {name} ENGINE=InnoDB"));
     }
-    if let Some(tag) = &layout.share.tag {
-        match table.column(&tag.column).map(|column| &column.kind) {
-            Some(kind) if takes_tag(kind, &tag.value) => {}
+    if let Some(source_value) = &layout.share.source_value {
+        match table.column(&source_value.column).map(|column| &column.kind) {
+            Some(kind) if takes_tag(kind, &source_value.value) => {}
             Some(_) => refuse(format!(
                 "the target's column {} cannot hold the source value '{}'. Make it a long enough VARCHAR",
-                tag.column, tag.value
+                source_value.column, source_value.value
             )),
-            None => refuse(format!("the target lacks the source column {}. Add it, also to the key", tag.column)),
+            None => {
+                refuse(format!("the target lacks the source column {}. Add it, also to the key", source_value.column));
+            }
         }
     }
     for part in &layout.key {

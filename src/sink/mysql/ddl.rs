@@ -48,9 +48,9 @@ pub fn takes_default(kind: &ColumnType) -> bool {
 /// Values always come from the source, so there are no defaults and nothing is generated. Secondary indexes are not
 /// unique: replay meets passing duplicates, and so does a merged table.
 pub fn create_table(designed: &Layout, rules: &Rules) -> String {
-    let tag = rules.source_column(designed);
+    let source_value = rules.source_column(designed);
     let mut lines: Vec<_> =
-        designed.columns.iter().chain(&tag).map(|it| column(&it.name, &it.kind, it.nullable)).collect();
+        designed.columns.iter().chain(&source_value).map(|it| column(&it.name, &it.kind, it.nullable)).collect();
     if !designed.key.is_empty() {
         lines.push(format!("PRIMARY KEY ({})", parts(&primary_key(designed))));
     } else if rules.needs_key {

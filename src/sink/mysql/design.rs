@@ -10,11 +10,11 @@ use crate::model::{
     same_name,
 };
 use crate::mysql::{Connection, Flavor};
-use crate::sink::keys::{is_tag, is_written};
+use crate::sink::keys::{is_source_column, is_written};
 use crate::sink::{Design, Policy, TypeRules, index_left_out, is_in_key, primary_key};
 
 /// The characters that the source column of a created target holds.
-const TAG_LENGTH: u32 = 128;
+const SOURCE_VALUE_LENGTH: u32 = 128;
 /// The settings under which a table cannot be without a primary key. Overriding them takes a privilege, or cannot be done.
 const KEY_SETTINGS: [&str; 3] =
     ["sql_require_primary_key", "sql_generate_invisible_primary_key", "innodb_force_primary_key"];
@@ -59,8 +59,11 @@ impl Rules {
     }
 
     pub fn source_column(&self, layout: &Layout) -> Option<Column> {
-        let kind = ColumnType::Text { length: Length::Varying(TAG_LENGTH), encoding: self.collations.exact("utf8mb4") };
-        let name = layout.share.tag.as_ref()?.column.clone();
+        let kind = ColumnType::Text {
+            length: Length::Varying(SOURCE_VALUE_LENGTH),
+            encoding: self.collations.exact("utf8mb4"),
+        };
+        let name = layout.share.source_value.as_ref()?.column.clone();
         Some(Column { name, kind, nullable: false, generated: false, optional: false })
     }
 
@@ -163,8 +166,8 @@ impl TypeRules for Rules {
             column.kind = kind;
         }
         let mut columns: Vec<_> = designed.columns.iter().cloned().chain(self.source_column(layout)).collect();
-        self.limits.cut_key(&mut columns, &primary_key(&designed), |name| is_tag(layout, name));
-        let may_widen = |column: &Column| !is_in_key(layout, &column.name) && !is_tag(layout, &column.name);
+        self.limits.cut_key(&mut columns, &primary_key(&designed), |name| is_source_column(layout, name));
+        let may_widen = |column: &Column| !is_in_key(layout, &column.name) && !is_source_column(layout, &column.name);
         self.limits.shrink_row(&mut columns, |column| may_widen(column).then_some(0));
         let mut problems = self.faults(&designed, &columns);
         designed.indexes = self.indexes(layout, &columns, &mut problems);
@@ -190,7 +193,7 @@ impl TypeRules for Rules {
         let unique = table.indexes.iter().filter(|index| index.kind != IndexKind::Plain).flat_map(|index| &index.parts);
         let rank = |column: &Column| {
             let is_unique = unique.clone().any(|part| same_name(&part.column, &column.name));
-            (!is_unique && !column.generated && !is_tag(layout, &column.name))
+            (!is_unique && !column.generated && !is_source_column(layout, &column.name))
                 .then(|| u8::from(!is_written(layout, &column.name)))
         };
         let mut columns = table.columns.clone();

@@ -12,18 +12,23 @@ pub struct Encoder<'a> {
     pub table: String,
     pub slots: Vec<Slot<'a>>,
     /// The source column's name and value, as SQL.
-    tag: Option<(String, String)>,
+    source_value: Option<(String, String)>,
     /// The positions in the layout of the target's JSON columns.
     documents: Vec<usize>,
 }
 
 impl<'a> Encoder<'a> {
     pub fn new(target: &'a Target) -> Result<Self> {
-        let tag = target.layout.share.tag.as_ref().map(|tag| (sql::name(&tag.column), sql::text(&tag.value)));
+        let source_value = target
+            .layout
+            .share
+            .source_value
+            .as_ref()
+            .map(|source_value| (sql::name(&source_value.column), sql::text(&source_value.value)));
         let slots = slots(target)?;
         let documents =
             slots.iter().filter(|slot| slot.column.kind == ColumnType::Json).map(|slot| slot.index).collect();
-        Ok(Self { target, table: sql::table(&target.table.name), slots, tag, documents })
+        Ok(Self { target, table: sql::table(&target.table.name), slots, source_value, documents })
     }
 
     /// The condition that keeps a statement inside the share.
@@ -38,7 +43,7 @@ impl<'a> Encoder<'a> {
     /// `LOAD DATA` can only replace rows, which resets the columns that we do not write.
     pub fn may_replace(&self) -> bool {
         let layout = &self.target.layout;
-        let columns = self.slots.len() + usize::from(self.tag.is_some());
+        let columns = self.slots.len() + usize::from(self.source_value.is_some());
         layout.key.is_empty()
             || self.target.table.columns.len() == columns
                 && compatibility::other_unique_keys(layout, &self.target.table).next().is_none()
@@ -57,7 +62,8 @@ impl<'a> Encoder<'a> {
     /// that row has another key. `new` gives the value that a column is to get.
     fn check_of_key(&self, new: fn(&str) -> String) -> Option<String> {
         let key = self.target.layout.key.iter().map(|part| (self.slots[part.column].name(), part.prefix));
-        let key: Vec<_> = key.chain(self.tag.iter().map(|tag| (tag.0.clone(), None))).collect();
+        let key: Vec<_> =
+            key.chain(self.source_value.iter().map(|source_value| (source_value.0.clone(), None))).collect();
         let is_same = |(name, prefix): &(String, Option<u32>)| match (format!("{}.{name}", self.table), new(name)) {
             (old, new) if let Some(prefix) = prefix => format!("LEFT({old}, {prefix}) <=> LEFT({new}, {prefix})"),
             (old, new) => format!("{old} <=> {new}"),
@@ -68,7 +74,11 @@ impl<'a> Encoder<'a> {
 
     /// What stands before and after the rows of an upsert.
     pub fn insert_frame(&self, flavor: Flavor) -> (String, String) {
-        let names: Vec<_> = self.written().map(Slot::name).chain(self.tag.iter().map(|tag| tag.0.clone())).collect();
+        let names: Vec<_> = self
+            .written()
+            .map(Slot::name)
+            .chain(self.source_value.iter().map(|source_value| source_value.0.clone()))
+            .collect();
         let into = format!("INTO {} ({}) VALUES ", self.table, names.join(","));
         if self.target.layout.key.is_empty() {
             return (format!("INSERT {into}"), String::new());
@@ -92,7 +102,7 @@ impl<'a> Encoder<'a> {
             self.check_null(slot, row)?;
             literal(out, slot, row)?;
         }
-        if let Some((_, value)) = &self.tag {
+        if let Some((_, value)) = &self.source_value {
             out.push(b',');
             out.extend(value.as_bytes());
         }
@@ -124,7 +134,7 @@ impl<'a> Encoder<'a> {
             assignments.push(format!("{} = {expression}", slot.name()));
             fields.push(variable);
         }
-        assignments.extend(self.tag.is_some().then(|| self.in_share()));
+        assignments.extend(self.source_value.is_some().then(|| self.in_share()));
         format!(
             "LOAD DATA LOCAL INFILE 'rows' {} INTO TABLE {} CHARACTER SET binary ({}){}{}",
             if self.target.layout.key.is_empty() { "" } else { "REPLACE" },
@@ -223,8 +233,10 @@ impl<'a> Encoder<'a> {
 }
 
 pub fn in_share(target: &Target) -> String {
-    let tag = target.layout.share.tag.as_ref();
-    tag.map_or("TRUE".into(), |tag| format!("{} = {}", sql::name(&tag.column), sql::text(&tag.value)))
+    let source_value = target.layout.share.source_value.as_ref();
+    source_value.map_or("TRUE".into(), |source_value| {
+        format!("{} = {}", sql::name(&source_value.column), sql::text(&source_value.value))
+    })
 }
 
 pub fn literal(out: &mut Vec<u8>, slot: &Slot<'_>, row: Row<'_>) -> Result<()> {

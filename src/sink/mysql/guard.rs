@@ -70,6 +70,9 @@ fn seeks_triggers(statement: &Statement<'_>) -> bool {
     statement.effect != Effect::Removes && statement.input.is_empty()
 }
 
+/// The last sighting of a table if it still holds, and the present stamp.
+type Recalled = (Option<Arc<Sighting>>, String);
+
 impl Session {
     /// Describes tables, and notes how they were seen. Each comes with its name in the spec.
     pub(super) async fn sight(
@@ -96,7 +99,7 @@ impl Session {
         let unknown: Vec<_> = unknown.map(|((_, name), _)| name.clone()).collect();
         let found = catalog::describe(&mut self.connection, &unknown).await?;
         let found: HashMap<_, _> = found.iter().map(|table| (&table.name, table)).collect();
-        let sight = |((target, name), recalled): (&(&str, TableName), Result<(Option<Arc<Sighting>>, String)>)| {
+        let sight = |((target, name), recalled): (&(&str, TableName), Result<Recalled>)| {
             let (known, stamp) = recalled?;
             if let Some(known) = known {
                 return Ok(Some(known.table.clone()));
@@ -118,7 +121,7 @@ impl Session {
         }
     }
 
-    pub(super) async fn send_script(&mut self, statements: &[Statement<'_>]) -> Result<Vec<Reply>, Refusal> {
+    pub(super) async fn send_script(&mut self, statements: &[Statement<'_>]) -> (Vec<Reply>, Option<Refusal>) {
         let (mut script, mut file) = (Vec::new(), &[][..]);
         for statement in statements {
             let (table, (start, end)) = (sql::table(&statement.target.table.name), self.trace(statement));
@@ -138,11 +141,12 @@ impl Session {
         let (results, outcome) = self.connection.script(&script, file).await;
         let mut results = results.into_iter();
         let replies: Vec<_> = statements.iter().map_while(|it| self.read_reply(it, &mut results)).collect();
-        match (statements.get(replies.len()), outcome) {
-            (None, outcome) => outcome.map(|()| replies).map_err(|problem| Refusal(None, problem)),
-            (Some(_), Ok(())) => Err(Refusal(None, unanswered_statement(self.connection.server()))),
-            (Some(failed), Err(problem)) => Err(Refusal(Some(replies.len()), self.explain(failed, problem))),
-        }
+        let refusal = match (statements.get(replies.len()), outcome) {
+            (None, outcome) => outcome.err().map(|problem| Refusal(None, problem)),
+            (Some(_), Ok(())) => Some(Refusal(None, unanswered_statement(self.connection.server()))),
+            (Some(failed), Err(problem)) => Some(Refusal(Some(replies.len()), self.explain(failed, problem))),
+        };
+        (replies, refusal)
     }
 
     /// `None` if the results end before the statement's do.
@@ -195,7 +199,7 @@ impl Session {
 
     /// Runs an ALTER, for whose lock it tries for a lease.
     pub(super) async fn alter_table(&mut self, target: &Target, statement: &str) -> Result<()> {
-        let (deadline, probe) = (Instant::now() + Duration::from_secs(self.patience), take_whole_table(target));
+        let (deadline, probe) = (Instant::now() + Duration::from_secs(self.lease_seconds), take_whole_table(target));
         let (first, last) = (wait_for_locks(ALTER_WAIT.as_secs()), wait_for_locks(LAST_ALTER_WAIT));
         self.guard.forget(target);
         loop {
@@ -206,7 +210,7 @@ impl Session {
                 continue;
             }
             let outcome = outcome.map_err(|problem| self.blame_lock(target, problem, probe.as_bytes(), &[]));
-            let restored = self.connection.execute(wait_for_locks(lock_wait(self.patience))).await;
+            let restored = self.connection.execute(wait_for_locks(lock_wait(self.lease_seconds))).await;
             return outcome.and(restored.map(drop));
         }
     }

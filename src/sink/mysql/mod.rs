@@ -78,7 +78,7 @@ struct Session {
     database: String,
     /// The database existed when it was last asked for, and is the session's own.
     uses_database: bool,
-    patience: u64,
+    lease_seconds: u64,
     max_packet: usize,
     /// The most warnings that the server lists. Raising it takes a privilege.
     max_warnings: usize,
@@ -91,9 +91,10 @@ struct Session {
 #[async_trait]
 impl Sink for MySqlSink {
     async fn connect(&self) -> Result<Box<dyn Backend>> {
-        let patience = self.patience().as_secs();
-        let timeouts = format!("SET net_read_timeout = {patience}, net_write_timeout = {patience}");
-        let mut connection = self.connector.connect(&script(&[SESSION, &guard::settings(patience), &timeouts])).await?;
+        let lease_seconds = self.lease_timeout().as_secs();
+        let timeouts = format!("SET net_read_timeout = {lease_seconds}, net_write_timeout = {lease_seconds}");
+        let mut connection =
+            self.connector.connect(&script(&[SESSION, &guard::settings(lease_seconds), &timeouts])).await?;
         let query = format!(
             "SELECT @@max_allowed_packet, @@local_infile + 0, @@lower_case_table_names, @@max_error_count; USE {}",
             sql::name(&self.database)
@@ -113,7 +114,7 @@ impl Sink for MySqlSink {
             triggers_run: 0,
             database: self.database.clone(),
             uses_database,
-            patience,
+            lease_seconds,
             max_packet: settings.parse(0).unwrap_or(1 << 20),
             max_warnings: settings.parse(3).unwrap_or(0),
             local_infile: settings.text(1) == "1",
@@ -134,7 +135,7 @@ impl Sink for MySqlSink {
         foreign::read_back(kind, value)
     }
 
-    fn patience(&self) -> Duration {
+    fn lease_timeout(&self) -> Duration {
         self.connector.timeout().max(Duration::from_secs(5))
     }
 }
@@ -161,7 +162,7 @@ impl Store for Session {
 
     async fn begin(&mut self, sql: &str) -> Result<RowBatch> {
         self.guard.end_transaction(false);
-        self.query(&script(&[&format!("SET wait_timeout = {}; BEGIN", self.patience), sql])).await
+        self.query(&script(&[&format!("SET wait_timeout = {}; BEGIN", self.lease_seconds), sql])).await
     }
 
     async fn commit(&mut self, sql: &str) -> Result<()> {
@@ -207,7 +208,7 @@ impl Store for Session {
     }
 
     async fn lock(&mut self, name: &str) -> Result<()> {
-        let query = format!("SET wait_timeout = {}; SELECT GET_LOCK({}, 60)", self.patience, self.lock_name(name));
+        let query = format!("SET wait_timeout = {}; SELECT GET_LOCK({}, 60)", self.lease_seconds, self.lock_name(name));
         while self.connection.value::<u8>(&query).await? != Some(1) {}
         Ok(())
     }
@@ -216,16 +217,16 @@ impl Store for Session {
         self.query(&format!("DO RELEASE_LOCK({}); {DISARM_IDLE_TIMEOUT}", self.lock_name(name))).await.map(drop)
     }
 
-    async fn seize(&mut self, name: &str) -> Result<()> {
+    async fn take_lock_from_holder(&mut self, name: &str) -> Result<()> {
         let name = self.lock_name(name);
         if let Some(holder) = self.connection.value::<u64>(format!("SELECT IS_USED_LOCK({name})")).await? {
             // It may have ended by now, or belong to another user. The epoch still fences its transactions.
             self.query(&format!("KILL {holder}")).await.ok();
         }
-        self.query(&format!("DO GET_LOCK({name}, {})", self.patience)).await.map(drop)
+        self.query(&format!("DO GET_LOCK({name}, {})", self.lease_seconds)).await.map(drop)
     }
 
-    async fn is_seized(&mut self, name: &str) -> Result<bool> {
+    async fn is_lock_taken(&mut self, name: &str) -> Result<bool> {
         Ok(self.connection.value::<u64>(format!("SELECT IS_USED_LOCK({})", self.lock_name(name))).await?.is_some())
     }
 }

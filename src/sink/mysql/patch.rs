@@ -57,16 +57,17 @@ fn may_share(encoder: &Encoder<'_>, slots: &[&Slot<'_>], row: Row<'_>) -> bool {
 }
 
 fn choose_by_key(out: &mut Vec<u8>, encoder: &Encoder<'_>, slot: &Slot<'_>, rows: &[Row<'_>]) -> Result<()> {
-    let (key, mut subject) = (encoder.key(), String::new());
-    if let [only] = key[..] {
-        subject = only.name();
-    }
-    out.extend(format!("CASE {subject}").as_bytes());
+    // The short form is quicker, but would compare a date with its literal as text.
+    let number = match encoder.key()[..] {
+        [only] if matches!(only.column.kind, ColumnType::Integer { .. }) => Some(only),
+        _ => None,
+    };
+    out.extend(format!("CASE {}", number.map(Slot::name).unwrap_or_default()).as_bytes());
     for row in rows {
         out.extend(b" WHEN ");
-        match key[..] {
-            [only] => literal(out, only, *row)?,
-            _ => encoder.has_key(out, &[*row])?,
+        match number {
+            Some(number) => literal(out, number, *row)?,
+            None => encoder.has_key(out, &[*row])?,
         }
         out.extend(b" THEN ");
         literal(out, slot, *row)?;

@@ -141,7 +141,7 @@ impl Reads for Session {
         };
         let is_indexed = |name: &String| {
             let mut firsts = target.table.indexes.iter().filter_map(|index| {
-                index.parts.iter().find(|part| !compatibility::is_tag(&target.layout, &part.column))
+                index.parts.iter().find(|part| !compatibility::is_source_column(&target.layout, &part.column))
             });
             firsts.any(|part| same_name(&part.column, name) && part.prefix.is_none())
         };

@@ -10,7 +10,9 @@ use crate::model::{Cause, Layout, Result, Row, RowBatch};
 use crate::mysql::sql;
 use crate::sink::guarded::DUPLICATE_TRIES;
 use crate::sink::keys::handle_columns;
-use crate::sink::pipeline::{FRAME_BYTES, Pipeline, Refusal, Reply, SCRIPT_BYTES, SqlWriter, Statement, sighting};
+use crate::sink::pipeline::{
+    FRAME_BYTES, Pipeline, Refusal, Reply, SCRIPT_BYTES, SqlWriter, Statement, Triggers, sighting,
+};
 use crate::sink::watch::{Effect, Guard};
 use crate::sink::{Operation, Target, stored_by};
 
@@ -72,7 +74,7 @@ impl Session {
             return Err(encoder.rejected(Some(large[0].given), TOO_LARGE));
         }
         let mut statement = load_statement(encoder, &mut large)?;
-        statement.hides_triggers = !encoder.target.layout.key.is_empty();
+        statement.triggers = if encoder.target.layout.key.is_empty() { Triggers::Told } else { Triggers::Hidden };
         Ok(statement)
     }
 
@@ -89,10 +91,12 @@ impl Session {
         self.make_room(pipeline, encoder, rows).await?;
         let mut is_bulk = self.local_infile && rows.len() >= worth_loading && encoder.may_replace();
         if is_bulk {
-            let first = self.insert_statement(encoder, &mut rows.split_off(..1).unwrap_or_default())?;
-            pipeline.push(self, first).await?;
             // A file deletes and inserts the rows that it replaces, which a trigger would tell from an update.
-            if !self.guard.watch.inserts_plainly(target) {
+            let is_plain = self.guard.watch.inserts_plainly(target) && !self.guard.watch.is_troublesome(target);
+            let mut first = self.insert_statement(encoder, &mut rows.split_off(..1).unwrap_or_default())?;
+            first.triggers = if is_plain && first.input.is_empty() { Triggers::PresumedAbsent } else { first.triggers };
+            pipeline.push(self, first).await?;
+            if !is_plain {
                 pipeline.flush(self).await?;
                 is_bulk = self.guard.watch.inserts_plainly(target);
             }
@@ -289,7 +293,7 @@ impl SqlWriter for Session {
         }
     }
 
-    async fn send(&mut self, statements: &[Statement<'_>]) -> Result<Vec<Reply>, Refusal> {
+    async fn send(&mut self, statements: &[Statement<'_>]) -> (Vec<Reply>, Option<Refusal>) {
         self.send_script(statements).await
     }
 }

@@ -113,22 +113,30 @@ impl Catalog for Session {
         Ok(ddl::create_table(&designed, &rules))
     }
 
-    fn has_exact_tags(&self, target: &Target) -> bool {
-        let column = target.layout.share.tag.as_ref().and_then(|tag| target.table.column(&tag.column));
+    fn has_exact_source_values(&self, target: &Target) -> bool {
+        let column = target
+            .layout
+            .share
+            .source_value
+            .as_ref()
+            .and_then(|source_value| target.table.column(&source_value.column));
         column.and_then(|column| column.kind.encoding()).is_none_or(|encoding| encoding.collation.ends_with("_bin"))
     }
 
-    async fn is_same_tag(&mut self, target: &Target, value: &str) -> Result<bool> {
-        let Some(tag) = &target.layout.share.tag else { return Ok(true) };
-        match target.table.column(&tag.column).map(|column| &column.kind) {
+    async fn is_same_source_value(&mut self, target: &Target, value: &str) -> Result<bool> {
+        let Some(source_value) = &target.layout.share.source_value else { return Ok(true) };
+        match target.table.column(&source_value.column).map(|column| &column.kind) {
             Some(ColumnType::Text { encoding, .. }) if !encoding.collation.ends_with("_0900_bin") => {
                 let stored = |value| {
                     format!("CONVERT({} USING {}) COLLATE {}", sql::text(value), encoding.charset, encoding.collation)
                 };
-                let same = self.connection.value(format!("SELECT {} = {}", stored(value), stored(&tag.value))).await?;
+                let same = self
+                    .connection
+                    .value(format!("SELECT {} = {}", stored(value), stored(&source_value.value)))
+                    .await?;
                 Ok(same == Some(1))
             }
-            _ => Ok(tag.value == value),
+            _ => Ok(source_value.value == value),
         }
     }
 }

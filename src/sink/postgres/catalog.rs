@@ -95,7 +95,7 @@ fn sighting(details: Details, mut table: TableDefinition) -> Result<Sighting> {
     for attribute in details.columns {
         let Some(column) = table.columns.iter_mut().find(|column| column.name == attribute.name) else { continue };
         column.kind = attribute.kind(&column.kind);
-        if let Some(full) = attribute.comment.filter(|comment| names::of_column(comment) == attribute.name) {
+        if let Some(full) = attribute.comment.filter(|comment| names::column_name(comment) == attribute.name) {
             let parts = table.indexes.iter_mut().flat_map(|index| &mut index.parts);
             parts.filter(|part| part.column == attribute.name).for_each(|part| part.column.clone_from(&full));
             column.name = full;

@@ -5,7 +5,7 @@ use super::types::{self, Fit, Type};
 use super::{ddl, names};
 use crate::model::{Column, ColumnType, Layout, Problem, Reason, TableDefinition};
 use crate::postgres::sql;
-use crate::sink::keys::{check_keys, is_tag};
+use crate::sink::keys::{check_keys, is_source_column};
 
 pub fn check(layout: &Layout, table: &TableDefinition) -> Vec<Problem> {
     let name = sql::table(&table.name);
@@ -13,8 +13,8 @@ pub fn check(layout: &Layout, table: &TableDefinition) -> Vec<Problem> {
     if !table.transactional {
         faults.push(format!("a crash would empty the target and not the ledger. Run: ALTER TABLE {name} SET LOGGED"));
     }
-    if let Some(tag) = &layout.share.tag {
-        let (column, value) = (&tag.column, &tag.value);
+    if let Some(source_value) = &layout.share.source_value {
+        let (column, value) = (&source_value.column, &source_value.value);
         faults.extend(match table.column(column) {
             None => Some(format!("the target lacks the source column {column}. Add it as text, and also to the key")),
             Some(own) if takes_tag(&own.kind, value) => None,
@@ -24,8 +24,10 @@ pub fn check(layout: &Layout, table: &TableDefinition) -> Vec<Problem> {
         });
     }
     let is_key = |name: &str| layout.position(name).is_some_and(|at| layout.key_columns().contains(&at));
-    for column in
-        table.columns.iter().filter(|it| !is_exact(&it.kind) && (is_key(&it.name) || is_tag(layout, &it.name)))
+    for column in table
+        .columns
+        .iter()
+        .filter(|it| !is_exact(&it.kind) && (is_key(&it.name) || is_source_column(layout, &it.name)))
     {
         faults.push(format!(
             "the collation of the target's key column {} can merge keys that differ in the source. \

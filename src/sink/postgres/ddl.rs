@@ -13,7 +13,7 @@ pub fn design(layout: &Layout) -> Design {
     for column in designed.columns.iter_mut().filter(|column| !is_in_key(layout, &column.name)) {
         column.nullable |= may_need_null(&column.kind);
     }
-    if layout.columns.len() + usize::from(layout.share.tag.is_some()) > MOST_COLUMNS {
+    if layout.columns.len() + usize::from(layout.share.source_value.is_some()) > MOST_COLUMNS {
         problems.push(Reason::TargetIncompatible.because(format!(
             "a table of the sink has at most {MOST_COLUMNS} columns, with the source column. Name some in excludeColumns"
         )));
@@ -40,7 +40,7 @@ pub fn column(name: &str, kind: &ColumnType, nullable: bool) -> String {
 /// The statement that keeps a column's name, if the server knows it by another.
 pub fn note_name(table: &str, column: &str) -> Option<String> {
     let statement = || format!("COMMENT ON COLUMN {table}.{} IS {}", names::column(column), sql::text(column));
-    (names::of_column(column) != column).then(statement)
+    (names::column_name(column) != column).then(statement)
 }
 
 /// `name` gives a column's name in the target.
@@ -54,11 +54,13 @@ pub fn key<'a>(layout: &Layout, name: impl Fn(&str) -> Option<&'a str>) -> Optio
 pub fn create_table(table: &str, layout: &Layout) -> String {
     let layout = &design(layout).layout;
     let own = |Column { name, kind, nullable, .. }: &Column| column(name, kind, *nullable);
-    let tag = layout.share.tag.iter().map(|tag| &tag.column);
-    let lines = layout.columns.iter().map(own).chain(tag.clone().map(|name| names::column(name) + " text NOT NULL"));
+    let source_value = layout.share.source_value.iter().map(|source_value| &source_value.column);
+    let lines =
+        layout.columns.iter().map(own).chain(source_value.clone().map(|name| names::column(name) + " text NOT NULL"));
     let lines: Vec<_> = lines.chain(key(layout, |_| None)).collect();
     let mut statements = vec![format!("CREATE TABLE {table} (\n  {}\n)", lines.join(",\n  "))];
-    statements.extend(layout.columns.iter().map(|it| &it.name).chain(tag).filter_map(|name| note_name(table, name)));
+    statements
+        .extend(layout.columns.iter().map(|it| &it.name).chain(source_value).filter_map(|name| note_name(table, name)));
     if !indexes::wanted(layout).is_empty() {
         statements.push(format!("COMMENT ON TABLE {table} IS '{}'", indexes::PENDING));
     }

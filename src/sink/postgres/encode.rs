@@ -38,13 +38,13 @@ pub struct Encoder<'a> {
 
 /// The condition that keeps a statement on the table `t` inside the share.
 pub fn in_share(target: &Target) -> String {
-    tag(target).map_or("TRUE".into(), |(name, value)| format!("t.{name} = {}", sql::text(value)))
+    source_value(target).map_or("TRUE".into(), |(name, value)| format!("t.{name} = {}", sql::text(value)))
 }
 
 /// The source column's name as SQL, and its value.
-pub fn tag(target: &Target) -> Option<(String, &str)> {
-    let tag = target.layout.share.tag.as_ref()?;
-    Some((names::in_target(target, &tag.column), &tag.value))
+pub fn source_value(target: &Target) -> Option<(String, &str)> {
+    let source_value = target.layout.share.source_value.as_ref()?;
+    Some((names::in_target(target, &source_value.column), &source_value.value))
 }
 
 /// The names of the slots' columns, each after `prefix`.
@@ -106,7 +106,11 @@ impl<'a> Encoder<'a> {
 
     /// The written columns and then the source column, for after the table's name.
     pub fn column_list(&self) -> String {
-        let names = self.written().into_iter().map(Slot::name).chain(tag(self.target).map(|tag| tag.0));
+        let names = self
+            .written()
+            .into_iter()
+            .map(Slot::name)
+            .chain(source_value(self.target).map(|source_value| source_value.0));
         names.collect::<Vec<_>>().join(", ")
     }
 
@@ -144,7 +148,7 @@ impl<'a> Encoder<'a> {
     /// Gives the input for `column_list`, and the number of values that were replaced.
     pub fn copy_input(&self, rows: &[Row<'_>]) -> Result<(Vec<u8>, u64)> {
         let (slots, mut end) = (self.written(), Vec::new());
-        if let Some((_, value)) = tag(self.target) {
+        if let Some((_, value)) = source_value(self.target) {
             end.push(b'\t');
             escape_field(&mut end, value.as_bytes());
         }

@@ -86,14 +86,17 @@ impl Session {
     }
 
     pub(super) async fn usual_settings(&mut self) -> Result<String> {
-        self.settings(Duration::from_secs(lock_wait(self.patience))).await
+        self.settings(Duration::from_secs(lock_wait(self.lease_seconds))).await
     }
 
-    pub(super) async fn send_script(&mut self, statements: &[Statement<'_>]) -> Result<Vec<Reply>, Refusal> {
-        let mut script = self.usual_settings().await.map_err(|problem| Refusal(None, problem))?;
+    pub(super) async fn send_script(&mut self, statements: &[Statement<'_>]) -> (Vec<Reply>, Option<Refusal>) {
+        let mut script = match self.usual_settings().await {
+            Ok(settings) => settings,
+            Err(problem) => return (Vec::new(), Some(Refusal(None, problem))),
+        };
         let input = statements.iter().map(|it| &it.input[..]).find(|input| !input.is_empty()).unwrap_or_default();
         if !input.is_empty() {
-            script = format!("{COPY_MARK}{} s */ {script}", self.patience + (input.len() >> 20) as u64);
+            script = format!("{COPY_MARK}{} s */ {script}", self.lease_seconds + (input.len() >> 20) as u64);
         }
         for statement in statements {
             let table = sql::table(&statement.target.table.name);
@@ -115,16 +118,17 @@ impl Session {
         // The server parses all of a script before it runs the settings, which come first.
         let has_begun = results.next().is_some();
         let replies: Vec<_> = statements.iter().map_while(|it| self.read_reply(it, &mut results)).collect();
-        match (statements.get(replies.len()).filter(|_| has_begun), outcome) {
-            (_, Ok(())) if replies.len() == statements.len() => Ok(replies),
-            (_, Ok(())) => Err(Refusal(None, unanswered_statement(self.connection.server()))),
-            (None, Err(problem)) => Err(Refusal(None, problem)),
+        let refusal = match (statements.get(replies.len()).filter(|_| has_begun), outcome) {
+            (_, Ok(())) if replies.len() == statements.len() => None,
+            (_, Ok(())) => Some(Refusal(None, unanswered_statement(self.connection.server()))),
+            (None, Err(problem)) => Some(Refusal(None, problem)),
             (Some(failed), Err(problem)) => {
                 let text = if failed.text.len() <= LONGEST_PROBE { &failed.text[..] } else { &[] };
                 let probe = format!("{}; {}", lock_rows(failed.target), String::from_utf8_lossy(text));
-                Err(Refusal(Some(replies.len()), self.explain(failed.target, problem, &probe, &failed.input)))
+                Some(Refusal(Some(replies.len()), self.explain(failed.target, problem, &probe, &failed.input)))
             }
-        }
+        };
+        (replies, refusal)
     }
 
     /// `None` if the results end before the statement's do.
@@ -181,7 +185,7 @@ impl Session {
 
     /// Runs DDL in one transaction, and tries for its lock for a lease. `clear_way` comes before each attempt.
     pub(super) async fn alter_table(&mut self, target: &Target, clear_way: &str, statements: &str) -> Result<()> {
-        let deadline = Instant::now() + Duration::from_secs(self.patience);
+        let deadline = Instant::now() + Duration::from_secs(self.lease_seconds);
         loop {
             self.attempt(clear_way.into()).await?;
             let settings = self.settings(ALTER_WAIT).await?;

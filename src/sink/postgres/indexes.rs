@@ -44,7 +44,7 @@ pub fn wanted(layout: &Layout) -> Vec<Wanted<'_>> {
             *room = room.checked_sub(entry_bytes(&layout.columns[layout.position(&part.column)?].kind, part)?)?;
             Some(part.column.as_str())
         });
-        Wanted { name: names::of_index(&layout.share.table, &index.name), columns: fitting.collect() }
+        Wanted { name: names::index_name(&layout.share.table, &index.name), columns: fitting.collect() }
     });
     all.filter(|index| !index.columns.is_empty()).collect()
 }
@@ -53,7 +53,7 @@ pub fn wanted(layout: &Layout) -> Vec<Wanted<'_>> {
 pub fn left_out(layout: &Layout) -> Vec<Problem> {
     let wanted = wanted(layout);
     let problem = |index: &Index| {
-        let name = names::of_index(&layout.share.table, &index.name);
+        let name = names::index_name(&layout.share.table, &index.name);
         let kept = wanted.iter().find(|wanted| wanted.name == name).map_or(0, |wanted| wanted.columns.len());
         let cause = format!("a value of column {} can be too long for it", index.parts.get(kept)?.column);
         let what =

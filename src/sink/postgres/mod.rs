@@ -69,7 +69,7 @@ struct Session {
     preparations: guard::Preparations,
     schema: String,
     /// In seconds.
-    patience: u64,
+    lease_seconds: u64,
     policy: Policy,
     conflicts: rows::Conflicts,
 }
@@ -77,13 +77,14 @@ struct Session {
 #[async_trait]
 impl Sink for PostgresSink {
     async fn connect(&self) -> Result<Box<dyn Backend>> {
-        let (schema, patience) = (sql::name(&self.schema), self.patience().as_secs());
-        let session =
-            format!("{SESSION}; SET search_path = {schema}; SET idle_in_transaction_session_timeout = '{patience}s'");
+        let (schema, lease_seconds) = (sql::name(&self.schema), self.lease_timeout().as_secs());
+        let session = format!(
+            "{SESSION}; SET search_path = {schema}; SET idle_in_transaction_session_timeout = '{lease_seconds}s'"
+        );
         Ok(Box::new(Session {
             connection: self.connector.connect(&session).await?,
             schema: self.schema.clone(),
-            patience,
+            lease_seconds,
             policy: self.policy.clone(),
             guard: Guard::new(self.watch.clone()),
             preparations: guard::Preparations::default(),
@@ -91,7 +92,7 @@ impl Sink for PostgresSink {
         }))
     }
 
-    fn patience(&self) -> Duration {
+    fn lease_timeout(&self) -> Duration {
         self.connector.timeout().max(Duration::from_secs(5))
     }
 
@@ -127,7 +128,7 @@ impl Session {
 
     /// A frozen worker must not keep a lock.
     fn arm_idle_timeout(&self) -> String {
-        format!("SET idle_session_timeout = '{}s'", self.patience)
+        format!("SET idle_session_timeout = '{}s'", self.lease_seconds)
     }
 
     /// For what may be refused without harm. Outside a transaction.
@@ -199,9 +200,9 @@ impl Store for Session {
         self.query(&statements).await.map(drop)
     }
 
-    async fn seize(&mut self, name: &str) -> Result<()> {
+    async fn take_lock_from_holder(&mut self, name: &str) -> Result<()> {
         // The holder may belong to another user. The epoch still fences its transactions.
-        let (holder, wait) = (self.holder(name), self.patience);
+        let (holder, wait) = (self.holder(name), self.lease_seconds);
         self.attempt(format!("SELECT pg_terminate_backend(pid) FROM {holder} AND pid <> pg_backend_pid()")).await?;
         let take = format!("SET LOCAL lock_timeout = '{wait}s'; SELECT pg_advisory_lock({})", self.lock_key(name));
         match self.query(&take).await {
@@ -210,7 +211,7 @@ impl Store for Session {
         }
     }
 
-    async fn is_seized(&mut self, name: &str) -> Result<bool> {
+    async fn is_lock_taken(&mut self, name: &str) -> Result<bool> {
         Ok(!self.query(&format!("SELECT 1 FROM {}", self.holder(name))).await?.is_empty())
     }
 

@@ -17,21 +17,21 @@ fn digested(start: &str, whole: &str) -> String {
     format!("{}_{digest}", &start[..start.floor_char_boundary(LONGEST - digest.len() - 1)])
 }
 
-pub fn of_table(name: &str) -> Cow<'_, str> {
+pub fn table_name(name: &str) -> Cow<'_, str> {
     if name.len() > LONGEST || name.contains('\0') { digested(name, name).into() } else { name.into() }
 }
 
-pub fn of_column(name: &str) -> Cow<'_, str> {
-    if SYSTEM_COLUMNS.contains(&name) { digested(name, name).into() } else { of_table(name) }
+pub fn column_name(name: &str) -> Cow<'_, str> {
+    if SYSTEM_COLUMNS.contains(&name) { digested(name, name).into() } else { table_name(name) }
 }
 
 /// Indexes share their names with the schema's tables, and with each other's.
-pub fn of_index(table: &str, index: &str) -> String {
+pub fn index_name(table: &str, index: &str) -> String {
     digested(&format!("{table}_{index}"), &format!("{table}\0{index}"))
 }
 
-/// Whether the name has the form of those that `of_index` gives for the table.
-pub fn is_of_index(table: &str, name: &str) -> bool {
+/// Whether the name has the form of those that `index_name` gives for the table.
+pub fn is_own_index(table: &str, name: &str) -> bool {
     name.rsplit_once('_').is_some_and(|(start, digest)| {
         (start.starts_with(table) || table.starts_with(start)) && hex::decode(digest).is_ok_and(|it| it.len() == 6)
     })
@@ -39,7 +39,7 @@ pub fn is_of_index(table: &str, name: &str) -> bool {
 
 /// As SQL.
 pub fn column(name: &str) -> String {
-    sql::name(&of_column(name))
+    sql::name(&column_name(name))
 }
 
 /// As SQL. The target may spell it in another case.
@@ -53,9 +53,9 @@ mod tests {
 
     #[test]
     fn long_names_fit_and_stay_apart() {
-        let [a, b] = ["a", "b"].map(|end| of_table(&("名".repeat(21) + end)).into_owned());
+        let [a, b] = ["a", "b"].map(|end| table_name(&("名".repeat(21) + end)).into_owned());
         assert!(a != b && a.len() <= LONGEST && a.starts_with("名名"));
-        assert_eq!(of_table(&a), a);
-        assert_ne!(of_index("a_b", "c"), of_index("a", "b_c"));
+        assert_eq!(table_name(&a), a);
+        assert_ne!(index_name("a_b", "c"), index_name("a", "b_c"));
     }
 }

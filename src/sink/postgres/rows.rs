@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::encode::{Encoder, Sets, Slot, in_share, is_in, list, prints_as, tag, to_seek};
+use super::encode::{Encoder, Sets, Slot, in_share, is_in, list, prints_as, source_value, to_seek};
 use super::{Session, columns, values};
 use crate::model::{Cause, IndexKind, Layout, Result, Row, RowBatch};
 use crate::postgres::sql;
@@ -46,14 +46,15 @@ fn on_conflict(encoder: &Encoder<'_>, spares_equal: bool) -> String {
     if key.is_empty() {
         return String::new();
     }
-    let tag = tag(encoder.target).map(|tag| format!(", {}", tag.0)).unwrap_or_default();
+    let source_value =
+        source_value(encoder.target).map(|source_value| format!(", {}", source_value.0)).unwrap_or_default();
     let rest: Vec<_> = encoder.written().into_iter().filter(|slot| !slot.is_key).collect();
     let action = match (assignments("excluded", &rest), list("t.", &rest), list("excluded.", &rest)) {
         _ if rest.is_empty() => "NOTHING".into(),
         (set, old, new) if spares_equal => format!("UPDATE SET {set} WHERE record_image_ne(ROW({old}), ROW({new}))"),
         (set, ..) => format!("UPDATE SET {set}"),
     };
-    format!(" ON CONFLICT ({}{tag}) DO {action}", list("", &key))
+    format!(" ON CONFLICT ({}{source_value}) DO {action}", list("", &key))
 }
 
 impl Session {
@@ -119,11 +120,13 @@ impl Session {
         for statement in make_room(encoder, rows) {
             pipeline.push(self, Statement::new(encoder.target, Effect::Removes, statement)).await?;
         }
-        let tag = tag(encoder.target).map(|tag| format!(", {}", sql::text(tag.1))).unwrap_or_default();
+        let source_value = source_value(encoder.target)
+            .map(|source_value| format!(", {}", sql::text(source_value.1)))
+            .unwrap_or_default();
         let head = format!("INSERT INTO {} AS t ({}) OVERRIDING SYSTEM VALUE", encoder.table, encoder.column_list());
         let tail = on_conflict(encoder, spares_equal);
         for set in sets {
-            let statement = format!("{head} SELECT u.*{tag} FROM ({set}) u{tail}");
+            let statement = format!("{head} SELECT u.*{source_value} FROM ({set}) u{tail}");
             drop(set);
             pipeline.push(self, Statement::new(encoder.target, Effect::Adds, statement)).await?;
         }
@@ -301,7 +304,7 @@ impl SqlWriter for Session {
         }
     }
 
-    async fn send(&mut self, statements: &[Statement<'_>]) -> Result<Vec<Reply>, Refusal> {
+    async fn send(&mut self, statements: &[Statement<'_>]) -> (Vec<Reply>, Option<Refusal>) {
         self.send_script(statements).await
     }
 }

@@ -134,7 +134,7 @@ impl Script<'_> {
         let is_outgrown = |index: &&Index| {
             let fitting = wanted.iter().find(|it| it.name == index.name).map_or(0, |it| it.columns.len());
             index.kind == IndexKind::Plain
-                && names::is_of_index(&layout.share.table, &index.name)
+                && names::is_own_index(&layout.share.table, &index.name)
                 && index.parts.len() > fitting
                 && index.parts.iter().any(is_retyped)
         };
@@ -156,7 +156,7 @@ impl Script<'_> {
             && widening::Rules::default().union(&old.kind, &new.kind, false).as_ref() != Some(&new.kind);
         let allows_null = !old.nullable && (new.nullable || is_emptied);
         let none = Extras::default();
-        let extras = self.extras.iter().find(|it| it.name == names::of_column(&old.name)).unwrap_or(&none);
+        let extras = self.extras.iter().find(|it| it.name == names::column_name(&old.name)).unwrap_or(&none);
         if extras.counts && (allows_null || !matches!(to, Type::Integer(_))) {
             before.push(format!("ALTER {name} DROP IDENTITY"));
             out.losses
@@ -191,9 +191,9 @@ impl Script<'_> {
     }
 
     fn in_share(&self) -> String {
-        let tag = self.before.layout.share.tag.as_ref();
-        tag.map_or("true".into(), |tag| {
-            format!("{} = {}", names::in_target(self.before, &tag.column), sql::text(&tag.value))
+        let source_value = self.before.layout.share.source_value.as_ref();
+        source_value.map_or("true".into(), |source_value| {
+            format!("{} = {}", names::in_target(self.before, &source_value.column), sql::text(&source_value.value))
         })
     }
 }

@@ -14,7 +14,7 @@ const OLDEST: u32 = 14;
 
 impl Session {
     pub(super) fn name_of(&self, target: &str) -> TableName {
-        TableName::new(&self.schema, names::of_table(target))
+        TableName::new(&self.schema, names::table_name(target))
     }
 }
 
@@ -54,7 +54,7 @@ impl Catalog for Session {
     }
 
     fn stored_name(&self, table: &str) -> String {
-        names::of_table(table).into()
+        names::table_name(table).into()
     }
 
     async fn describe_all(&mut self, tables: &[&str]) -> Result<Vec<Result<Option<TableDefinition>>>> {
@@ -81,15 +81,15 @@ impl Catalog for Session {
     }
 
     /// A source column with a looser collation is refused.
-    fn has_exact_tags(&self, _: &Target) -> bool {
+    fn has_exact_source_values(&self, _: &Target) -> bool {
         true
     }
 
-    async fn is_same_tag(&mut self, target: &Target, value: &str) -> Result<bool> {
-        let Some(tag) = &target.layout.share.tag else { return Ok(true) };
-        Ok(match target.table.column(&tag.column).map(|column| Type::of(&column.kind)) {
-            Some(Type::Char(_)) => tag.value.trim_end_matches(' ') == value.trim_end_matches(' '),
-            _ => tag.value == value,
+    async fn is_same_source_value(&mut self, target: &Target, value: &str) -> Result<bool> {
+        let Some(source_value) = &target.layout.share.source_value else { return Ok(true) };
+        Ok(match target.table.column(&source_value.column).map(|column| Type::of(&column.kind)) {
+            Some(Type::Char(_)) => source_value.value.trim_end_matches(' ') == value.trim_end_matches(' '),
+            _ => source_value.value == value,
         })
     }
 }

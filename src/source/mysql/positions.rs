@@ -73,8 +73,8 @@ impl Positions for Session {
             // A sync keeps to file positions when GTIDs are switched on later.
             let named = covering_gtids(connection).await?;
             await_executed(connection, &named).await?;
-            let patience = if split.is_some() { QUIET_WAIT } else { 4 * QUIET_WAIT };
-            await_no_anonymous(connection, patience).await?
+            let timeout = if split.is_some() { QUIET_WAIT } else { 4 * QUIET_WAIT };
+            await_no_anonymous(connection, timeout).await?
         };
         match split {
             _ if is_visible => Ok(()),
@@ -166,8 +166,8 @@ async fn await_executed(connection: &mut Connection, set: &GtidSet) -> Result<()
     Ok(())
 }
 
-async fn await_no_anonymous(connection: &mut Connection, patience: Duration) -> Result<bool> {
-    let deadline = Instant::now() + patience;
+async fn await_no_anonymous(connection: &mut Connection, timeout: Duration) -> Result<bool> {
+    let deadline = Instant::now() + timeout;
     loop {
         let count = connection.query("SHOW GLOBAL STATUS LIKE 'Ongoing_anonymous_transaction_count'").await?;
         let is_quiet = count.rows().any(|row| row.parse(1) == Some(0));

@@ -232,11 +232,11 @@ impl Positions for Session {
     }
 
     async fn freeze(&mut self, table: &TableName, _: &Position) -> Result<Position> {
-        let (table, patience) = (sql::table(table), self.connection.timeout().as_millis());
+        let (table, timeout) = (sql::table(table), self.connection.timeout().as_millis());
         self.in_transaction = true;
         self.connection
             .execute(format!(
-                "BEGIN; SET LOCAL lock_timeout = '1s'; SET LOCAL idle_in_transaction_session_timeout = {patience}; \
+                "BEGIN; SET LOCAL lock_timeout = '1s'; SET LOCAL idle_in_transaction_session_timeout = {timeout}; \
                  LOCK TABLE {table} IN SHARE MODE"
             ))
             .await?;

@@ -78,8 +78,8 @@ impl Session {
                 format!("SELECT pg_create_logical_replication_slot({name}, 'pgoutput'{failover})")
             }
         };
-        let patience = self.connection.timeout().as_millis();
-        match self.connection.execute(format!("SET LOCAL lock_timeout = {patience}; {creation}")).await {
+        let timeout = self.connection.timeout().as_millis();
+        match self.connection.execute(format!("SET LOCAL lock_timeout = {timeout}; {creation}")).await {
             Err(problem) if problem.reason == Reason::Contention => Err(Reason::SourceBehind.because(
                 "the replication slot cannot be created until the source's open transactions end. Look for an old \
                  one in pg_stat_activity or pg_prepared_xacts",

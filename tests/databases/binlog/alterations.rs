@@ -114,7 +114,7 @@ async fn an_alteration_is_followed_exactly_or_not_at_all(version: Version) {
         if tail.client.try_rows(&sql).await.is_err() {
             continue;
         }
-        let mut items = tail.pieces().await.unwrap().into_iter().flat_map(|piece| piece.items);
+        let mut items = tail.chunks().await.unwrap().into_iter().flat_map(|chunk| chunk.items);
         let altered =
             items.find_map(|item| if let Item::Altered(_, event) = item { event.apply(&before) } else { None });
         let is_plain = clauses.iter().all(|clause| clause.starts_with("RENAME") || clause.starts_with("DROP"));

@@ -34,7 +34,7 @@ async fn checksums_catch_damage_and_without_them_nothing_panics() {
     let (file, end) = open_file(&server, &tail.position);
     flip(&file, end - 40, 1);
     tail.resume(&start);
-    refused(tail.pieces().await, Reason::LogCorrupt, "a damaged event near binlog.");
+    refused(tail.chunks().await, Reason::LogCorrupt, "a damaged event near binlog.");
     flip(&file, end - 40, 1);
 
     tail.resume(&start);
@@ -51,8 +51,8 @@ async fn checksums_catch_damage_and_without_them_nothing_panics() {
         let mut log = tail.source.follow(&start, reader_id()).await.unwrap();
         loop {
             match log.next().await {
-                Ok(LogEntry::Piece(piece)) => {
-                    for item in piece.items {
+                Ok(LogEntry::Chunk(chunk)) => {
+                    for item in chunk.items {
                         let Item::Rows(event) = item else { continue };
                         refusals += usize::from(event.decode(&definition, &mut RowBatch::new(6)).is_err());
                     }

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
-use tablesync::model::{Mark, Reason, RowBatch};
-use tablesync::source::{Item, Outcome, Piece};
+use tablesync::model::{Reason, RowBatch, TransactionId};
+use tablesync::source::{Item, Outcome, TransactionChunk};
 
 use super::{Tail, on_servers, reader_id, refused};
 use crate::support::{Server, Version};
@@ -13,13 +13,13 @@ const DIGITS: &str = "CREATE TABLE n (i INT); INSERT n VALUES (0),(1),(2),(3),(4
 /// Ten megabytes.
 const MANY_ROWS: &str = "INSERT t SELECT a.i*1000 + b.i*100 + c.i*10 + d.i, REPEAT('x', 1000) FROM n a, n b, n c, n d";
 
-fn with_rows(pieces: Vec<Piece>) -> Vec<Piece> {
-    pieces.into_iter().filter(|piece| !piece.items.is_empty()).collect()
+fn with_rows(chunks: Vec<TransactionChunk>) -> Vec<TransactionChunk> {
+    chunks.into_iter().filter(|chunk| !chunk.items.is_empty()).collect()
 }
 
-async fn count_rows(tail: &mut Tail, pieces: &[Piece]) -> usize {
+async fn count_rows(tail: &mut Tail, chunks: &[TransactionChunk]) -> usize {
     let (definition, mut rows) = (tail.definition("t").await, RowBatch::new(2));
-    for item in pieces.iter().flat_map(|piece| &piece.items) {
+    for item in chunks.iter().flat_map(|chunk| &chunk.items) {
         let Item::Rows(event) = item else { panic!("an item with no rows") };
         event.decode(&definition, &mut rows).unwrap();
     }
@@ -35,9 +35,9 @@ async fn changes_arrive_once_across_rotations_and_restarts(version: Version) {
     assert_eq!(tail.story(sql).await, ["Insert t 1,a 2,", "Update t 1,a 3,a", "Insert m 7"]);
     tail.resume(&tail.position.clone());
     tail.client.run("DELETE FROM t").await;
-    let pieces = with_rows(tail.pieces().await.unwrap());
-    assert_eq!((pieces.len(), count_rows(&mut tail, &pieces).await), (1, 2));
-    assert!(SystemTime::now().duration_since(pieces[0].time).unwrap() < Duration::from_mins(2));
+    let chunks = with_rows(tail.chunks().await.unwrap());
+    assert_eq!((chunks.len(), count_rows(&mut tail, &chunks).await), (1, 2));
+    assert!(SystemTime::now().duration_since(chunks[0].time).unwrap() < Duration::from_mins(2));
 }
 
 on_servers!(rolled_back_rows_are_dropped: mysql57 mariadb);
@@ -73,14 +73,17 @@ async fn two_phase_transactions_keep_their_outcome_apart(version: Version) {
     // MySQL says only at the end that there is no second phase.
     let name = format!("'{}'", tail.database);
     tail.client.run(&format!("{}; XA COMMIT {name} ONE PHASE", work(&name, MANY_ROWS))).await;
-    let mut pieces = tail.pieces().await.unwrap();
-    pieces.drain(..pieces.iter().position(|piece| !piece.items.is_empty()).unwrap());
-    assert_eq!(count_rows(&mut tail, &pieces).await, 10_000);
+    let mut chunks = tail.chunks().await.unwrap();
+    chunks.drain(..chunks.iter().position(|chunk| !chunk.items.is_empty()).unwrap());
+    assert_eq!(count_rows(&mut tail, &chunks).await, 10_000);
     if version != Version::MariaDb {
-        let last = pieces.iter().position(|piece| piece.finished).unwrap();
-        let Outcome::Prepare(name) = &pieces[0].outcome else { panic!("not prepared") };
-        assert_eq!((&pieces[last].mark, &pieces[last].outcome), (&Mark::Unnamed, &pieces[0].outcome));
-        assert_eq!(pieces[last + 1].outcome, Outcome::CommitPrepared(name.clone()));
+        let last = chunks.iter().position(|chunk| chunk.finished).unwrap();
+        let Outcome::Prepare(name) = &chunks[0].outcome else { panic!("not prepared") };
+        assert_eq!(
+            (&chunks[last].transaction_id, &chunks[last].outcome),
+            (&TransactionId::Unnamed, &chunks[0].outcome)
+        );
+        assert_eq!(chunks[last + 1].outcome, Outcome::CommitPrepared(name.clone()));
     }
 }
 
@@ -90,10 +93,10 @@ async fn a_large_transaction_comes_in_small_pieces(version: Version) {
     let mut tail = Tail::start(&server, &format!("{TABLE}; {DIGITS}")).await;
     tail.client.run("/*!80020 SET binlog_transaction_compression = ON */").await;
     tail.client.run(MANY_ROWS).await;
-    let pieces = with_rows(tail.pieces().await.unwrap());
-    assert!(pieces.len() >= 10 && pieces.iter().all(|piece| piece.size < 1_200_000));
-    assert!(pieces[..pieces.len() - 1].iter().all(|piece| !piece.finished));
-    assert_eq!(count_rows(&mut tail, &pieces).await, 10_000);
+    let chunks = with_rows(tail.chunks().await.unwrap());
+    assert!(chunks.len() >= 10 && chunks.iter().all(|chunk| chunk.size < 1_200_000));
+    assert!(chunks[..chunks.len() - 1].iter().all(|chunk| !chunk.finished));
+    assert_eq!(count_rows(&mut tail, &chunks).await, 10_000);
     assert_eq!(tail.story("INSERT t VALUES (-1, 'next')").await, ["Insert t -1,next"]);
 }
 
@@ -128,7 +131,7 @@ async fn mariadb_compresses_events_and_numbers_by_domain() {
     assert_eq!(tail.story("SET gtid_domain_id = 5; INSERT t VALUES (3,'')").await, ["Insert t 3,"]);
 
     tail.client.run("SET gtid_seq_no = 1; INSERT t VALUES (4,''); SET gtid_seq_no = 9; INSERT t VALUES (5,'')").await;
-    refused(tail.pieces().await, Reason::LogDiverged, "gtid_strict_mode");
+    refused(tail.chunks().await, Reason::LogDiverged, "gtid_strict_mode");
 }
 
 on_servers!(a_change_without_its_values_names_the_setting);

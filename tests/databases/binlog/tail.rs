@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 use tablesync::api::{SecretStore, StartAt};
 use tablesync::model::{Position, Problem, Reason, Result, RowBatch, TableDefinition, TableName};
-use tablesync::source::{ChangeLog, Item, LogEntry, Outcome, Piece, Scope, Source, SourceSession};
+use tablesync::source::{ChangeLog, Item, LogEntry, Outcome, Scope, Source, SourceSession, TransactionChunk};
 
 use crate::support::{Client, PASSWORD, SOURCE_USER, Server};
 
@@ -103,8 +103,8 @@ impl Tail {
     }
 
     /// Reads up to the present, and keeps the items that reach this database.
-    pub async fn pieces(&mut self) -> Result<Vec<Piece>> {
-        let (end, mut pieces) = (self.now().await, Vec::new());
+    pub async fn chunks(&mut self) -> Result<Vec<TransactionChunk>> {
+        let (end, mut chunks) = (self.now().await, Vec::new());
         let log = match &mut self.log {
             Some(log) => log,
             none => none.insert(self.source.follow(&self.position, reader_id()).await?),
@@ -113,28 +113,28 @@ impl Tail {
             match tokio::time::timeout(std::time::Duration::from_mins(1), log.next()).await.unwrap()? {
                 LogEntry::Rotated(place) => place.iter().for_each(|place| self.position.merge(place)),
                 LogEntry::Reached(place) => self.position.merge(&place),
-                LogEntry::Piece(mut piece) => {
-                    assert!(!self.position.contains(&piece.mark), "{:?} came again", piece.mark);
-                    if piece.finished {
-                        self.position.advance(&piece.mark);
+                LogEntry::Chunk(mut chunk) => {
+                    assert!(!self.position.contains(&chunk.transaction_id), "{:?} came again", chunk.transaction_id);
+                    if chunk.finished {
+                        self.position.advance(&chunk.transaction_id);
                     }
-                    piece.items.retain(|item| table_of(item).is_none_or(|(database, _)| database == self.database));
-                    pieces.push(piece);
+                    chunk.items.retain(|item| table_of(item).is_none_or(|(database, _)| database == self.database));
+                    chunks.push(chunk);
                 }
             }
         }
-        Ok(pieces)
+        Ok(chunks)
     }
 
     /// Runs `sql`, and gives a line for each item and for the outcome of each XA transaction named after the database.
     pub async fn story(&mut self, sql: &str) -> Vec<String> {
         self.client.run(&sql.replace("$db", &self.database)).await;
         let mut lines = Vec::new();
-        for piece in self.pieces().await.unwrap() {
-            for item in &piece.items {
+        for chunk in self.chunks().await.unwrap() {
+            for item in &chunk.items {
                 lines.push(self.tell(item).await);
             }
-            let (word, name) = match &piece.outcome {
+            let (word, name) = match &chunk.outcome {
                 Outcome::Commit => continue,
                 Outcome::Prepare(name) => ("prepare", name),
                 Outcome::CommitPrepared(name) => ("commit", name),

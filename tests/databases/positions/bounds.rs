@@ -83,5 +83,5 @@ async fn every_form_of_start_and_stop(version: Version) {
     refused(start(tail, json!({"type": "Time", "time": "2001-01-01T00:00:00Z"})).await, Reason::LogPurged, "Earliest");
     refused(tail.session.check_resume(&after_two, &[]).await, Reason::LogPurged, "purged");
     tail.resume(&after_two);
-    refused(tail.pieces().await, Reason::LogPurged, "purged");
+    refused(tail.chunks().await, Reason::LogPurged, "purged");
 }

@@ -63,7 +63,7 @@ async fn failover_goes_on_where_the_primary_stopped(version: Version) {
     assert_eq!(tail.story("RESET REPLICA ALL; INSERT t VALUES (4)").await, ["Insert t 2", "Insert t 4"]);
     refused(tail.session.check_resume(&checkpoint, &view).await, Reason::LogDiverged, "has diverged");
     tail.resume(&view[0]);
-    refused(tail.pieces().await, Reason::LogDiverged, "has diverged");
+    refused(tail.chunks().await, Reason::LogDiverged, "has diverged");
 }
 
 #[tokio::test]
@@ -111,5 +111,5 @@ async fn a_sync_by_file_goes_on_when_gtids_are_switched_on() {
     tail.session.await_visible(&tail.position, None).await.unwrap();
     // The server no longer sends transactions that have no GTID.
     tail.resume(&before);
-    refused(tail.pieces().await, Reason::LogMisconfigured, "gtid_mode");
+    refused(tail.chunks().await, Reason::LogMisconfigured, "gtid_mode");
 }

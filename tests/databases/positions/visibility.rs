@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use tablesync::model::{Mark, Position, Reason, RowBatch, Split};
+use tablesync::model::{Position, Reason, RowBatch, Split, TransactionId};
 use tablesync::source::Item;
 use tablesync::split::Subject;
 
@@ -32,22 +32,22 @@ async fn under_load<T>(server: &Server, database: &str, work: impl Future<Output
     outcome
 }
 
-/// The mark of each inserted row.
-async fn marks(tail: &mut Tail) -> Vec<Mark> {
+/// The transaction id of each inserted row.
+async fn marks(tail: &mut Tail) -> Vec<TransactionId> {
     let (table, mut marks) = (tail.definition("t").await, Vec::new());
-    for piece in tail.pieces().await.unwrap() {
+    for chunk in tail.chunks().await.unwrap() {
         let mut rows = RowBatch::new(1);
-        for item in &piece.items {
+        for item in &chunk.items {
             let Item::Rows(event) = item else { continue };
             event.decode(&table, &mut rows).unwrap();
         }
-        marks.extend(rows.rows().map(|_| piece.mark.clone()));
+        marks.extend(rows.rows().map(|_| chunk.transaction_id.clone()));
     }
     marks
 }
 
-fn held(marks: &[Mark], position: &Position) -> u64 {
-    marks.iter().filter(|mark| position.contains(mark)).count() as u64
+fn held(marks: &[TransactionId], position: &Position) -> u64 {
+    marks.iter().filter(|transaction_id| position.contains(transaction_id)).count() as u64
 }
 
 on_servers!(a_view_lies_between_its_two_positions: mysql57 mysql84 mariadb);

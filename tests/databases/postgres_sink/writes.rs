@@ -82,8 +82,10 @@ async fn a_patch_sets_its_columns_and_never_hides_a_displaced_row() {
             .await
             .unwrap();
             let table = sink.describe("t").await.unwrap().unwrap();
-            let (share, key) =
-                (Share { table: "t".into(), tag: None, pooled: false }, vec![KeyPart { column: 0, prefix: None }]);
+            let (share, key) = (
+                Share { table: "t".into(), source_value: None, pooled: false },
+                vec![KeyPart { column: 0, prefix: None }],
+            );
             let target =
                 Target { layout: Layout { share, columns: table.columns.clone(), key, indexes: Vec::new() }, table };
             let outcome =

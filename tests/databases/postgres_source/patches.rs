@@ -23,11 +23,15 @@ async fn each_row_of_a_patch_gets_its_own_values() {
         for table in ["one", "two"] {
             let update = format!(
                 "UPDATE {table} SET big = NULLIF(id % 7 - 3, 0) * 3000000000000000001, price = id * 1e17 / 7, \
-                 ratio = 1e-300::float8 ^ (id % 2) * id / 3, name = NULLIF(repeat('''\\😀', id % 5), ''), \
+                 ratio = 1e-30::float8 ^ (id % 2) * id / 3, name = NULLIF(repeat('''\\😀', id % 5), ''), \
                  at = '2025-01-01'::timestamp + id * interval '1.000001 s', raw = int4send(id - 100)"
             );
             rig.source.run(&update).await;
         }
         converge_by_log(&mut rig).await;
+        // MySQL prints such numbers with a digit less than it stores, so they are compared as numbers.
+        rig.source.run("UPDATE one SET ratio = 1e-300::float8 * id / 3").await;
+        rig.catch_up().await;
+        rig.call(&["verify"]).await.succeeded();
     }
 }

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tablesync::api::Verification;
 use tablesync::model::{Position, Problem, Share, TableName};
-use tablesync::sink::ledger::{PreparedEvent, Setup, Stage, Task};
+use tablesync::sink::ledger::{PreparedEvent, Setup, SplitTask, Stage};
 use tablesync::split::{Choice, Plan};
 
 use super::{first_loss, golden};
@@ -37,7 +37,7 @@ fn every_stored_value_reads_as_it_was_written() {
         losses::<Setup>("setup"),
         losses::<Share>("share"),
         losses::<Stage>("stage"),
-        losses::<Task>("task"),
+        losses::<SplitTask>("task"),
         losses::<Verification>("verification"),
     ];
     assert_eq!(losses.concat(), [""; 0]);

@@ -39,7 +39,7 @@ async fn copied(tail: &mut Tail, table: &TableDefinition) -> RowBatch {
 /// The rows of inserts, before updates, after updates, and of deletes.
 async fn logged(tail: &mut Tail, table: &TableDefinition) -> [RowBatch; 4] {
     let mut images = [(); 4].map(|()| RowBatch::new(table.columns.len()));
-    for item in tail.pieces().await.unwrap().into_iter().flat_map(|piece| piece.items) {
+    for item in tail.chunks().await.unwrap().into_iter().flat_map(|chunk| chunk.items) {
         let Item::Rows(event) = item else { continue };
         let mut rows = RowBatch::new(table.columns.len());
         if *event.table() == table.name {
@@ -119,7 +119,7 @@ async fn round_trip(tail: &mut Tail, random: &mut Rng, samples: &[Sample], count
     insert.pop();
     tail.client.run(&String::from_utf8(insert).unwrap()).await;
     assert_same(&table, "written back", &rows, &copied(tail, &table).await);
-    tail.pieces().await.unwrap();
+    tail.chunks().await.unwrap();
 }
 
 on_servers!(every_type);

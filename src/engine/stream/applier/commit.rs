@@ -19,7 +19,7 @@ impl Applier<'_> {
         loop {
             let can_repeat = self.written.is_none();
             let Err(Failure { table_id, problem }) = self.try_write().await else { return Ok(()) };
-            let table = self.admission.roster.live.values().find(|table| Some(table.binding.id) == table_id);
+            let table = self.admission.tables.live.values().find(|table| Some(table.binding.id) == table_id);
             let Some((id, name)) = table.map(|table| (table.binding.id, table.name().clone())) else {
                 return Err(problem);
             };
@@ -32,8 +32,8 @@ impl Applier<'_> {
                 has_waited = true;
                 continue;
             }
-            let problem = self.crew.retries.judge(Work::Stream(id), problem);
-            let holds = problem.severity() == Severity::Table && self.crew.job.spec.mode != Mode::StreamOnly;
+            let problem = self.context.retries.judge(Work::Stream(id), problem);
+            let holds = problem.severity() == Severity::Table && self.context.job.spec.mode != Mode::StreamOnly;
             if !holds && (problem.reason != Reason::Contention || !can_repeat || deadlocks == DEADLOCK_RETRIES) {
                 return Err(problem.about(format_args!("table {name}")));
             }
@@ -47,8 +47,8 @@ impl Applier<'_> {
                 let mut txn = self.sink.begin().await?;
                 txn.mark_stale(id, Some(&problem));
                 txn.commit().await?;
-                self.crew.reporter.held(&name, &problem);
-                self.admission.roster.fail(&name);
+                self.context.reporter.held(&name, &problem);
+                self.admission.tables.fail(&name);
                 return Err(Reason::Contention.because(format!("reading a large transaction again without {name}")));
             }
         }
@@ -61,8 +61,8 @@ impl Applier<'_> {
             Some(written) => written,
             None => (self.begin().await?, 0),
         };
-        let Self { crew, batch, graph, checkpoint, before_cascades, claimed, .. } = self;
-        let writer = BatchWriter { crew, batch, graph, checkpoint, before_cascades, claimed, is_partial };
+        let Self { context, batch, graph, checkpoint, before_cascades, claimed, .. } = self;
+        let writer = BatchWriter { context, batch, graph, checkpoint, before_cascades, claimed, is_partial };
         let mut txn = self.sink.resume(open);
         let count = match writer.write(&mut txn).await {
             Ok(count) => earlier + count,
@@ -84,8 +84,8 @@ impl Applier<'_> {
         }
         txn.commit_at(&self.position).await?;
         (self.checkpoint, self.has_news) = (self.position.clone(), false);
-        self.crew.retries.clear_stream();
-        self.crew.reporter.progressed(|counters| counters.changes_applied += count);
+        self.context.retries.clear_stream();
+        self.context.reporter.progressed(|counters| counters.changes_applied += count);
         Ok(())
     }
 

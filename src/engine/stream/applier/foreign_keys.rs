@@ -7,23 +7,23 @@ use super::Applier;
 use crate::api::Mode;
 use crate::engine::stream::cascade::Member;
 use crate::engine::stream::effects::Effect;
-use crate::model::{Ancestry, Damage, Mark, Result, TableName, same_name};
+use crate::model::{Ancestry, Damage, Result, TableName, TransactionId, same_name};
 use crate::source::{Item, Origin, Scope};
 
 impl Applier<'_> {
     /// Call it whenever tables may have come or gone, with nothing left to flush.
     pub async fn enrol_tables(&mut self) -> Result<()> {
-        if !self.crew.source.hides_cascades() {
+        if !self.context.source.hides_cascades() {
             return Ok(());
         }
-        let (roster, members) = (&self.admission.roster, &mut self.graph.members);
+        let (tables, members) = (&self.admission.tables, &mut self.graph.members);
         let has_changed = |name: &TableName, member: &mut Member| match &member.live {
-            Some(own) => !roster.live.get(name).is_some_and(|live| Arc::ptr_eq(live, own)),
-            None => !roster.parked.contains_key(name),
+            Some(own) => !tables.live.get(name).is_some_and(|live| Arc::ptr_eq(live, own)),
+            None => !tables.parked.contains_key(name),
         };
         let former: HashMap<_, _> = members.extract_if(has_changed).collect();
-        let live = roster.live.iter().map(|(name, live)| (name, live.binding.id, Some(live)));
-        let all = live.chain(roster.parked.iter().map(|(name, id)| (name, *id, None)));
+        let live = tables.live.iter().map(|(name, live)| (name, live.binding.id, Some(live)));
+        let all = live.chain(tables.parked.iter().map(|(name, id)| (name, *id, None)));
         let new: Vec<_> = (all.filter(|(name, ..)| !members.contains_key(name)))
             .map(|(name, id, live)| (name.clone(), id, live.cloned()))
             .collect();
@@ -50,7 +50,7 @@ impl Applier<'_> {
                     (ancestry, Some(self.graph.changes))
                 }
                 (_, Some(Err(problem))) if live.is_some() => {
-                    if self.crew.job.spec.mode == Mode::StreamOnly {
+                    if self.context.job.spec.mode == Mode::StreamOnly {
                         return Err(problem.about(format_args!("table {name}")));
                     }
                     self.batch.stale.insert(id, (name.clone(), Some(problem)));
@@ -66,12 +66,16 @@ impl Applier<'_> {
     }
 
     /// Reads the keys again that these statements may have changed. What it finds commits with them.
-    pub(super) async fn follow_foreign_keys(&mut self, mark: &Mark, items: &[Item]) -> Result<Vec<Effect>> {
+    pub(super) async fn follow_foreign_keys(
+        &mut self,
+        transaction_id: &TransactionId,
+        items: &[Item],
+    ) -> Result<Vec<Effect>> {
         let mut affected = HashMap::<TableName, bool>::new();
         for item in items {
             let (scope, may_mislead) = match item {
                 Item::Created(name) | Item::ForeignKeysChanged(name) => (Scope::Table(name.clone()), true),
-                Item::Altered(name, _) => (Scope::Table(name.clone()), !self.keeps_names(mark, item)),
+                Item::Altered(name, _) => (Scope::Table(name.clone()), !self.keeps_names(transaction_id, item)),
                 Item::Redefined(scope) => (scope.clone(), true),
                 _ => continue,
             };
@@ -88,13 +92,13 @@ impl Applier<'_> {
             self.flush(false).await?;
         }
         let was_ahead = affected.keys().filter_map(|name| self.graph.members.get(name)).any(|member| {
-            member.ancestry.read_at.as_ref().is_some_and(|at| at.contains(mark))
+            member.ancestry.read_at.as_ref().is_some_and(|at| at.contains(transaction_id))
                 && member.read_after != Some(self.graph.changes)
         });
         let mut effects = Vec::new();
         for (name, found) in self.read_ancestries(affected.keys().cloned().collect()).await? {
             let Some(member) = self.graph.members.get_mut(&name) else { continue };
-            if was_ahead && affected[&name] && member.needs(mark) || found.is_err() {
+            if was_ahead && affected[&name] && member.needs(transaction_id) || found.is_err() {
                 self.batch
                     .mends
                     .request(member.id, Damage::ANY, || "its foreign keys changed twice in a backlog".into());
@@ -115,9 +119,11 @@ impl Applier<'_> {
     }
 
     /// Whether the stream follows this change to a table, and finds each column under its old name afterwards.
-    fn keeps_names(&self, mark: &Mark, item: &Item) -> bool {
+    fn keeps_names(&self, transaction_id: &TransactionId, item: &Item) -> bool {
         let Item::Altered(name, event) = item else { return false };
-        let Some(table) = self.admission.roster.live.get(name).filter(|table| table.needs(mark)) else { return false };
+        let Some(table) = self.admission.tables.live.get(name).filter(|table| table.needs(transaction_id)) else {
+            return false;
+        };
         let before = &table.binding.setup.definition;
         event.apply(before).is_some_and(|after| {
             after.definition.columns.iter().zip(&after.origins).all(|(column, origin)| match origin {
@@ -131,7 +137,7 @@ impl Applier<'_> {
         if names.is_empty() {
             return Ok(HashMap::new());
         }
-        let mut control = self.crew.control().await?;
+        let mut control = self.context.control().await?;
         let found = control.session.ancestries(&names).await?;
         let read_at = control.session.covering_position(&self.position).await?;
         control.give_back();

@@ -1,7 +1,7 @@
 //! Turns source transactions into sink transactions.
 //!
 //! Whole source transactions are gathered into a batch, which commits together with the checkpoint. One that outgrows
-//! the batch gets a sink transaction of its own, which stays open from piece to piece. What the applier remembers
+//! the batch gets a sink transaction of its own, which stays open from chunk to chunk. What the applier remembers
 //! changes only after a commit, so any failure may simply start the stream again from the ledger.
 
 use std::time::SystemTime;
@@ -11,12 +11,12 @@ use super::cascade::Graph;
 use super::effects::{self, Effect};
 use crate::api::Mode;
 use crate::engine::admission::{Admission, resync_required};
-use crate::engine::crew::{Crew, Place};
+use crate::engine::context::{StreamPosition, WorkerContext};
 use crate::engine::evolution;
-use crate::model::{Cause, Mark, Position, Reason, Result};
+use crate::model::{Cause, Position, Reason, Result, TransactionId};
 use crate::sink::SinkSession;
 use crate::sink::ledger::Suspended;
-use crate::source::{ChangeKind, Item, Outcome, Piece, Scope};
+use crate::source::{ChangeKind, Item, Outcome, Scope, TransactionChunk};
 
 mod catalog;
 mod commit;
@@ -24,7 +24,7 @@ mod foreign_keys;
 mod two_phase;
 
 pub struct Applier<'a> {
-    crew: &'a Crew,
+    context: &'a WorkerContext,
     pub sink: SinkSession,
     pub admission: &'a mut Admission,
     graph: Graph,
@@ -37,8 +37,8 @@ pub struct Applier<'a> {
     /// After the last whole transaction that was taken.
     position: Position,
     time: Option<SystemTime>,
-    /// The transaction of which only some pieces were taken.
-    unfinished: Option<Mark>,
+    /// The transaction of which only some chunks were taken.
+    unfinished: Option<TransactionId>,
     /// The sink transaction is open, and holds this many changes.
     written: Option<(Suspended, u64)>,
     prepared_events: u64,
@@ -47,9 +47,14 @@ pub struct Applier<'a> {
 }
 
 impl<'a> Applier<'a> {
-    pub fn new(crew: &'a Crew, sink: SinkSession, admission: &'a mut Admission, checkpoint: Position) -> Self {
+    pub fn new(
+        context: &'a WorkerContext,
+        sink: SinkSession,
+        admission: &'a mut Admission,
+        checkpoint: Position,
+    ) -> Self {
         Self {
-            crew,
+            context,
             sink,
             admission,
             graph: Graph::default(),
@@ -75,8 +80,8 @@ impl<'a> Applier<'a> {
     }
 
     /// Call it right after `flush`.
-    pub fn place(&self) -> Place {
-        Place { checkpoint: self.checkpoint.clone(), applied: self.position.clone(), time: self.time }
+    pub fn stream_position(&self) -> StreamPosition {
+        StreamPosition { checkpoint: self.checkpoint.clone(), applied: self.position.clone(), time: self.time }
     }
 
     pub fn rotate(&mut self, start: Option<&Position>) {
@@ -86,54 +91,55 @@ impl<'a> Applier<'a> {
     }
 
     /// Says whether the batch should be flushed before more is taken.
-    pub async fn take(&mut self, piece: Piece) -> Result<bool> {
+    pub async fn take(&mut self, chunk: TransactionChunk) -> Result<bool> {
         let is_ledgers = |item: &Item| matches!(item, Item::Rows(event) if event.table().is_ledger());
-        self.has_news |= piece.items.is_empty() || !piece.items.iter().all(is_ledgers);
+        self.has_news |= chunk.items.is_empty() || !chunk.items.iter().all(is_ledgers);
         let is_first = self.unfinished.is_none();
-        if is_first && !piece.finished {
+        if is_first && !chunk.finished {
             self.flush(false).await?;
         }
-        if is_first && self.crew.job.spec.mode == Mode::StreamOnly {
-            self.admit_created(&piece.items).await?;
+        if is_first && self.context.job.spec.mode == Mode::StreamOnly {
+            self.admit_created(&chunk.items).await?;
         }
-        self.meet_descriptions(&piece).await?;
-        match &piece.outcome {
-            Outcome::Commit => self.apply(&piece.mark, &piece.items).await?,
-            Outcome::Prepare(name) => self.prepare(name, &piece.mark, &piece.items).await?,
-            Outcome::CommitPrepared(name) => self.commit_prepared(name, &piece.mark).await?,
+        self.meet_descriptions(&chunk).await?;
+        match &chunk.outcome {
+            Outcome::Commit => self.apply(&chunk.transaction_id, &chunk.items).await?,
+            Outcome::Prepare(name) => self.prepare(name, &chunk.transaction_id, &chunk.items).await?,
+            Outcome::CommitPrepared(name) => self.commit_prepared(name, &chunk.transaction_id).await?,
             Outcome::RollbackPrepared(name) => self.batch.keep(name, None),
         }
-        if !piece.finished {
-            return self.go_on(piece.mark).await.map(|()| false);
+        if !chunk.finished {
+            return self.go_on(chunk.transaction_id).await.map(|()| false);
         }
         self.unfinished = None;
         self.batch.transaction += 1;
-        self.position.advance(&piece.mark);
-        self.time = Some(piece.time);
+        self.position.advance(&chunk.transaction_id);
+        self.time = Some(chunk.time);
         Ok(self.written.is_some() || self.batch.is_full() || self.batch.upsets_tables())
     }
 
-    async fn apply(&mut self, mark: &Mark, mut items: &[Item]) -> Result<()> {
-        self.admission.note_column_changes(&mut self.sink, mark, items).await?;
+    async fn apply(&mut self, transaction_id: &TransactionId, mut items: &[Item]) -> Result<()> {
+        self.admission.note_column_changes(&mut self.sink, transaction_id, items).await?;
         let record = match items.last() {
             Some(Item::Altered(name, _)) => self.sink.ledger.table(self.sink.ledger.table_id(name)).await?,
             _ => None,
         };
-        let mut refusals = self.follow_foreign_keys(mark, items).await?;
+        let mut refusals = self.follow_foreign_keys(transaction_id, items).await?;
         let changes = |item: &Item| matches!(item, Item::Rows(rows) if rows.kind() != ChangeKind::Insert && !rows.table().is_ledger());
         self.graph.changes += u64::from(items.iter().any(changes));
         loop {
-            let known = (&self.admission.roster, &self.graph);
-            let (mut effects, rest) = effects::of_items(known, mark, items, record.as_ref(), &self.crew.job.spec);
+            let known = (&self.admission.tables, &self.graph);
+            let (mut effects, rest) =
+                effects::effects_of_items(known, transaction_id, items, record.as_ref(), &self.context.job.spec);
             effects.append(&mut refusals);
             if rest.is_empty() {
-                return self.add(mark, effects).await;
+                return self.add(transaction_id, effects).await;
             }
             if self.unfinished.is_none() {
                 self.flush(false).await?;
             }
-            self.add(mark, effects).await?;
-            self.go_on(mark.clone()).await?;
+            self.add(transaction_id, effects).await?;
+            self.go_on(transaction_id.clone()).await?;
             items = rest;
         }
     }
@@ -147,7 +153,7 @@ impl<'a> Applier<'a> {
                 _ => None,
             };
             if let Some(name) = new
-                && !self.admission.roster.live.contains_key(name)
+                && !self.admission.tables.live.contains_key(name)
             {
                 self.flush(false).await?;
                 self.admission.admit_some(&mut self.sink, vec![name.clone()], Some(&self.position)).await?;
@@ -163,18 +169,18 @@ impl<'a> Applier<'a> {
     }
 
     /// More of this transaction follows.
-    async fn go_on(&mut self, mark: Mark) -> Result<()> {
-        self.unfinished = Some(mark);
+    async fn go_on(&mut self, transaction_id: TransactionId) -> Result<()> {
+        self.unfinished = Some(transaction_id);
         if self.batch.is_full() {
             self.write().await?;
         }
         Ok(())
     }
 
-    async fn add(&mut self, mark: &Mark, mut effects: Vec<Effect>) -> Result<()> {
+    async fn add(&mut self, transaction_id: &TransactionId, mut effects: Vec<Effect>) -> Result<()> {
         effects.retain(|effect| match effect {
             Effect::Redefined(Scope::Table(name)) => {
-                !self.admission.roster.live.contains_key(name) && self.admission.router.route(name).is_some()
+                !self.admission.tables.live.contains_key(name) && self.admission.router.route(name).is_some()
             }
             _ => true,
         });
@@ -201,7 +207,7 @@ impl<'a> Applier<'a> {
                 effect = Effect::Stale(table.clone(), None);
             }
             if let Effect::Stale(table, hold) = &effect
-                && self.crew.job.spec.mode == Mode::StreamOnly
+                && self.context.job.spec.mode == Mode::StreamOnly
                 && (hold.is_some() || self.sink.has_rows(&table.binding.target).await?)
             {
                 let problem = match hold {
@@ -215,7 +221,7 @@ impl<'a> Applier<'a> {
             if matches!(effect, Effect::Cascade(_)) && !self.batch.has_cascades() {
                 self.before_cascades.clone_from(&self.position);
             }
-            self.batch.add(mark, effect);
+            self.batch.add(transaction_id, effect);
         }
         Ok(())
     }
@@ -240,10 +246,10 @@ impl<'a> Applier<'a> {
         let mut names = Vec::new();
         for (name, hold) in stale.into_values() {
             if let Some(problem) = hold {
-                self.crew.reporter.held(&name, &problem);
-                self.admission.roster.fail(&name);
+                self.context.reporter.held(&name, &problem);
+                self.admission.tables.fail(&name);
             }
-            self.admission.roster.remove(&name);
+            self.admission.tables.remove(&name);
             names.push(name);
         }
         for scope in redefined {

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use super::{Cascade, Fate, referenced};
 use crate::engine::admission::Live;
-use crate::model::{Action, Ancestry, Damage, ForeignKey, Mark, RowBatch, TableDefinition, TableName, same_name};
+use crate::model::{
+    Action, Ancestry, Damage, ForeignKey, RowBatch, TableDefinition, TableName, TransactionId, same_name,
+};
 use crate::sink::ledger::Stage;
 use crate::source::{ChangeKind, RowEvent, Scope};
 
@@ -20,8 +22,8 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn needs(&self, mark: &Mark) -> bool {
-        self.live.as_ref().is_none_or(|live| live.needs(mark))
+    pub fn needs(&self, transaction_id: &TransactionId) -> bool {
+        self.live.as_ref().is_none_or(|live| live.needs(transaction_id))
     }
 
     pub fn has_key_in(&self, scope: &Scope) -> bool {
@@ -112,7 +114,12 @@ impl Graph {
     }
 
     /// What an event sets off. `decoded` has its rows, where its table is synced and takes them.
-    pub fn cascades(&self, event: &dyn RowEvent, mark: &Mark, decoded: Option<(&Live, &RowBatch)>) -> Vec<Cascade> {
+    pub fn cascades(
+        &self,
+        event: &dyn RowEvent,
+        transaction_id: &TransactionId,
+        decoded: Option<(&Live, &RowBatch)>,
+    ) -> Vec<Cascade> {
         let fate = match event.kind() {
             _ if self.by_parent.is_empty() || !event.hides_cascades() => return Vec::new(),
             ChangeKind::Insert => return Vec::new(),
@@ -121,7 +128,7 @@ impl Graph {
         };
         if self.edges(event.table()).iter().any(|edge| edge.key.parent_is_versioned) {
             let ways = self.edges(event.table()).iter().flat_map(|edge| [(edge, Fate::Deleted), (edge, Fate::Updated)]);
-            return ways.map(|(edge, fate)| self.cascade(edge, fate, None, mark)).collect();
+            return ways.map(|(edge, fate)| self.cascade(edge, fate, None, transaction_id)).collect();
         }
         let mut edges = self.edges(event.table()).iter().filter(|edge| edge.action(fate).is_some()).peekable();
         if edges.peek().is_none() {
@@ -138,18 +145,24 @@ impl Graph {
                 let columns = edge.key.parent_columns.iter().map(|name| parent.position(name));
                 Some(referenced(rows, &columns.collect::<Option<Vec<_>>>()?, fate))
             });
-            (!values.as_ref().is_some_and(RowBatch::is_empty)).then(|| self.cascade(edge, fate, values, mark))
+            (!values.as_ref().is_some_and(RowBatch::is_empty)).then(|| self.cascade(edge, fate, values, transaction_id))
         };
         edges.filter_map(cascade).collect()
     }
 
-    pub fn cascade(&self, edge: &Arc<Edge>, fate: Fate, values: Option<RowBatch>, mark: &Mark) -> Cascade {
+    pub fn cascade(
+        &self,
+        edge: &Arc<Edge>,
+        fate: Fate,
+        values: Option<RowBatch>,
+        transaction_id: &TransactionId,
+    ) -> Cascade {
         let takes_all = |name: &TableName| {
             let live = self.members.get(name).and_then(|member| member.live.as_ref());
-            live.is_none_or(|live| live.stage != Stage::Keyless && live.needs(mark))
+            live.is_none_or(|live| live.stage != Stage::Keyless && live.needs(transaction_id))
         };
         let is_mergeable = edge.reach.iter().all(|(name, _)| takes_all(name));
-        Cascade { edge: edge.clone(), fate, values, mark: mark.clone(), is_mergeable }
+        Cascade { edge: edge.clone(), fate, values, transaction_id: transaction_id.clone(), is_mergeable }
     }
 
     /// What may be wrong with each member if this key has acted, and the sink has not followed.

@@ -23,7 +23,7 @@ use std::sync::Arc;
 pub use self::graph::{Edge, Graph, Member};
 pub use self::join::in_layout;
 pub use self::write::{Writer, lacks_row};
-use crate::model::{Damage, Mark, Row, RowBatch};
+use crate::model::{Damage, Row, RowBatch, TransactionId};
 
 /// What happened to a parent's rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,8 +39,8 @@ pub struct Cascade {
     /// The parent's referenced columns: the old values and, for an update, the new ones after each. `None` if they
     /// could not be read.
     pub values: Option<RowBatch>,
-    pub mark: Mark,
-    /// Every table that it reaches takes this transaction and all later ones, so its mark can stand for theirs.
+    pub transaction_id: TransactionId,
+    /// Every table that it reaches takes this transaction and all later ones, so its id can stand for theirs.
     pub is_mergeable: bool,
 }
 

@@ -11,7 +11,9 @@ use super::{Cascade, Edge, Fate, Graph, Mends, referenced};
 use crate::engine::admission::Live;
 use crate::engine::binding::{Binding, rows_at_once};
 use crate::engine::stream::batch::Batch;
-use crate::model::{Action, Damage, IndexKind, Mark, Position, Problem, Reason, Result, Row, RowBatch, TableName};
+use crate::model::{
+    Action, Damage, IndexKind, Position, Problem, Reason, Result, Row, RowBatch, TableName, TransactionId,
+};
 use crate::sink::ledger::{Stage, Standing};
 use crate::sink::{Failure, Operation, Sink, Txn};
 
@@ -39,7 +41,7 @@ pub struct Writer<'a> {
 struct Step<'a> {
     edge: &'a Edge,
     fate: Fate,
-    mark: &'a Mark,
+    transaction_id: &'a TransactionId,
     depth: usize,
     /// The tables that were updated on the way here.
     updated: &'a [&'a TableName],
@@ -61,10 +63,11 @@ enum State {
 
 impl Writer<'_> {
     pub async fn write(&mut self, txn: &mut Txn<'_>, cascade: &Cascade) -> Result<(), Failure> {
-        let Cascade { edge, fate, values, mark, .. } = cascade;
+        let Cascade { edge, fate, values, transaction_id, .. } = cascade;
         let root = [&edge.key.parent];
         let updated = if *fate == Fate::Updated { &root[..] } else { &[] };
-        self.follow(txn, Step { edge, fate: *fate, mark, depth: 0, updated, goes_on: true }, values.as_ref()).await
+        self.follow(txn, Step { edge, fate: *fate, transaction_id, depth: 0, updated, goes_on: true }, values.as_ref())
+            .await
     }
 
     fn follow<'s>(
@@ -87,7 +90,7 @@ impl Writer<'_> {
                 self.give_up(step);
                 return Ok(());
             };
-            let state = self.state(txn, child, step.mark).await?;
+            let state = self.state(txn, child, step.transaction_id).await?;
             match (values, Join::new(child, edge)) {
                 _ if state == State::Later => self.give_up_below(step),
                 (Some(values), Some(join)) if step.depth < DEEPEST => {
@@ -99,9 +102,9 @@ impl Writer<'_> {
         })
     }
 
-    async fn state(&mut self, txn: &mut Txn<'_>, child: &Live, mark: &Mark) -> Result<State> {
+    async fn state(&mut self, txn: &mut Txn<'_>, child: &Live, transaction_id: &TransactionId) -> Result<State> {
         let id = child.binding.id;
-        if !child.needs(mark) {
+        if !child.needs(transaction_id) {
             return Ok(State::Later);
         }
         if let Entry::Vacant(entry) = self.standings.entry(id) {
@@ -110,7 +113,7 @@ impl Writer<'_> {
         let standing = self.standings[&id].as_ref().filter(|standing| standing.is_copied);
         // A table with no row identity is copied as of one position, which is known only once the copy has ended.
         if child.stage == Stage::Keyless
-            && standing.is_none_or(|it| it.since.as_ref().is_some_and(|it| it.contains(mark)))
+            && standing.is_none_or(|it| it.since.as_ref().is_some_and(|it| it.contains(transaction_id)))
         {
             return Ok(State::Later);
         }
@@ -267,7 +270,7 @@ impl Writer<'_> {
     /// Asks for all that this step can reach to be mended.
     fn give_up(&mut self, step: Step<'_>) {
         for (member, damage) in self.graph.damage(step.edge, step.fate) {
-            if member.needs(step.mark) {
+            if member.needs(step.transaction_id) {
                 self.mends.request(member.id, damage, || format!("foreign key {} cascaded", step.edge.key.name));
             }
         }

@@ -11,7 +11,7 @@ use super::header::Header;
 use super::statement::{Classifier, Meaning};
 use super::table_map::{RecentMaps, TableMap};
 use super::{gtids, json, values};
-use crate::model::{ColumnType, Encoding, Length, Mark, Position, TableDefinition};
+use crate::model::{ColumnType, Encoding, Length, Position, TableDefinition, TransactionId};
 use crate::source::{Item, Origin};
 
 /// Mostly small numbers, which pass for lengths and types and so reach further.
@@ -105,8 +105,10 @@ fn gtids_that_are_read_can_be_stored() {
         let (event, numbers) = (noise(&mut random, 60), noise(&mut random, 30));
         let set = [&[1, 0, 0, 0, 0, 0, 0, 0][..], &[7; 16], &[1, 0, 0, 0, 0, 0, 0, 0], &numbers].concat();
         let mut position = Position::Gtids(gtids::decode_set(Cursor(&set)).unwrap_or_default());
-        if let Ok(gtids::Start { mark: mark @ Mark::Gtid(_), .. }) = gtids::start(header, Cursor(&event)) {
-            position.advance(&mark);
+        if let Ok(gtids::Start { transaction_id: transaction_id @ TransactionId::Gtid(_), .. }) =
+            gtids::start(header, Cursor(&event))
+        {
+            position.advance(&transaction_id);
             read += 1;
         }
         assert_eq!(Position::try_from(String::from(position.clone())), Ok(position));

@@ -4,12 +4,12 @@ use std::time::{Duration, SystemTime};
 
 use super::cursor::{Cursor, Malformed, Parsed, size, text};
 use super::header::Header;
-use crate::model::{DomainGtid, DomainSet, Gtid, GtidSet, Mark, Origin};
+use crate::model::{DomainGtid, DomainSet, Gtid, GtidSet, Origin, TransactionId};
 
 /// The first event of a transaction.
 pub struct Start {
     /// `Unnamed` with GTIDs off.
-    pub mark: Mark,
+    pub transaction_id: TransactionId,
     /// When it committed or, before MySQL 8, when its last statement began.
     pub time: SystemTime,
     /// MariaDB logs no `BEGIN` and no `XA START`.
@@ -20,8 +20,14 @@ pub struct Start {
 }
 
 impl Start {
-    fn new(mark: Mark, since_epoch: Duration) -> Self {
-        Self { mark, time: SystemTime::UNIX_EPOCH + since_epoch, begins: false, prepares: None, is_void: false }
+    fn new(transaction_id: TransactionId, since_epoch: Duration) -> Self {
+        Self {
+            transaction_id,
+            time: SystemTime::UNIX_EPOCH + since_epoch,
+            begins: false,
+            prepares: None,
+            is_void: false,
+        }
     }
 }
 
@@ -41,8 +47,8 @@ pub fn start(header: Header, mut input: Cursor<'_>) -> Parsed<Start> {
     let gtid =
         Gtid { origin: Origin { uuid: input.array()?, tag: String::new() }, number: transaction_number(&mut input)? };
     let committed = input.take(LOGICAL_CLOCK).and_then(|_| input.little(7)).map(commit_time);
-    let mark = if gtid.number == 0 { Mark::Unnamed } else { Mark::Gtid(gtid) };
-    Ok(Start::new(mark, committed.unwrap_or(Duration::from_secs(header.time.into()))))
+    let transaction_id = if gtid.number == 0 { TransactionId::Unnamed } else { TransactionId::Gtid(gtid) };
+    Ok(Start::new(transaction_id, committed.unwrap_or(Duration::from_secs(header.time.into()))))
 }
 
 /// A version, a size and a field count, then numbered fields: flags, UUID, number, tag, two clocks, the commit time.
@@ -63,7 +69,7 @@ pub fn tagged_start(mut input: Cursor<'_>) -> Parsed<Start> {
     let origin = Origin { uuid, tag: text(input.take(length)?) };
     field(input, 4)?;
     field(input, 5)?;
-    Ok(Start::new(Mark::Gtid(Gtid { origin, number }), commit_time(field(input, 6)?)))
+    Ok(Start::new(TransactionId::Gtid(Gtid { origin, number }), commit_time(field(input, 6)?)))
 }
 
 /// An integer whose first byte counts the further ones in its low one bits.
@@ -83,7 +89,7 @@ pub fn mariadb_start(header: Header, mut input: Cursor<'_>) -> Parsed<Start> {
     const ROLLS_BACK_ALTER: u8 = 8;
     let gtid = DomainGtid { sequence: input.little(8)?, domain: input.u32()?, server: header.server };
     let flags = input.byte()?;
-    let mut start = Start::new(Mark::Domain(gtid), Duration::from_secs(header.time.into()));
+    let mut start = Start::new(TransactionId::Domain(gtid), Duration::from_secs(header.time.into()));
     start.begins = flags & STANDALONE == 0;
     input.take(if flags & HAS_COMMIT_ID == 0 { 0 } else { 8 })?;
     if flags & (PREPARES | ENDS_PREPARED) != 0 {

@@ -42,7 +42,7 @@ use self::gtids::Start;
 use self::header::Header;
 use self::statement::Classifier;
 use self::transaction::Transaction;
-use crate::model::{FilePosition, Mark, Position, Reason, Result};
+use crate::model::{FilePosition, Position, Reason, Result, TransactionId};
 use crate::mysql::{Connection, START_OVER};
 use crate::source::{ChangeLog, LogEntry};
 
@@ -117,9 +117,15 @@ impl Reader {
             (Event::Heartbeat | Event::Rotate { .. } | Event::Earlier(_) | Event::Note, None) => {}
             (event @ (Event::Incident | Event::Unknown(_)), None) => {
                 let time = std::time::UNIX_EPOCH + std::time::Duration::from_secs(header.time.into());
-                let start = Start { mark: Mark::Unnamed, time, begins: false, prepares: None, is_void: false };
-                let mark = self.place_of(header).unwrap_or(Mark::Unnamed);
-                self.open = Some(Transaction::new(Start { mark, ..start }, self.dialect));
+                let start = Start {
+                    transaction_id: TransactionId::Unnamed,
+                    time,
+                    begins: false,
+                    prepares: None,
+                    is_void: false,
+                };
+                let transaction_id = self.place_of(header).unwrap_or(TransactionId::Unnamed);
+                self.open = Some(Transaction::new(Start { transaction_id, ..start }, self.dialect));
                 self.take(header, event)?;
             }
             (Event::Payload(body), Some(_)) if self.payload.is_none() => {
@@ -128,7 +134,7 @@ impl Reader {
             (event, Some(transaction)) => {
                 let place = self.dump.place();
                 let ends = transaction.take(event, &self.classifier).map_err(|detail| self.dump.damaged(detail))?;
-                self.ready.extend(transaction.pieces(ends, place).into_iter().flatten().map(LogEntry::Piece));
+                self.ready.extend(transaction.chunks(ends, place).into_iter().flatten().map(LogEntry::Chunk));
                 if ends {
                     self.open = None;
                 }
@@ -138,29 +144,29 @@ impl Reader {
         Ok(())
     }
 
-    /// The mark of a transaction that starts with this event, if the log is followed by file.
-    fn place_of(&self, header: Header) -> Option<Mark> {
+    /// The id of a transaction that starts with this event, if the log is followed by file.
+    fn place_of(&self, header: Header) -> Option<TransactionId> {
         let end: &FilePosition = self.dump.place();
         matches!(self.reached, Position::File(_))
-            .then(|| Mark::File { start: end.offset.saturating_sub(header.size.into()), end: end.clone() })
+            .then(|| TransactionId::File { start: end.offset.saturating_sub(header.size.into()), end: end.clone() })
     }
 
     fn begin(&mut self, header: Header, mut start: Start) -> Result<Transaction> {
         let place = self.dump.place();
-        match (self.place_of(header), &start.mark) {
-            (Some(mark), _) => start.mark = mark,
-            (None, Mark::Unnamed) => {
+        match (self.place_of(header), &start.transaction_id) {
+            (Some(transaction_id), _) => start.transaction_id = transaction_id,
+            (None, TransactionId::Unnamed) => {
                 return Err(Reason::LogMisconfigured.because(format!(
                     "the transaction at {place} has no GTID, but the sync follows GTIDs. Set gtid_mode to ON. {START_OVER}"
                 )));
             }
-            (None, Mark::Domain(gtid)) if self.reached.contains(&start.mark) => {
+            (None, TransactionId::Domain(gtid)) if self.reached.contains(&start.transaction_id) => {
                 return Err(Reason::LogDiverged.because(format!(
                     "GTID {gtid} at {place} is out of order, so two servers wrote one domain. Set gtid_strict_mode \
                      to ON. {START_OVER}"
                 )));
             }
-            (None, mark) => self.reached.advance(mark),
+            (None, transaction_id) => self.reached.advance(transaction_id),
         }
         self.is_void = start.is_void;
         Ok(Transaction::new(start, self.dialect))

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use super::dump::Dump;
 use super::event::Event;
-use crate::model::{FilePosition, Mark, Position, Result};
+use crate::model::{FilePosition, Position, Result, TransactionId};
 use crate::mysql::Connection;
 use crate::source::mysql::log_state::FIRST_OFFSET;
 
@@ -47,10 +47,14 @@ pub async fn first_transaction(
                 let offset = dump.place().offset.saturating_sub(header.size.into());
                 let place = FilePosition { offset, ..dump.place().clone() };
                 if is_wanted(&place, start.time) {
-                    return Ok(Boundary { place, gtids: gtids.filter(|_| start.mark != Mark::Unnamed), last_end });
+                    return Ok(Boundary {
+                        place,
+                        gtids: gtids.filter(|_| start.transaction_id != TransactionId::Unnamed),
+                        last_end,
+                    });
                 }
                 if let Some(gtids) = &mut gtids {
-                    gtids.advance(&start.mark);
+                    gtids.advance(&start.transaction_id);
                 }
             }
             Event::Rotate { .. } | Event::FormatDescription | Event::Heartbeat | Event::Note => {}

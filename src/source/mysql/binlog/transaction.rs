@@ -1,4 +1,4 @@
-//! Gathers the events of one transaction into pieces of bounded size.
+//! Gathers the events of one transaction into chunks of bounded size.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -10,9 +10,9 @@ use super::gtids::Start;
 use super::rows::{RowImages, Rows};
 use super::statement::{Classifier, Meaning};
 use super::table_map::TableMap;
-use crate::model::{FilePosition, Mark, Reason, TableName, same_name};
+use crate::model::{FilePosition, Reason, TableName, TransactionId, same_name};
 use crate::mysql::tokens::{Syntax, Tokens};
-use crate::source::{Item, Outcome, Piece, Scope};
+use crate::source::{Item, Outcome, Scope, TransactionChunk};
 
 const PIECE_SIZE: usize = 1 << 20;
 /// A generous guess at the memory of a savepoint, or of an item that holds no rows.
@@ -25,7 +25,7 @@ enum Pending {
 }
 
 pub struct Transaction {
-    mark: Mark,
+    id: TransactionId,
     time: SystemTime,
     dialect: Dialect,
     /// It lasts until a commit. Otherwise it ends with its first statement.
@@ -37,14 +37,14 @@ pub struct Transaction {
     maps: Vec<Arc<TableMap>>,
     pending: Vec<Pending>,
     size: usize,
-    /// The tables with rows in earlier pieces; `None` before the first piece.
+    /// The tables with rows in earlier chunks; `None` before the first chunk.
     handed_out: Option<BTreeSet<TableName>>,
 }
 
 impl Transaction {
     pub fn new(start: Start, dialect: Dialect) -> Self {
         Self {
-            mark: start.mark,
+            id: start.transaction_id,
             time: start.time,
             dialect,
             has_begun: start.begins,
@@ -160,27 +160,30 @@ impl Transaction {
     }
 
     /// What is ready to hand out, now that the log has reached `place`.
-    pub fn pieces(&mut self, ends: bool, place: &FilePosition) -> [Option<Piece>; 2] {
+    pub fn chunks(&mut self, ends: bool, place: &FilePosition) -> [Option<TransactionChunk>; 2] {
         if !ends && self.size < PIECE_SIZE {
             return [None, None];
         }
-        if let Mark::File { end, .. } = &mut self.mark {
+        if let TransactionId::File { end, .. } = &mut self.id {
             *end = place.clone();
         }
         match &self.outcome {
-            // Earlier pieces went out as prepared, so it ends as two transactions, of which only the second counts.
+            // Earlier chunks went out as prepared, so it ends as two transactions, of which only the second counts.
             Outcome::Prepare(name) if self.one_phase && self.handed_out.is_some() => {
                 let outcome = Outcome::CommitPrepared(name.clone());
-                [Some(Piece { mark: Mark::Unnamed, ..self.piece(ends) }), Some(Piece { outcome, ..self.piece(ends) })]
+                [
+                    Some(TransactionChunk { transaction_id: TransactionId::Unnamed, ..self.chunk(ends) }),
+                    Some(TransactionChunk { outcome, ..self.chunk(ends) }),
+                ]
             }
             Outcome::Prepare(_) if self.one_phase => {
-                [Some(Piece { outcome: Outcome::Commit, ..self.piece(ends) }), None]
+                [Some(TransactionChunk { outcome: Outcome::Commit, ..self.chunk(ends) }), None]
             }
-            _ => [Some(self.piece(ends)), None],
+            _ => [Some(self.chunk(ends)), None],
         }
     }
 
-    fn piece(&mut self, finished: bool) -> Piece {
+    fn chunk(&mut self, finished: bool) -> TransactionChunk {
         let mut handed_out = (!finished).then(|| self.handed_out.get_or_insert_default());
         let items = self.pending.drain(..).filter_map(|pending| match pending {
             Pending::Rows(rows) => {
@@ -193,7 +196,14 @@ impl Transaction {
             Pending::Other(item) => Some(item),
         });
         let (items, size) = (items.collect(), std::mem::take(&mut self.size));
-        Piece { mark: self.mark.clone(), time: self.time, items, size, finished, outcome: self.outcome.clone() }
+        TransactionChunk {
+            transaction_id: self.id.clone(),
+            time: self.time,
+            items,
+            size,
+            finished,
+            outcome: self.outcome.clone(),
+        }
     }
 }
 

@@ -21,11 +21,11 @@ use self::feedback::Feedback;
 use self::message::Message;
 use self::rows::Rows;
 use super::PostgresSource;
-use crate::model::{Commit, Description, LoggedColumn, Mark, Position, Problem, Reason, Result, WalPosition};
+use crate::model::{Commit, Description, LoggedColumn, Position, Problem, Reason, Result, TransactionId, WalPosition};
 use crate::network::unreachable;
 use crate::postgres::wire::{Input, Wire};
 use crate::postgres::{Connector, sql};
-use crate::source::{ChangeLog, Item, LogEntry, Outcome, Piece};
+use crate::source::{ChangeLog, Item, LogEntry, Outcome, TransactionChunk};
 
 const PIECE_BYTES: usize = 1 << 20;
 /// While only other tables change, the checkpoint is saved this often, so that the slot can follow it.
@@ -64,7 +64,7 @@ pub async fn follow(
         saved: Instant::now(),
         tables: HashMap::new(),
         described: None,
-        piece: None,
+        chunk: None,
         rows: None,
     }))
 }
@@ -83,8 +83,8 @@ struct Log {
     /// The table that the last message has described.
     described: Option<u32>,
     /// Of the transaction that is being read.
-    piece: Option<Piece>,
-    /// The piece's last item, while it still grows.
+    chunk: Option<TransactionChunk>,
+    /// The chunk's last item, while it still grows.
     rows: Option<Rows>,
 }
 
@@ -137,7 +137,7 @@ impl Log {
                 if body[8] != 0 {
                     self.feedback.answer(sent);
                 }
-                Ok(self.piece.is_none().then(|| self.reach(sent)))
+                Ok(self.chunk.is_none().then(|| self.reach(sent)))
             }
             (b'c' | b'C', _) => Err(unreachable(&self.input.server, "it is shutting down")),
             (b'N' | b'S', _) => Ok(None),
@@ -157,23 +157,23 @@ impl Log {
     fn add(&mut self, message: Message, size: usize) -> Result<Option<LogEntry>> {
         if let Message::Begin { commit, time } = message {
             self.commit = commit;
-            self.piece = Some(empty_piece(Mark::Wal { commit: commit.offset, end: self.reached }, time));
+            self.chunk = Some(empty_piece(TransactionId::Wal { commit: commit.offset, end: self.reached }, time));
             return Ok(None);
         }
-        let piece = self.piece.as_mut().ok_or_else(garbled)?;
+        let chunk = self.chunk.as_mut().ok_or_else(garbled)?;
         let table = |id| self.tables.get(&id).cloned().ok_or_else(garbled);
-        let Mark::Wal { end, .. } = &mut piece.mark else { return Err(garbled()) };
+        let TransactionId::Wal { end, .. } = &mut chunk.transaction_id else { return Err(garbled()) };
         let goes_on =
             |rows: &mut Rows| matches!(message, Message::Change { table, kind, .. } if rows.takes(table, kind));
-        piece.items.extend(self.rows.take_if(|rows| !goes_on(rows)).map(|rows| Item::Rows(Box::new(rows))));
-        piece.size += size + size_of::<Bytes>();
+        chunk.items.extend(self.rows.take_if(|rows| !goes_on(rows)).map(|rows| Item::Rows(Box::new(rows))));
+        chunk.size += size + size_of::<Bytes>();
         // A partition is described right before a change that comes as its table's.
         if let (Some(partition), &Message::Change { table: id, kind, .. }) = (self.described.take(), &message)
             && partition != id
         {
             let description = in_partition(&*table(id)?, &*table(partition)?);
             self.rows = Some(Rows::new(Arc::new(description.clone()), kind, self.commit, self.charset.clone()));
-            piece.items.push(Item::Described(description));
+            chunk.items.push(Item::Described(description));
         }
         match message {
             Message::Change { table: id, kind, tuples } => match &mut self.rows {
@@ -182,27 +182,27 @@ impl Log {
             },
             Message::Truncate(ids) => {
                 for id in ids {
-                    piece.items.push(Item::Truncated(table(id)?.name.clone()));
+                    chunk.items.push(Item::Truncated(table(id)?.name.clone()));
                 }
             }
             Message::Relation(mut description) => {
                 description.commit = self.commit;
                 self.described = Some(description.id);
                 self.tables.insert(description.id, Arc::new(description.clone()));
-                piece.items.push(Item::Described(description));
+                chunk.items.push(Item::Described(description));
             }
             Message::Commit { end: offset } => {
-                (self.reached.offset, end.offset, piece.finished) = (offset, offset, true);
-                return Ok(self.piece.take().map(LogEntry::Piece));
+                (self.reached.offset, end.offset, chunk.finished) = (offset, offset, true);
+                return Ok(self.chunk.take().map(LogEntry::Chunk));
             }
             Message::Begin { .. } | Message::Other => {}
         }
-        if piece.size < PIECE_BYTES {
+        if chunk.size < PIECE_BYTES {
             return Ok(None);
         }
-        piece.items.extend(self.rows.take().map(|rows| Item::Rows(Box::new(rows))));
-        let next = empty_piece(piece.mark.clone(), piece.time);
-        Ok(self.piece.replace(next).map(LogEntry::Piece))
+        chunk.items.extend(self.rows.take().map(|rows| Item::Rows(Box::new(rows))));
+        let next = empty_piece(chunk.transaction_id.clone(), chunk.time);
+        Ok(self.chunk.replace(next).map(LogEntry::Chunk))
     }
 }
 
@@ -216,6 +216,6 @@ fn in_partition(table: &Description, partition: &Description) -> Description {
     Description { id: table.id, name, columns, partition: Some(partition.id), commit: partition.commit }
 }
 
-fn empty_piece(mark: Mark, time: SystemTime) -> Piece {
-    Piece { mark, time, items: Vec::new(), size: 0, finished: false, outcome: Outcome::Commit }
+fn empty_piece(transaction_id: TransactionId, time: SystemTime) -> TransactionChunk {
+    TransactionChunk { transaction_id, time, items: Vec::new(), size: 0, finished: false, outcome: Outcome::Commit }
 }

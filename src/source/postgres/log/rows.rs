@@ -137,7 +137,7 @@ impl RowEvent for Rows {
                 match (field.place.map(|place| data[place]), &field.attribute.filler) {
                     _ if is_old && !field.has_old_value || wanted.get(at) == Some(&false) => out.push(None),
                     (Some(Datum::Text(text)), _) => self.push_value(field, text, out)?,
-                    (Some(Datum::Unchanged), _) => out.push_gap(),
+                    (Some(Datum::Unchanged), _) => out.push_unchanged(),
                     (None, Some(filler)) => {
                         out.push_with(|out| values::canonical(&field.column.kind, filler.as_bytes(), out));
                     }

@@ -6,20 +6,20 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::crew::Crew;
+use super::context::WorkerContext;
 use super::health::Health;
-use super::reporter::Duty;
+use super::reporter::Task;
 use crate::model::Result;
 
 const PERIOD: Duration = Duration::from_secs(2);
 
-pub async fn run(crew: Arc<Crew>) -> Result<()> {
-    if !crew.source.takes_subscriptions() || !crew.job.follows_log() {
+pub async fn run(context: Arc<WorkerContext>) -> Result<()> {
+    if !context.source.takes_subscriptions() || !context.job.follows_log() {
         return std::future::pending().await;
     }
-    let mut health = Health::new(crew.clone(), Duty::Steward);
+    let mut health = Health::new(context.clone(), Task::SlotKeeper);
     loop {
-        match tend(&crew).await {
+        match tend(&context).await {
             Ok(took) => {
                 health.works();
                 tokio::time::sleep(PERIOD.max(took * 10)).await;
@@ -29,10 +29,10 @@ pub async fn run(crew: Arc<Crew>) -> Result<()> {
     }
 }
 
-async fn tend(crew: &Crew) -> Result<Duration> {
-    let mut control = crew.control().await?;
+async fn tend(context: &WorkerContext) -> Result<Duration> {
+    let mut control = context.control().await?;
     let started = Instant::now();
-    crew.reporter.retains(control.session.retained_log().await?);
+    context.reporter.retains(control.session.retained_log().await?);
     control.session.spare_writers().await?;
     control.give_back();
     Ok(started.elapsed())

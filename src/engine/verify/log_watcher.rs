@@ -3,23 +3,23 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Check;
-use super::prints::{self, Print, Suspect};
+use super::row_hash::{self, RowHash, Suspect};
 use crate::model::{Position, Result, RowBatch};
 use crate::sink::as_stored;
 use crate::source::{ChangeKind, Item, LogEntry, Outcome};
 
 /// What happened to one suspect.
 #[derive(Default)]
-pub struct Trail {
+pub struct RowHistory {
     /// The stream has yet to apply a change from before the row came under suspicion.
     pub is_behind: bool,
-    /// The row's prints before and after each change.
-    pub states: Vec<Print>,
+    /// The row's hashes before and after each change.
+    pub states: Vec<RowHash>,
 }
 
 #[derive(Default)]
-pub struct Testimony {
-    pub trails: HashMap<Print, Trail>,
+pub struct LogFindings {
+    pub histories: HashMap<RowHash, RowHistory>,
     /// Something may have changed rows of the table that the log does not show.
     pub has_cascades: bool,
     /// Some of that came before `observed_at`.
@@ -36,21 +36,21 @@ pub struct Stretch<'a> {
 }
 
 /// `None` if the stretch may have changed any row of the table.
-pub async fn testify(
-    Check { crew, binding, ancestors, .. }: &mut Check<'_>,
+pub async fn watch_log(
+    Check { context, binding, ancestors, .. }: &mut Check<'_>,
     suspects: &[Suspect],
     stretch: Stretch<'_>,
-) -> Result<Option<Testimony>> {
-    let (mut testimony, mut position) = (Testimony::default(), stretch.from.clone());
+) -> Result<Option<LogFindings>> {
+    let (mut logged, mut position) = (LogFindings::default(), stretch.from.clone());
     if position.covers(stretch.to) {
-        return Ok(Some(testimony));
+        return Ok(Some(logged));
     }
     let (definition, layout) = (&binding.setup.definition, &binding.mapping.layout);
     let (ids, mut prepared): (HashSet<_>, _) = (suspects.iter().map(|suspect| suspect.id).collect(), HashSet::new());
-    let Some(mut log) = crew.source.review(stretch.from).await? else { return Ok(None) };
+    let Some(mut log) = context.source.review(stretch.from).await? else { return Ok(None) };
     while !position.covers(stretch.to) {
-        let piece = match log.next().await? {
-            LogEntry::Piece(piece) => piece,
+        let chunk = match log.next().await? {
+            LogEntry::Chunk(chunk) => chunk,
             LogEntry::Reached(place) => {
                 position.merge(&place);
                 continue;
@@ -62,7 +62,7 @@ pub async fn testify(
                 continue;
             }
         };
-        match &piece.outcome {
+        match &chunk.outcome {
             Outcome::Prepare(name) => drop(prepared.insert(name.clone())),
             Outcome::CommitPrepared(name) if !prepared.contains(name) => return Ok(None),
             Outcome::Commit | Outcome::CommitPrepared(_) | Outcome::RollbackPrepared(_) => {}
@@ -74,12 +74,12 @@ pub async fn testify(
             Item::Unlogged(scope) => ancestors.iter().chain([&definition.name]).any(|name| scope.includes(name)),
             _ => false,
         };
-        let is_commit = matches!(piece.outcome, Outcome::CommitPrepared(_));
-        if is_commit && !ancestors.is_empty() || piece.items.iter().any(may_cascade) {
-            testimony.has_cascades = true;
-            testimony.has_earlier_cascades |= stretch.observed_at.is_some_and(|at| at.contains(&piece.mark));
+        let is_commit = matches!(chunk.outcome, Outcome::CommitPrepared(_));
+        if is_commit && !ancestors.is_empty() || chunk.items.iter().any(may_cascade) {
+            logged.has_cascades = true;
+            logged.has_earlier_cascades |= stretch.observed_at.is_some_and(|at| at.contains(&chunk.transaction_id));
         }
-        for item in &piece.items {
+        for item in &chunk.items {
             let event = match item {
                 Item::Rows(event) if *event.table() == definition.name => event,
                 Item::Truncated(name) | Item::Altered(name, _) if *name == definition.name => return Ok(None),
@@ -100,17 +100,17 @@ pub async fn testify(
             };
             let mut rows = RowBatch::new(definition.columns.len());
             event.decode_wanted(definition, &binding.mapping.wanted, &mut rows)?;
-            for row in as_stored(crew.sink.as_ref(), layout, &binding.mapping.apply(rows)?).rows() {
-                if let Some(id) = ids.get(&prints::id(layout, row)) {
-                    let trail = testimony.trails.entry(*id).or_default();
-                    trail.is_behind |= stretch.suspected_at.contains(&piece.mark);
-                    trail.states.push(prints::of_row(layout, row));
+            for row in as_stored(context.sink.as_ref(), layout, &binding.mapping.apply(rows)?).rows() {
+                if let Some(id) = ids.get(&row_hash::id(layout, row)) {
+                    let history = logged.histories.entry(*id).or_default();
+                    history.is_behind |= stretch.suspected_at.contains(&chunk.transaction_id);
+                    history.states.push(row_hash::hash_row(layout, row));
                 }
             }
         }
-        if piece.finished {
-            position.advance(&piece.mark);
+        if chunk.finished {
+            position.advance(&chunk.transaction_id);
         }
     }
-    Ok(Some(testimony))
+    Ok(Some(logged))
 }

@@ -1,4 +1,4 @@
-//! Writes the updates whose rows have gaps: large values that did not change, and that the log leaves out.
+//! Writes the updates whose rows lack large values that did not change, and that the log leaves out.
 //!
 //! Such a value comes from an earlier change in the batch, or stays where it is in the target, or is read from the
 //! source. That may give a newer value than the update saw, which a later change then writes once more.
@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::fold::Step;
 use crate::engine::binding::Binding;
-use crate::engine::crew::Crew;
+use crate::engine::context::WorkerContext;
 use crate::model::{Layout, Position, Result, Row, RowBatch};
 use crate::sink::{Operation, Txn};
 
@@ -21,7 +21,7 @@ const LOOKUPS_AT_ONCE: usize = 32;
 type Key<'a> = Vec<Option<&'a [u8]>>;
 
 pub fn is_in(row: Row<'_>) -> bool {
-    (0..row.values().len()).any(|column| row.is_gap(column))
+    (0..row.values().len()).any(|column| row.is_unchanged(column))
 }
 
 /// What the batch knows of the row that has a key.
@@ -32,7 +32,7 @@ struct Known<'a> {
     has_stayed: bool,
     /// Its row from before the batch, which has the key that the target knows it by.
     origin: Option<Row<'a>>,
-    /// Its last change had a gap.
+    /// Its last change left a value out.
     is_open: bool,
 }
 
@@ -62,8 +62,8 @@ impl<'g, 'a> Sought<'g, 'a> {
     }
 }
 
-/// The rows whose last change has a gap, by where their missing values are.
-pub struct Gaps<'a> {
+/// The rows whose last change left values out, by where those are.
+pub struct UnchangedValues<'a> {
     key: Vec<usize>,
     /// In the batch.
     completed: RowBatch,
@@ -75,7 +75,7 @@ pub struct Gaps<'a> {
     unmoved: Vec<(Key<'a>, Known<'a>)>,
 }
 
-/// Each step comes with whether it directly follows the one before. A row with a gap follows its old row.
+/// Each step comes with whether it directly follows the one before. A row that lacks a value follows its old row.
 fn follow_rows<'a>(steps: impl Iterator<Item = (Step<'a>, bool)>, key: &[usize]) -> BTreeMap<Key<'a>, Known<'a>> {
     let (mut rows, mut removed) = (BTreeMap::new(), None);
     for (step, is_paired) in steps {
@@ -86,7 +86,7 @@ fn follow_rows<'a>(steps: impl Iterator<Item = (Step<'a>, bool)>, key: &[usize])
         };
         let (before, old_row): (Option<Option<Known<'a>>>, _) = removed.take().filter(|_| is_paired).unzip();
         let before = before.flatten();
-        let holder = |column| if row.is_gap(column) { before.as_ref()?.holders[column] } else { Some(row) };
+        let holder = |column| if row.is_unchanged(column) { before.as_ref()?.holders[column] } else { Some(row) };
         let holders = (0..row.values().len()).map(holder).collect();
         let origin = before.as_ref().map_or(old_row, |before| before.origin);
         let has_stayed =
@@ -96,7 +96,7 @@ fn follow_rows<'a>(steps: impl Iterator<Item = (Step<'a>, bool)>, key: &[usize])
     rows
 }
 
-impl<'a> Gaps<'a> {
+impl<'a> UnchangedValues<'a> {
     /// Unless the share `is_exact`, a row need not be in the target.
     pub fn of(steps: impl Iterator<Item = (Step<'a>, bool)>, layout: &Layout, is_exact: bool) -> Self {
         let (width, key) = (layout.columns.len(), layout.key_columns());
@@ -175,7 +175,7 @@ async fn lift(rows: &mut [Sought<'_, '_>], binding: &Binding, txn: &mut Txn<'_>)
 /// Reads a table's rows from the source, no older than the checkpoint.
 #[derive(Clone, Copy)]
 pub struct Lookup<'a> {
-    pub crew: &'a Crew,
+    pub context: &'a WorkerContext,
     pub binding: &'a Binding,
     pub checkpoint: &'a Position,
 }
@@ -183,13 +183,13 @@ pub struct Lookup<'a> {
 impl Lookup<'_> {
     /// A row that neither side has is left out: a later change takes it off this key.
     async fn write(self, sought: &[Sought<'_, '_>], txn: &mut Txn<'_>) -> Result<()> {
-        let Self { crew, binding, checkpoint } = self;
+        let Self { context, binding, checkpoint } = self;
         let (mapping, key) = (&binding.mapping, binding.mapping.layout.key_columns());
         let mut keys = RowBatch::new(key.len());
         sought.iter().flat_map(|row| row.key).for_each(|value| keys.push(*value));
         let keys = mapping.source_keys(&keys.rows().collect::<Vec<_>>());
         let keys: Vec<_> = keys.rows().collect();
-        let mut control = crew.control().await?;
+        let mut control = context.control().await?;
         let found = control.session.look_up(binding.subject(), &keys, &mapping.wanted, Some(checkpoint)).await?;
         control.give_back();
         let found = mapping.apply(found)?;

@@ -1,4 +1,4 @@
-//! What the duties of one worker have in common.
+//! What the tasks of one worker have in common.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -19,7 +19,7 @@ use crate::source::{Source, SourceSession};
 /// The stream, the planner and the monitor each keep one connection to each server.
 const OTHER_CONNECTIONS: u32 = 3;
 
-pub struct Crew {
+pub struct WorkerContext {
     pub job: Job,
     pub source: Arc<dyn Source>,
     pub sink: Arc<dyn Sink>,
@@ -29,7 +29,7 @@ pub struct Crew {
     pub signals: Signals,
     pub retries: Retries,
     /// A permit for each reader that may be connected.
-    pub seats: Semaphore,
+    pub reader_permits: Semaphore,
     /// The mender and the verifier take turns, since each ends the connection that last repaired.
     pub repairs: tokio::sync::Mutex<()>,
     claims: Mutex<HashSet<i64>>,
@@ -56,13 +56,13 @@ pub struct Signals {
 #[derive(Clone, Default)]
 pub struct StreamState {
     /// Absent where no log is followed.
-    pub place: Option<Place>,
+    pub position: Option<StreamPosition>,
     /// Nothing more will be applied.
     pub ended: bool,
 }
 
 #[derive(Clone)]
-pub struct Place {
+pub struct StreamPosition {
     /// What the ledger has.
     pub checkpoint: Position,
     /// Ahead of the checkpoint by transactions that changed nothing in the sink.
@@ -71,7 +71,7 @@ pub struct Place {
     pub time: Option<SystemTime>,
 }
 
-impl Crew {
+impl WorkerContext {
     pub fn new(job: Job) -> Self {
         Self {
             source: job.open_source(),
@@ -80,7 +80,7 @@ impl Crew {
             reporter: Reporter::new(&job.source_spec().name),
             signals: Signals::default(),
             retries: Retries::default(),
-            seats: Semaphore::new(readers(&job) as usize),
+            reader_permits: Semaphore::new(readers(&job) as usize),
             repairs: tokio::sync::Mutex::default(),
             claims: Mutex::default(),
             control: tokio::sync::Mutex::default(),
@@ -118,7 +118,7 @@ impl Crew {
     /// The claim is renewed for as long as the guard lives.
     pub fn keep(&self, claim: &Claim) -> KeptClaim<'_> {
         self.kept().insert(claim.token);
-        KeptClaim { crew: self, token: claim.token }
+        KeptClaim { context: self, token: claim.token }
     }
 
     pub fn kept(&self) -> std::sync::MutexGuard<'_, HashSet<i64>> {
@@ -144,12 +144,12 @@ impl Control<'_> {
 }
 
 pub struct KeptClaim<'a> {
-    crew: &'a Crew,
+    context: &'a WorkerContext,
     token: i64,
 }
 
 impl Drop for KeptClaim<'_> {
     fn drop(&mut self) {
-        self.crew.kept().remove(&self.token);
+        self.context.kept().remove(&self.token);
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::engine::binding::Binding;
-use crate::model::{Mark, Position, TableDefinition, TableName};
+use crate::model::{Position, TableDefinition, TableName, TransactionId};
 use crate::sink::ledger::Stage;
 
 const FIRST_RETRY: Duration = Duration::from_secs(15);
@@ -26,13 +26,13 @@ impl Live {
     }
 
     /// False where the copy has this transaction.
-    pub fn needs(&self, transaction: &Mark) -> bool {
+    pub fn needs(&self, transaction: &TransactionId) -> bool {
         !self.since.as_ref().is_some_and(|since| since.contains(transaction))
     }
 }
 
 #[derive(Default)]
-pub struct Roster {
+pub struct Tables {
     pub live: HashMap<TableName, Arc<Live>>,
     /// Out of the spec, but still whole. The first change that passes makes one stale.
     pub parked: HashMap<TableName, i64>,
@@ -46,7 +46,7 @@ struct Failure {
     pause: Duration,
 }
 
-impl Roster {
+impl Tables {
     pub fn remove(&mut self, name: &TableName) {
         self.live.remove(name);
         self.parked.remove(name);

@@ -6,44 +6,44 @@ use crate::model::{Layout, Row, RowBatch, Value};
 use crate::sink::comparable;
 
 /// A hash of some values. It is never 0, which stands for no row.
-pub type Print = u128;
+pub type RowHash = u128;
 
 /// A row that was not the same on both sides.
 #[derive(Clone)]
 pub struct Suspect {
     /// Of its key or, where there is none, of all of it.
-    pub id: Print,
+    pub id: RowHash,
     pub key: Vec<Value>,
 }
 
-fn print<'a>(layout: &Layout, values: impl Iterator<Item = (usize, Option<&'a [u8]>)>) -> Print {
+fn hash<'a>(layout: &Layout, values: impl Iterator<Item = (usize, Option<&'a [u8]>)>) -> RowHash {
     let mut hash = Sha256::new();
     for (column, value) in values {
         let value = value.map(|value| comparable(&layout.columns[column].kind, value));
         hash.update(value.as_ref().map_or(usize::MAX, |value| value.len()).to_be_bytes());
         hash.update(value.unwrap_or_default());
     }
-    hash.finalize()[..16].iter().fold(0, |print, byte| print << 8 | Print::from(*byte)).max(1)
+    hash.finalize()[..16].iter().fold(0, |hash, byte| hash << 8 | RowHash::from(*byte)).max(1)
 }
 
-pub fn of_row(layout: &Layout, row: Row<'_>) -> Print {
-    print(layout, row.values().enumerate())
+pub fn hash_row(layout: &Layout, row: Row<'_>) -> RowHash {
+    hash(layout, row.values().enumerate())
 }
 
 /// For a row that has only the key's columns.
-pub fn of_key(layout: &Layout, key: Row<'_>) -> Print {
-    print(layout, layout.key.iter().map(|part| part.column).zip(key.values()))
+pub fn hash_key(layout: &Layout, key: Row<'_>) -> RowHash {
+    hash(layout, layout.key.iter().map(|part| part.column).zip(key.values()))
 }
 
-pub fn id(layout: &Layout, row: Row<'_>) -> Print {
+pub fn id(layout: &Layout, row: Row<'_>) -> RowHash {
     if layout.key.is_empty() {
-        return of_row(layout, row);
+        return hash_row(layout, row);
     }
-    print(layout, layout.key.iter().map(|part| (part.column, row.get(part.column))))
+    hash(layout, layout.key.iter().map(|part| (part.column, row.get(part.column))))
 }
 
 impl Suspect {
-    pub fn new<'a>(id: Print, key: impl Iterator<Item = Option<&'a [u8]>>) -> Self {
+    pub fn new<'a>(id: RowHash, key: impl Iterator<Item = Option<&'a [u8]>>) -> Self {
         Self { id, key: key.map(|value| value.map(<[u8]>::to_vec)).collect() }
     }
 
