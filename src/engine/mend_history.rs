@@ -55,11 +55,11 @@ impl MendHistory {
             && self.attempts().get(&table.name).is_some_and(|it| it.not_before <= now)
     }
 
-    /// Gives the failures in a row. `asked` is when the request was read, and `started` when its mend began.
-    pub fn note_attempt(&self, name: &TableName, (asked, started): (Instant, Instant), verdict: Verdict) -> u32 {
+    /// Gives the failures in a row. `asked` is when the request was read, and `effort` how long rows were read.
+    pub fn note_attempt(&self, name: &TableName, asked: Instant, effort: Duration, verdict: Verdict) -> u32 {
         let mut all = self.attempts();
         let Some(attempts) = all.get_mut(name) else { return 0 };
-        attempts.not_before = Instant::now() + SHORTEST_REST.max(started.elapsed() * REST_PER_EFFORT);
+        attempts.not_before = Instant::now() + SHORTEST_REST.max(effort * REST_PER_EFFORT);
         match verdict {
             Verdict::Equal | Verdict::Repaired => {
                 (attempts.mended_as_of, attempts.open_since, attempts.failures) = (Some(asked), asked, 0);

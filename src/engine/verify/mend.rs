@@ -75,11 +75,13 @@ async fn mend(
     tracing::info!(table = %table.name, "comparing a table with its source, since {}", request.cause);
     let (started, mut result) = (Instant::now(), Verification::default());
     let outcome = run(context, link, table, Purpose::Mend(request), &|_, _, _| (), &mut result).await;
+    // Wrong rows stay for as long as the mender rests, so a stream that is behind must not make the rest longer.
+    let effort = started.elapsed().saturating_sub(outcome.as_ref().copied().unwrap_or_default());
     let mut verdict = if outcome.is_ok() { result.differences.verdict() } else { Verdict::Inconclusive };
     if verdict <= Verdict::Repaired && !has_stream_arrived(context, link).await? {
         verdict = Verdict::Inconclusive;
     }
-    let failures = context.signals.mends.note_attempt(&table.name, (asked, started), verdict);
+    let failures = context.signals.mends.note_attempt(&table.name, asked, effort, verdict);
     outcome.map_err(|problem| match problem.reason {
         // The stream deals with that, and the request stays.
         Reason::SchemaChanged => {

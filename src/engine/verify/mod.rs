@@ -61,6 +61,8 @@ struct Check<'a> {
     widest: usize,
     /// The stream has once been waited for in vain, and is not waited for again.
     has_given_up: bool,
+    /// The time that went on waiting for the stream, and not on reading the table.
+    waited: Duration,
     result: Verification,
 }
 
@@ -155,6 +157,7 @@ async fn connect(context: &WorkerContext, repairs: bool) -> Result<Link> {
     Ok(link)
 }
 
+/// Gives how long it waited for the stream.
 async fn run(
     context: &WorkerContext,
     link: &mut Link,
@@ -162,7 +165,7 @@ async fn run(
     purpose: Purpose<'_>,
     progress: Progress<'_>,
     result: &mut Verification,
-) -> Result<()> {
+) -> Result<Duration> {
     let record = link.sink.ledger.table(link.sink.ledger.table_id(&table.name)).await?.filter(TableRecord::is_copied);
     let record = record.ok_or_else(|| match &table.hold {
         Some(hold) => Reason::ResyncRequired.because(format!("it is held: {hold}")),
@@ -190,11 +193,12 @@ async fn run(
         suspects,
         widest: 1,
         has_given_up: false,
+        waited: Duration::ZERO,
         result: result.clone(),
     };
     let outcome = check.all().await;
     *result = check.result;
-    outcome
+    outcome.map(|()| check.waited)
 }
 
 impl Check<'_> {

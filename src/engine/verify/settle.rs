@@ -79,14 +79,16 @@ impl Check<'_> {
         let mut findings = Vec::new();
         let suspected_at = if suspects.is_empty() { None } else { self.link.seen().await? };
         let (started, mut pause) = (Instant::now(), Duration::from_millis(50));
-        let mut earlier: Option<Observation> = None;
+        let (mut earlier, mut reading) = (None::<Observation>, Duration::ZERO);
         while !suspects.is_empty() {
             let checkpoint = self.checkpoint().await?;
+            let began = Instant::now();
             let states = if self.binding.is_keyless() {
                 self.observe_by_scan(&suspects).await?
             } else {
                 self.observe_by_key(&suspects).await?
             };
+            reading += began.elapsed();
             let (unequal, states): (Vec<_>, Vec<_>) =
                 suspects.drain(..).zip(states).filter(|(_, state)| state.0 != state.1).unzip();
             let to = if unequal.is_empty() { None } else { self.link.seen().await? };
@@ -128,6 +130,7 @@ impl Check<'_> {
                 pause = (pause * 2).min(Duration::from_secs(4));
             }
         }
+        self.waited += started.elapsed().saturating_sub(reading);
         Ok((findings, suspects.len() as u64))
     }
 
