@@ -96,6 +96,7 @@ public final class DebeziumCopy {
         }
         if (mode.equals("slot")) {
             settings.setProperty("connector.class", "io.debezium.connector.postgresql.PostgresConnector");
+            settings.remove("database.include.list");
             settings.setProperty("database.dbname", "postgres");
             settings.setProperty("plugin.name", "pgoutput");
             settings.setProperty("slot.name", LOGIN);
