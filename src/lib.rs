@@ -10,7 +10,7 @@ pub mod engine;
 pub mod import;
 pub mod model;
 pub mod mysql;
-mod network;
+pub mod network;
 pub mod operator;
 pub mod postgres;
 pub mod query;

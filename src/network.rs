@@ -10,10 +10,19 @@ use tokio::net::TcpStream;
 use crate::api::Login;
 use crate::model::{Problem, Reason, Result, RowBatch, Severity};
 
-/// What a server is to the sync, as messages name it.
-pub type Side = &'static str;
-pub const SOURCE: Side = "source";
-pub const SINK: Side = "sink";
+/// What a server is to the sync.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Source,
+    Sink,
+}
+
+impl Side {
+    /// How messages name the server, such as `the source at db:3306`.
+    pub fn name_server(self, login: &Login) -> String {
+        format!("the {} at {}:{}", if self == Self::Source { "source" } else { "sink" }, login.host, login.port)
+    }
+}
 
 /// Gateways forget a connection that is silent for minutes, as one is during a long statement.
 const KEEPALIVE: Duration = Duration::from_secs(30);
@@ -156,7 +165,7 @@ pub mod damage {
     }
 
     /// A server that says this and hangs up, whatever it is told.
-    pub async fn replay(talk: &[u8]) -> Box<dyn Socket> {
+    pub(crate) async fn replay(talk: &[u8]) -> Box<dyn Socket> {
         let (client, mut server) = tokio::io::duplex(talk.len() + 1);
         server.write_all(talk).await.unwrap();
         Box::new(tokio::io::join(client, tokio::io::sink()))

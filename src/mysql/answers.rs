@@ -127,7 +127,7 @@ impl Answers {
     /// An error ends the query, with all of its statements.
     async fn receive(&mut self) -> Result<Bytes> {
         let packet = self.wire.next_packet().await?;
-        let Some(problem) = errors::refusal(self.wire.server(), &packet) else { return Ok(packet) };
+        let Some(problem) = errors::refusal(self.wire.side, self.wire.server(), &packet) else { return Ok(packet) };
         self.end(Outcome::default(), 0);
         self.last_error = ParseBuf(&packet[1..]).checked_eat_u16_le();
         Err(problem)

@@ -43,10 +43,15 @@ impl Connector {
 
     async fn dial(&self) -> Result<Wire> {
         let login = self.spec.login(self.secrets.as_ref(), 3306)?;
-        let server = format!("the {} at {}:{}", self.side, login.host, login.port);
+        let server = self.side.name_server(&login);
         let attempt = async {
             let socket = Box::new(network::connect(&login, &server).await?);
-            login::log_in(Wire::new(socket, server.clone(), Duration::MAX), &login, self.spec.tls.mode_in_force()).await
+            login::log_in(
+                Wire::new(socket, self.side, server.clone(), Duration::MAX),
+                &login,
+                self.spec.tls.mode_in_force(),
+            )
+            .await
         };
         let mut wire =
             network::in_time(&server, self.timeout(), attempt).await.map_err(network::explain_login_failure)?;

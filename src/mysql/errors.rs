@@ -4,8 +4,8 @@
 //! Any other is `QueryFailed`, which the engine tries again before it holds a table.
 
 use crate::model::{Problem, Reason, RowBatch};
+use crate::network::{Side, duplicate, no_spare_connection, short_of_resources};
 pub use crate::network::{broken, tls_failed, unreachable};
-use crate::network::{duplicate, no_spare_connection, short_of_resources};
 
 /// The remedy when the log no longer leads on from the checkpoint.
 pub const START_OVER: &str = "Point the source at a server that has the whole log, or raise the spec.resync revision \
@@ -18,10 +18,10 @@ const NAME_ONLY_OBJECTS: &[u16] = &[
 ];
 
 /// `None` unless the packet is an error. `server` reads like `the source at db:3306`.
-pub fn refusal(server: &str, packet: &[u8]) -> Option<Problem> {
+pub fn refusal(side: Side, server: &str, packet: &[u8]) -> Option<Problem> {
     let [0xff, low, high, rest @ ..] = packet else { return None };
     let (state, message) = rest.strip_prefix(b"#").and_then(|rest| rest.split_at_checked(5)).unwrap_or((&[], rest));
-    Some(explain(server, u16::from_le_bytes([*low, *high]), state, &String::from_utf8_lossy(message)))
+    Some(explain(side, server, u16::from_le_bytes([*low, *high]), state, &String::from_utf8_lossy(message)))
 }
 
 pub fn unknown_version(server: &str, version: &str) -> Problem {
@@ -54,7 +54,7 @@ fn packet_too_large(server: &str) -> Problem {
     Reason::ValueRejected.because(format!("a row is too large for {server}. Raise its max_allowed_packet"))
 }
 
-fn explain(server: &str, code: u16, state: &[u8], message: &str) -> Problem {
+fn explain(side: Side, server: &str, code: u16, state: &[u8], message: &str) -> Problem {
     match code {
         1045 | 1130 | 1698 | 1820 | 1862 | 3118 | 4151 => Reason::AccessDenied.because(format!(
             "{server} refused the login ({message}). Correct the username and password in the Secret, or the account"
@@ -90,7 +90,7 @@ fn explain(server: &str, code: u16, state: &[u8], message: &str) -> Problem {
         1153 | 1301 => packet_too_large(server),
         1290 | 1792 | 1836 => Reason::SinkMisconfigured
             .because(format!("{server} takes no writes ({message}). Point the sync at the primary")),
-        1021 | 1114 if !server.starts_with("the sink") => short_of_resources(server, message),
+        1021 | 1114 if side == Side::Source => short_of_resources(server, message),
         1021 | 1114 => Reason::SinkMisconfigured.because(format!("{server} is full ({message}). Give it more space")),
         1197 => Reason::SinkMisconfigured
             .because(format!("a transaction is too large for the binlog of {server}. Raise its max_binlog_cache_size")),
@@ -101,11 +101,9 @@ fn explain(server: &str, code: u16, state: &[u8], message: &str) -> Problem {
         // These messages quote row values or the statement.
         _ if state.starts_with(b"22") || matches!(code, 1064 | 1366 | 1292 | 1300) => Reason::ValueRejected
             .because(format!("{server} rejected a value (error {code}). Make the target column fit the source's")),
-        _ if server.starts_with("the sink") && !NAME_ONLY_OBJECTS.contains(&code) => {
-            Reason::QueryFailed.because(format!(
-                "{server} gave error {code}, whose text may hold a row's values. Look up that code, and mend the target"
-            ))
-        }
+        _ if side == Side::Sink && !NAME_ONLY_OBJECTS.contains(&code) => Reason::QueryFailed.because(format!(
+            "{server} gave error {code}, whose text may hold a row's values. Look up that code, and mend the target"
+        )),
         _ => Reason::QueryFailed.because(format!("{server} gave error {code} ({message}). Mend that on the server")),
     }
 }

@@ -42,7 +42,7 @@ fn talk() -> Vec<u8> {
 
 async fn converse(talk: &[u8], password: &str) -> Result<(String, usize)> {
     let login = Login::of("user", password);
-    let wire = Wire::new(replay(talk).await, String::new(), Duration::MAX);
+    let wire = Wire::new(replay(talk).await, crate::network::Side::Source, String::new(), Duration::MAX);
     let mut wire = login::log_in(wire, &login, TlsMode::Disabled).await?;
     let value = wire.value("").await?;
     Ok((value, Answers::new(wire).run(b"", b"").await?.len()))

@@ -7,7 +7,7 @@ use self::Rule::{Check, Set, SetOn};
 use self::Scope::{Log, Only, Queries, Wires};
 use super::{Connection, Flavor, sql};
 use crate::model::{Problem, Reason, Result};
-use crate::network::{SINK, SOURCE, Side};
+use crate::network::Side::{self, Sink, Source};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
@@ -62,26 +62,26 @@ const SETTINGS: &[(&str, Scope, Rule)] = &[
     ("idle_readonly_transaction_timeout", Queries, SetOn(MARIADB, "0")),
     ("idle_write_transaction_timeout", Queries, SetOn(MARIADB, "0")),
     // CHAR is not padded, and backslashes escape. An empty text would be NULL under one of MariaDB's modes.
-    ("sql_mode", Only(SOURCE), Set("'NO_ENGINE_SUBSTITUTION'")),
+    ("sql_mode", Only(Source), Set("'NO_ENGINE_SUBSTITUTION'")),
     // A slow sink makes the server wait to write.
-    ("net_write_timeout", Only(SOURCE), Set("3600")),
+    ("net_write_timeout", Only(Source), Set("3600")),
     // Not strict, because zero dates and the ENUM error value must go in, and `LOAD DATA LOCAL` never is. Each write
     // checks its warnings instead.
-    ("sql_mode", Only(SINK), Set("'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION'")),
-    ("sql_notes", Only(SINK), Set("1")),
+    ("sql_mode", Only(Sink), Set("'NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION'")),
+    ("sql_notes", Only(Sink), Set("1")),
     // Later versions of MySQL take a privilege for it.
     ("max_error_count", Queries, SetOn(|it| !it.is_mysql_since((8, 0, 0)), "1024")),
     // Or a target's TIMESTAMP gets a default, and changes with each update. MySQL 5.7 takes SUPER for it.
     (
         "explicit_defaults_for_timestamp",
-        Only(SINK),
+        Only(Sink),
         SetOn(|it| it.version >= if it.mariadb { (10, 10, 0) } else { (8, 0, 0) }, "1"),
     ),
     // Tables are copied in any order, and a delete must not cascade out of its share.
-    ("foreign_key_checks", Only(SINK), Set("0")),
-    ("unique_checks", Only(SINK), Set("1")),
+    ("foreign_key_checks", Only(Sink), Set("0")),
+    ("unique_checks", Only(Sink), Set("1")),
     // Or a target's change that needs a rebuild is refused. From 11.5 on it is ignored.
-    ("alter_algorithm", Only(SINK), SetOn(|it| it.mariadb && it.version < (11, 5, 0), "'DEFAULT'")),
+    ("alter_algorithm", Only(Sink), SetOn(|it| it.mariadb && it.version < (11, 5, 0), "'DEFAULT'")),
     ("binlog_format", Log, Check(BAD_LOG, |it| it.must_be("ROW", "changes must be logged as rows"))),
     ("binlog_row_image", Log, Check(BAD_LOG, |it| it.must_be("FULL", "updates need FULL"))),
     ("binlog_row_value_options", Log, Check(BAD_LOG, |it| it.must_be("", "updates need whole JSON values"))),
@@ -93,11 +93,11 @@ const SETTINGS: &[(&str, Scope, Rule)] = &[
     ("log_replica_updates", Log, Check(BAD_LOG, applied_changes)),
     ("log_slave_updates", Log, Check(BAD_LOG, |it| applied_changes(it).filter(|_| !it.has("log_replica_updates")))),
     ("slave_run_triggers_for_rbr", Log, Check(BAD_LOG, unlogged_triggers)),
-    ("read_only", Only(SINK), Check(BAD_SINK, read_only)),
-    ("innodb_read_only", Only(SINK), Check(BAD_SINK, read_only)),
-    ("innodb_force_recovery", Only(SINK), Check(BAD_SINK, recovery)),
-    ("binlog_format", Only(SINK), Check(BAD_SINK, statement_format)),
-    ("enforce_storage_engine", Only(SINK), Check(BAD_SINK, enforced_engine)),
+    ("read_only", Only(Sink), Check(BAD_SINK, read_only)),
+    ("innodb_read_only", Only(Sink), Check(BAD_SINK, read_only)),
+    ("innodb_force_recovery", Only(Sink), Check(BAD_SINK, recovery)),
+    ("binlog_format", Only(Sink), Check(BAD_SINK, statement_format)),
+    ("enforce_storage_engine", Only(Sink), Check(BAD_SINK, enforced_engine)),
 ];
 
 /// RDS and Aurora keep it in a table.
@@ -114,7 +114,7 @@ fn assignments(scopes: &[Scope], flavor: Option<Flavor>) -> String {
 }
 
 pub(super) fn overrides(side: Side, flavor: Flavor) -> String {
-    let isolation = if side == SINK { "READ COMMITTED" } else { "REPEATABLE READ" };
+    let isolation = if side == Sink { "READ COMMITTED" } else { "REPEATABLE READ" };
     // A source's brief locks count as writes.
     format!(
         "SET NAMES utf8mb4; SET {}; SET SESSION TRANSACTION ISOLATION LEVEL {isolation}, READ WRITE",

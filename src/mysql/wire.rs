@@ -15,7 +15,7 @@ use tokio_rustls::TlsConnector;
 
 use super::errors;
 use crate::model::{Problem, Result};
-use crate::network::Socket;
+use crate::network::{Side, Socket};
 
 /// A frame of this length says that the packet goes on in the next.
 const FULL_FRAME: usize = 0xff_ffff;
@@ -26,6 +26,7 @@ pub(super) const END_MARK: u8 = 0xfe;
 
 pub struct Wire {
     socket: Box<dyn Socket>,
+    pub(super) side: Side,
     server: String,
     /// How long the server may be silent.
     pub(super) silence_timeout: Duration,
@@ -41,14 +42,26 @@ impl Wire {
     /// A shorter packet shares its memory with its neighbours, so copy what you keep of it.
     pub const LONG_PACKET: usize = 1 << 15;
 
-    pub(super) fn new(socket: Box<dyn Socket>, server: String, silence_timeout: Duration) -> Self {
-        Self { socket, server, silence_timeout, sequence: 0, arrived: BytesMut::new(), long: Vec::new(), frame: None }
+    pub(super) fn new(socket: Box<dyn Socket>, side: Side, server: String, silence_timeout: Duration) -> Self {
+        Self {
+            socket,
+            side,
+            server,
+            silence_timeout,
+            sequence: 0,
+            arrived: BytesMut::new(),
+            long: Vec::new(),
+            frame: None,
+        }
     }
 
     /// Whatever else has come in the clear is dropped.
     pub(super) async fn encrypt(self, tls: TlsConnector, name: ServerName<'static>) -> Result<Self> {
         let socket = tls.connect(name, self.socket).await.map_err(|error| errors::broken(&self.server, &error))?;
-        Ok(Self { sequence: self.sequence, ..Self::new(Box::new(socket), self.server, self.silence_timeout) })
+        Ok(Self {
+            sequence: self.sequence,
+            ..Self::new(Box::new(socket), self.side, self.server, self.silence_timeout)
+        })
     }
 
     /// Reads like `the source at db:3306`.
@@ -67,7 +80,7 @@ impl Wire {
     /// The next packet, unless it is an error. A call that is cancelled loses nothing.
     pub async fn receive(&mut self) -> Result<Bytes> {
         let packet = self.next_packet().await?;
-        errors::refusal(&self.server, &packet).map_or(Ok(packet), Err)
+        errors::refusal(self.side, &self.server, &packet).map_or(Ok(packet), Err)
     }
 
     pub(super) async fn next_packet(&mut self) -> Result<Bytes> {
@@ -195,7 +208,7 @@ mod tests {
     async fn packets_of_any_length_arrive_whole_however_they_are_cut() {
         let short = [0, 1, Wire::LONG_PACKET - 1, Wire::LONG_PACKET, 0, 3 * READ_SIZE, 7];
         for (cut, lengths) in [(3, &short[..4]), (5000, &short), (1 << 20, &[FULL_FRAME, 2, FULL_FRAME + 1, 0])] {
-            let wire = |socket| Wire::new(Box::new(socket), String::new(), Duration::MAX);
+            let wire = |socket| Wire::new(Box::new(socket), Side::Source, String::new(), Duration::MAX);
             let [mut sender, mut receiver] = <[_; 2]>::from(tokio::io::duplex(cut)).map(wire);
             let packets: Vec<Vec<u8>> = lengths.iter().map(|length| (0..251).cycle().take(*length).collect()).collect();
             let send = async {

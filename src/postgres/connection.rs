@@ -57,7 +57,7 @@ impl Connection {
 
     /// The server then rolls back, and all later calls fail.
     pub fn hang_up(&mut self) {
-        self.wire = Wire::new(Box::new(tokio::io::empty()), &self.watchdog.server);
+        self.wire = Wire::new(Box::new(tokio::io::empty()), self.wire.input.side, &self.watchdog.server);
     }
 
     /// If the server refused the last query.

@@ -96,11 +96,12 @@ impl Connector {
     /// Sends no parameter that a pooler would refuse or keep.
     async fn dial(&self, parameters: &[(&str, &str)]) -> Result<Wire> {
         let login = self.spec.login(self.secrets.as_ref(), 5432)?;
-        let server = format!("the {} at {}:{}", self.side, login.host, login.port);
+        let server = self.side.name_server(&login);
         let database = self.spec.database.as_deref().unwrap_or_default();
         let common = [("database", database), ("client_encoding", "UTF8")];
         let attempt = async {
-            let mut wire = Wire::new(login::dial(&login, self.spec.tls.mode_in_force(), &server).await?, &server);
+            let mut wire =
+                Wire::new(login::dial(&login, self.spec.tls.mode_in_force(), &server).await?, self.side, &server);
             login::log_in(&mut wire, &login, &[&common, parameters].concat()).await.map(|()| wire)
         };
         network::in_time(&server, self.timeout(), attempt).await.map_err(network::explain_login_failure)

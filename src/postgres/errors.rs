@@ -4,7 +4,7 @@
 //! Any other is `QueryFailed`, which the engine tries again before it holds a table.
 
 use crate::model::{Problem, Reason};
-use crate::network::{duplicate, no_spare_connection, short_of_resources, unreachable};
+use crate::network::{Side, duplicate, no_spare_connection, short_of_resources, unreachable};
 
 /// The remedy when the slot no longer leads on from the checkpoint.
 pub const START_OVER: &str = "Raise the spec.resync revision of all the source's tables to copy them again";
@@ -36,7 +36,7 @@ impl ServerError {
     }
 
     /// `server` reads like `the source at db:5432`.
-    pub(super) fn explain(&self, server: &str) -> Problem {
+    pub(super) fn explain(&self, side: Side, server: &str) -> Problem {
         // All limits of the configuration have one code.
         if self.code == "53400" && self.routine.starts_with("ReplicationSlot") {
             return Reason::LogMisconfigured.because(format!(
@@ -44,11 +44,11 @@ impl ServerError {
                 self.message
             ));
         }
-        refusal(server, &self.code, &self.message)
+        refusal(side, server, &self.code, &self.message)
     }
 }
 
-fn refusal(server: &str, code: &str, message: &str) -> Problem {
+fn refusal(side: Side, server: &str, code: &str, message: &str) -> Problem {
     match (code, code.get(..2).unwrap_or_default()) {
         (_, "28") => Reason::AccessDenied.because(format!(
             "{server} refused the login ({message}). Correct the username and password in the Secret, or pg_hba.conf"
@@ -70,14 +70,14 @@ fn refusal(server: &str, code: &str, message: &str) -> Problem {
         ("53400", _) => Reason::QueryFailed.because(format!("{server} says: {message}. Raise that limit for the user")),
         ("25006", _) => Reason::SinkMisconfigured
             .because(format!("{server} takes no writes ({message}). Point the sync at the primary")),
-        ("53100", _) if server.starts_with("the sink") => {
+        ("53100", _) if side == Side::Sink => {
             Reason::SinkMisconfigured.because(format!("{server} is full ({message}). Give it more space"))
         }
         (_, "53") => short_of_resources(server, message),
         ("23505", _) => duplicate(server),
         (_, "23" | "54") => Reason::ValueRejected
             .because(format!("{server} rejected a row ({message}). Change the target, or the row in the source")),
-        ("22021" | "22P05", _) if !server.starts_with("the sink") => Reason::ValueRejected.because(format!(
+        ("22021" | "22P05", _) if side == Side::Source => Reason::ValueRejected.because(format!(
             "{server} met text that has no form in UTF8 (error {code}). A database in SQL_ASCII stores any bytes. \
              Correct the value, or leave its column out"
         )),

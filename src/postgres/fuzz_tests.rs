@@ -17,7 +17,7 @@ fn talk(messages: &[&[u8]]) -> Vec<u8> {
 }
 
 async fn logged_in(talk: &[u8]) -> Result<Wire> {
-    let mut wire = Wire::new(replay(talk).await, "the sink");
+    let mut wire = Wire::new(replay(talk).await, crate::network::Side::Sink, "the sink");
     log_in(&mut wire, &Login::of("user", "secret"), &[]).await.map(|()| wire)
 }
 

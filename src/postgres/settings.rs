@@ -5,7 +5,7 @@ use self::Rule::{Check, Compute, Set, SetSince};
 use self::Scope::{All, Log, Only, Probe};
 use super::Connection;
 use crate::model::{Problem, Reason, Result};
-use crate::network::{SINK, SOURCE, Side};
+use crate::network::Side::{self, Sink, Source};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
@@ -64,26 +64,26 @@ const SETTINGS: &[(&str, Scope, Rule)] = &[
     ("default_transaction_isolation", All, Set("read committed")),
     ("jit", All, Set("off")),
     // The worker keeps its publication, and flushes the log with a message. A standby stays read-only.
-    ("default_transaction_read_only", Only(SOURCE), Set("off")),
+    ("default_transaction_read_only", Only(Source), Set("off")),
     // Those commits only push the log to disk, so they wait for no standby.
-    ("synchronous_commit", Only(SOURCE), Set("local")),
+    ("synchronous_commit", Only(Source), Set("local")),
     // It has the operators that order each type: without its own, `citext` would be sorted in one way and compared
     // in another.
     (
         "search_path",
-        Only(SOURCE),
+        Only(Source),
         Compute(
             "(SELECT 'pg_catalog, ' || string_agg(DISTINCT opcnamespace::regnamespace::text, ', ') \
              FROM pg_catalog.pg_opclass WHERE opcdefault AND opcmethod = 403)",
         ),
     ),
     // A source may discard its log once the checkpoint has committed, so a commit must last.
-    ("synchronous_commit", Only(SINK), Compute("coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on')")),
+    ("synchronous_commit", Only(Sink), Compute("coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on')")),
     // Rows are sought by key, and at the default cost of a page the planner would scan the target for a large batch.
-    ("random_page_cost", Only(SINK), Set("1.1")),
+    ("random_page_cost", Only(Sink), Set("1.1")),
     (
         "server_encoding",
-        Only(SOURCE),
+        Only(Source),
         Check(
             "value <> 'SQL_ASCII'",
             Reason::UncertainLabels,
@@ -141,11 +141,11 @@ const SETTINGS: &[(&str, Scope, Rule)] = &[
              idle_replication_slot_timeout",
         ),
     ),
-    ("in_hot_standby", Only(SINK), Check("value = 'off'", BAD_SINK, "it is read-only. Point the sync at the primary")),
+    ("in_hot_standby", Only(Sink), Check("value = 'off'", BAD_SINK, "it is read-only. Point the sync at the primary")),
     // Not overridden, since clouds turn it on to save a server whose disk is nearly full.
     (
         "default_transaction_read_only",
-        Only(SINK),
+        Only(Sink),
         Check(
             "value = 'off'",
             BAD_SINK,
@@ -154,7 +154,7 @@ const SETTINGS: &[(&str, Scope, Rule)] = &[
     ),
     (
         "server_encoding",
-        Only(SINK),
+        Only(Sink),
         Check(
             "value = 'UTF8'",
             BAD_SINK,

@@ -9,7 +9,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
 
 use super::errors::ServerError;
 use crate::model::{Problem, Reason, Result, RowBatch};
-use crate::network::{Socket, broken, unreachable};
+use crate::network::{Side, Socket, broken, unreachable};
 
 const BUFFER_SIZE: usize = 1 << 17;
 /// The server neither sends nor takes a longer message.
@@ -39,6 +39,7 @@ pub struct Input {
     socket: ReadHalf<Box<dyn Socket>>,
     buffer: BytesMut,
     /// Reads like `the source at db:5432`.
+    pub side: Side,
     pub server: String,
     /// What the last query failed with.
     pub(super) last_error: Option<ServerError>,
@@ -61,7 +62,7 @@ impl Input {
         match self.take_message()? {
             Some((b'E', body)) => {
                 let error = ServerError::parse(&body).ok_or_else(|| self.garbled())?;
-                Err(self.last_error.insert(error).explain(&self.server))
+                Err(self.last_error.insert(error).explain(self.side, &self.server))
             }
             message => Ok(message),
         }
@@ -117,9 +118,9 @@ impl Output {
 }
 
 impl Wire {
-    pub(super) fn new(socket: Box<dyn Socket>, server: &str) -> Self {
+    pub(super) fn new(socket: Box<dyn Socket>, side: Side, server: &str) -> Self {
         let (socket, output) = tokio::io::split(socket);
-        let input = Input { socket, buffer: BytesMut::new(), server: server.into(), last_error: None };
+        let input = Input { socket, buffer: BytesMut::new(), side, server: server.into(), last_error: None };
         Self { input, output: Output(output), process: 0, major_version: 0, is_sql_ascii: false, state: State::Ready }
     }
 

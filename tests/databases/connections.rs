@@ -9,13 +9,18 @@ use serde_json::{Value, json};
 use tablesync::api::StartAt;
 use tablesync::model::{Reason, Result};
 use tablesync::mysql::Connector;
+use tablesync::network::Side;
 use tablesync::source::Source;
 
 use crate::binlog::{Relay, Secrets, Tail, on_servers, reader_id, refused, source_at};
 use crate::support::{PASSWORD, SOURCE_USER, Server, Version, free_port};
 
 fn connector(port: u16, secrets: &Arc<Secrets>, fields: &Value) -> Connector {
-    Connector::new("source", serde_json::from_value(crate::binlog::connection(port, fields)).unwrap(), secrets.clone())
+    Connector::new(
+        Side::Source,
+        serde_json::from_value(crate::binlog::connection(port, fields)).unwrap(),
+        secrets.clone(),
+    )
 }
 
 /// Logs in with both kinds of connection, which must fare alike. Says whether they are encrypted.

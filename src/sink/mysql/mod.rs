@@ -34,6 +34,7 @@ use super::{Backend, Blocked, Indexes, Policy, Sink, Store, Syntax, Watch, scrip
 use crate::api::{ConnectionSpec, SecretStore};
 use crate::model::{ColumnType, Reason, Result, RowBatch};
 use crate::mysql::{Connection, Connector, sql};
+use crate::network::Side;
 
 /// The mode is not strict, because zero dates and the ENUM error value must go in, and `LOAD DATA LOCAL` never is.
 /// Each write checks its warnings instead. Tables are copied in any order, and a delete must not cascade out of its
@@ -62,7 +63,7 @@ impl MySqlSink {
     pub fn new(spec: ConnectionSpec, secrets: Arc<dyn SecretStore>, policy: Policy) -> Self {
         Self {
             database: spec.database.clone().unwrap_or_default(),
-            connector: Connector::new("sink", spec, secrets),
+            connector: Connector::new(Side::Sink, spec, secrets),
             policy,
             watch: Watch::default(),
         }

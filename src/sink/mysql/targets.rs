@@ -9,7 +9,7 @@ use super::{Session, compatibility, ddl};
 use crate::model::{ColumnType, Instance, Layout, Problem, Reason, Result, Severity, TableDefinition, TableName};
 use crate::mysql::settings::{Scope, Settings};
 use crate::mysql::sql;
-use crate::network::SINK;
+use crate::network::Side;
 use crate::sink::{Catalog, Target, TypeRules};
 
 impl Session {
@@ -69,7 +69,7 @@ fn may_exist(table: &str) -> Result<bool> {
 impl Catalog for Session {
     async fn check_server(&mut self) -> Result<Vec<Problem>> {
         let server = self.connection.server().to_owned();
-        let mut problems = Settings::read(&mut self.connection).await?.problems(Scope::Only(SINK));
+        let mut problems = Settings::read(&mut self.connection).await?.problems(Scope::Only(Side::Sink));
         problems.extend(self.connection.flavor().unsupported());
         let mut problems: Vec<_> = problems.into_iter().map(|problem| problem.about(&server)).collect();
         let missing = self.missing_privileges().await?.join(", ");

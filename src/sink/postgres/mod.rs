@@ -27,6 +27,7 @@ use super::watch::Guard;
 use super::{Backend, Blocked, Policy, Sink, Store, Syntax, Watch};
 use crate::api::{SecretStore, SinkSpec};
 use crate::model::{ColumnType, Reason, Result, RowBatch, Severity};
+use crate::network::Side;
 use crate::postgres::{Connection, Connector, sql};
 
 /// A source may discard its log once the checkpoint has committed, so a commit must last. Rows are sought by key, and
@@ -55,7 +56,7 @@ pub struct PostgresSink {
 impl PostgresSink {
     pub fn new(spec: &SinkSpec, secrets: Arc<dyn SecretStore>, policy: Policy) -> Self {
         Self {
-            connector: Connector::new("sink", spec.connection().clone(), secrets),
+            connector: Connector::new(Side::Sink, spec.connection().clone(), secrets),
             schema: spec.home().into(),
             policy,
             watch: Watch::default(),

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use super::types::Type;
 use super::{Session, catalog, compatibility, ddl, names};
 use crate::model::{Instance, Layout, Problem, Reason, Result, TableDefinition, TableName};
-use crate::network::SINK;
+use crate::network::Side;
 use crate::postgres::settings::{self, Scope};
 use crate::postgres::sql;
 use crate::sink::{Catalog, Target};
@@ -26,7 +26,7 @@ impl Catalog for Session {
              (SELECT has_schema_privilege(oid, 'USAGE') AND has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE nspname = {})",
             sql::text(&self.schema)
         );
-        let unfit = settings::problems(&mut self.connection, Scope::Only(SINK)).await?;
+        let unfit = settings::problems(&mut self.connection, Scope::Only(Side::Sink)).await?;
         let facts = self.connection.query(query).await?;
         let [user, database, may_create, may_use] = std::array::from_fn(|at| facts.row(0).text(at));
         let (server, version, schema) =

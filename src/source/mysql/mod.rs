@@ -23,6 +23,7 @@ use super::{ChangeLog, Source, SourceSession};
 use crate::api::{ConnectionSpec, SecretStore};
 use crate::model::{Instance, Position, Result};
 use crate::mysql::{Connection, Connector};
+use crate::network::Side;
 
 pub struct MySqlSource {
     connector: Connector,
@@ -30,7 +31,7 @@ pub struct MySqlSource {
 
 impl MySqlSource {
     pub fn new(spec: ConnectionSpec, secrets: Arc<dyn SecretStore>) -> Self {
-        Self { connector: Connector::new("source", spec, secrets) }
+        Self { connector: Connector::new(Side::Source, spec, secrets) }
     }
 }
 

@@ -26,6 +26,7 @@ use self::probe::Sample;
 use super::{ChangeLog, Source, SourceSession};
 use crate::api::{ConnectionSpec, SecretStore};
 use crate::model::{Position, Reason, Result};
+use crate::network::Side;
 use crate::postgres::{Connection, Connector};
 
 #[derive(Clone)]
@@ -60,7 +61,7 @@ impl PostgresSource {
             owns_publication: spec.publication.is_none(),
             slot: spec.slot.clone().unwrap_or_else(|| default_slot.clone()),
             default_slot,
-            connector: Connector::new("source", spec, secrets),
+            connector: Connector::new(Side::Source, spec, secrets),
         }
     }
 

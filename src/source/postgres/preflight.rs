@@ -4,7 +4,7 @@ use async_trait::async_trait;
 
 use super::Session;
 use crate::model::{Instance, Problem, Reason, Result, Severity};
-use crate::network::{SOURCE, required_value};
+use crate::network::{Side, required_value};
 use crate::postgres::settings::{self, Scope};
 use crate::postgres::{self, sql};
 use crate::source::{Demand, Site};
@@ -40,7 +40,7 @@ impl Session {
         if self.connection.major_version() < 14 {
             return Ok(vec![Reason::UnsupportedServer.because("the source is older than PostgreSQL 14. Upgrade it")]);
         }
-        let mut problems = settings::problems(&mut self.connection, Scope::Only(SOURCE)).await?;
+        let mut problems = settings::problems(&mut self.connection, Scope::Only(Side::Source)).await?;
         if !follows_log {
             return Ok(problems);
         }

@@ -1,6 +1,7 @@
 //! A passing error costs a retry, and a lasting one holds only its table.
 
 use serde_json::json;
+use tablesync::network::Side;
 
 use super::fill;
 use crate::binlog::{Secrets, connection};
@@ -75,14 +76,14 @@ async fn a_server_with_no_connection_to_spare_is_not_taken_for_dead() {
         let server = Server::sink();
         let (user, mut client) = server.database("lonely").await;
         client.run(&format!("CREATE USER {user} IDENTIFIED BY '{PASSWORD}' WITH MAX_USER_CONNECTIONS 1")).await;
-        let connector = tablesync::mysql::Connector::new("sink", spec(&server, &user), Secrets::of(&user));
+        let connector = tablesync::mysql::Connector::new(Side::Sink, spec(&server, &user), Secrets::of(&user));
         connector.connect("").await?.execute("DO SLEEP(6)").await
     };
     let postgres = async {
         let server = Server::shared(Version::Postgres);
         let (user, mut client) = server.database("lonely").await;
         client.run(&format!("CREATE ROLE {user} LOGIN PASSWORD '{PASSWORD}' CONNECTION LIMIT 1")).await;
-        let connector = tablesync::postgres::Connector::new("sink", spec(&server, &user), Secrets::of(&user));
+        let connector = tablesync::postgres::Connector::new(Side::Sink, spec(&server, &user), Secrets::of(&user));
         connector.connect("").await?.execute("SELECT pg_sleep(6)").await
     };
     // Starting a server blocks this thread.

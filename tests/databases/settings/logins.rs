@@ -7,6 +7,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::{Value, json};
 use tablesync::model::{Reason, Result};
+use tablesync::network::Side;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpListener;
 
@@ -30,7 +31,7 @@ async fn a_password_may_have_any_character() {
 /// Logs in with both kinds of connection, which must fare alike.
 async fn log_in(server: &Server, secrets: &Arc<Secrets>, tls: Value) -> Result<()> {
     let spec = serde_json::from_value(connection(server.port, &json!({"database": "postgres", "tls": tls}))).unwrap();
-    let connector = tablesync::postgres::Connector::new("source", spec, secrets.clone());
+    let connector = tablesync::postgres::Connector::new(Side::Source, spec, secrets.clone());
     let outcome = connector.connect("").await.map(drop);
     assert_eq!(connector.connect_wire(&[]).await.map(drop), outcome);
     outcome
@@ -131,7 +132,7 @@ async fn mysql_gets_the_password_itself_only_once_it_is_verified() {
     let attempt = async |tls: Value| {
         let spec = connection(listener.local_addr().unwrap().port(), &json!({"tls": tls}));
         let connector =
-            tablesync::mysql::Connector::new("source", serde_json::from_value(spec).unwrap(), secrets.clone());
+            tablesync::mysql::Connector::new(Side::Source, serde_json::from_value(spec).unwrap(), secrets.clone());
         tokio::join!(ask_for_password(&listener, folder.path()), connector.connect_wire())
     };
     for mode in ["Disabled", "Required"] {

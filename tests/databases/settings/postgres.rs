@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde_json::json;
 use sqlx::ConnectOptions;
 use sqlx::postgres::PgConnectOptions;
+use tablesync::network::Side;
 use tablesync::postgres::Connector;
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
@@ -57,7 +58,7 @@ async fn a_session_overrides_what_it_may() {
 
     let secrets = Secrets::of(SOURCE_USER);
     let spec = connection(rig.source_server.port, &json!({"database": rig.database}));
-    let connector = Connector::new("source", serde_json::from_value(spec).unwrap(), secrets);
+    let connector = Connector::new(Side::Source, serde_json::from_value(spec).unwrap(), secrets);
     let limits =
         "SELECT sum(setting::int) FROM pg_settings WHERE name ~ '^(transaction|statement|idle_session)_timeout'";
     assert_eq!(connector.connect_wire(&[]).await.unwrap().command(limits).await.unwrap(), "0");

@@ -2,7 +2,7 @@
 
 use super::altered::AlterTable;
 use super::clause;
-use super::statement::{Parser, redefined};
+use super::parser::{Parser, redefined};
 use crate::mysql::tokens::{Token, Tokens};
 use crate::source::Item;
 
@@ -52,9 +52,8 @@ pub fn effects(parser: &mut Parser<'_>, ignores_errors: bool) -> Option<Vec<Item
         } else if !is_harmless(parser.tokens.clone()) {
             matters = true;
             changes.extend(clause::column_changes(parser.tokens.clone()).into_iter().flatten());
-            clauses = clauses
-                .zip(clause::parse(parser.tokens.clone(), parser.rules()))
-                .map(|(all, more)| [all, more].concat());
+            clauses =
+                clauses.zip(clause::parse(parser.tokens.clone(), parser.rules)).map(|(all, more)| [all, more].concat());
         }
         if !parser.tokens.skip_clause() {
             break;
@@ -65,7 +64,7 @@ pub fn effects(parser: &mut Parser<'_>, ignores_errors: bool) -> Option<Vec<Item
     }
     match clauses {
         Some(clauses) if matters => {
-            items.push(Item::Altered(table, Box::new(AlterTable { clauses, is_strict: parser.rules().is_strict() })));
+            items.push(Item::Altered(table, Box::new(AlterTable { clauses, is_strict: parser.rules.is_strict() })));
         }
         _ => items.extend(redefined(matters.then_some(table))),
     }

@@ -18,6 +18,7 @@ mod gtids;
 mod header;
 mod json;
 mod packed;
+mod parser;
 mod rows;
 pub mod seek;
 mod statement;

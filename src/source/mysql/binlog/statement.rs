@@ -7,6 +7,7 @@ use super::charsets::Charsets;
 use super::column::Rules;
 use super::event::Statement;
 use super::gtids::two_phase_name;
+use super::parser::{Parser, redefined};
 use crate::model::{Reason, TableName};
 use crate::mysql::tokens::{Syntax, Token, Tokens};
 use crate::source::{Item, Outcome, Scope};
@@ -36,7 +37,8 @@ impl Classifier {
         }
         let text = self.charsets.decode(&statement.text, statement.collation);
         let tokens = Tokens::new(&text, Syntax { sql_mode: statement.sql_mode, mariadb: self.mariadb });
-        Parser { tokens, statement, classifier: self, folds_names: self.folds_names }.meaning().unwrap_or_else(|| {
+        let rules = Rules { sql_mode: statement.sql_mode, mariadb: self.mariadb, charsets: &self.charsets };
+        Parser { tokens, statement, rules, folds_names: self.folds_names }.meaning().unwrap_or_else(|| {
             let problem = Reason::UnsupportedEvent.because(
                 "the binlog has a statement that may have changed any table, so the table needs a new copy. Set \
                  binlog_format to ROW in every session",
@@ -69,23 +71,7 @@ const OTHER_OBJECTS: &[&str] = &[
 const OBJECTS: &[&str] = &["TABLE", "TABLES", "INDEX", "DATABASE", "SCHEMA"];
 const WRITE_OPTIONS: &[&str] = &["LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "QUICK", "IGNORE", "INTO"];
 
-/// Its methods give `None` for a statement that they do not understand.
-pub struct Parser<'a> {
-    pub tokens: Tokens<'a>,
-    statement: &'a Statement,
-    classifier: &'a Classifier,
-    folds_names: bool,
-}
-
-impl<'a> Parser<'a> {
-    pub fn rules(&self) -> Rules<'a> {
-        Rules {
-            sql_mode: self.statement.sql_mode,
-            mariadb: self.classifier.mariadb,
-            charsets: &self.classifier.charsets,
-        }
-    }
-
+impl Parser<'_> {
     fn meaning(&mut self) -> Option<Meaning> {
         while self.tokens.take_all(&["SET", "STATEMENT"]) {
             self.skip_to(&["FOR"])?;
@@ -230,27 +216,6 @@ impl<'a> Parser<'a> {
         let Token::Word(word) = self.tokens.find(|token| token.is(keywords))? else { return None };
         Some(word.to_ascii_uppercase())
     }
-
-    pub fn skip_condition(&mut self) {
-        _ = self.tokens.take_all(&["IF", "EXISTS"]) || self.tokens.take_all(&["IF", "NOT", "EXISTS"]);
-    }
-
-    pub fn name(&mut self) -> Option<String> {
-        self.tokens.name().filter(|name| !name.contains(char::REPLACEMENT_CHARACTER)).map(Into::into)
-    }
-
-    pub fn table(&mut self) -> Option<TableName> {
-        self.tokens.take_symbol('.');
-        let first = self.name()?;
-        let is_qualified = self.tokens.take_symbol('.') && !self.tokens.take_symbol('*');
-        let (database, table) =
-            if is_qualified { (first, self.name()?) } else { (self.statement.database.clone(), first) };
-        Some(TableName::new(self.folded(database), self.folded(table)))
-    }
-
-    fn folded(&self, name: String) -> String {
-        if self.folds_names { name.chars().flat_map(char::to_lowercase).collect() } else { name }
-    }
 }
 
 /// A statement that failed is logged if it may have changed something, but not all that it says.
@@ -259,10 +224,6 @@ fn half_done(item: Item) -> Item {
         Item::Truncated(table) | Item::Altered(table, _) => Item::Redefined(Scope::Table(table)),
         other => other,
     }
-}
-
-pub fn redefined(tables: impl IntoIterator<Item = TableName>) -> Vec<Item> {
-    tables.into_iter().map(|table| Item::Redefined(Scope::Table(table))).collect()
 }
 
 fn unlogged(tables: impl IntoIterator<Item = TableName>) -> Vec<Item> {
