@@ -3,9 +3,9 @@
 use super::context::WorkerContext;
 use crate::api::SplitSettings;
 use crate::model::{
-    Column, ColumnType, Layout, Length, Position, Problem, Reason, Result, RowBatch, Severity, TableDefinition,
+    Column, ColumnType, Length, Position, Problem, Reason, Result, RowBatch, Severity, TableDefinition, TargetLayout,
 };
-use crate::sink::ledger::{Setup, TableRecord};
+use crate::sink::ledger::{TableRecord, TableSetup};
 use crate::sink::{Changeset, Operation, SinkSession, Target};
 use crate::source::SourceSession;
 use crate::split::Subject;
@@ -13,7 +13,7 @@ use crate::transform::Mapping;
 
 pub struct Binding {
     pub id: i64,
-    pub setup: Setup,
+    pub setup: TableSetup,
     pub mapping: Mapping,
     pub target: Target,
 }
@@ -25,7 +25,7 @@ impl Binding {
         if record.is_migrating() {
             return Err(Reason::Contention.because("a target is being altered; trying again"));
         }
-        let mapping = Mapping::new(&setup.definition, &setup.shape)?;
+        let mapping = Mapping::new(&setup.definition, &setup.options)?;
         let target = find_target(sink, &mapping.layout).await?.ok_or_else(|| no_target(&mapping.layout))?;
         Ok(Self { id: record.id, setup, mapping, target })
     }
@@ -62,7 +62,7 @@ impl Binding {
 
     /// Whether every row of the share is known to come from this table.
     pub fn owns_share(&self) -> bool {
-        !self.setup.shape.share.pooled && !self.setup.keeps_rows
+        !self.setup.options.share.pooled && !self.setup.keeps_rows
     }
 }
 
@@ -106,7 +106,7 @@ pub async fn prepare_by(mapping: &Mapping, context: &WorkerContext) -> Result<()
 }
 
 /// Fails if the target exists and does not fit.
-async fn find_target(sink: &mut SinkSession, layout: &Layout) -> Result<Option<Target>> {
+async fn find_target(sink: &mut SinkSession, layout: &TargetLayout) -> Result<Option<Target>> {
     let Some(table) = sink.describe(&layout.share.table).await? else { return Ok(None) };
     refuse(sink.check_target(layout, &table))?;
     Ok(Some(Target { layout: layout.clone(), table }))
@@ -118,7 +118,7 @@ pub fn no_table() -> Problem {
     )
 }
 
-pub fn no_target(layout: &Layout) -> Problem {
+pub fn no_target(layout: &TargetLayout) -> Problem {
     let target = &layout.share.table;
     Reason::TargetNotFound.because(format!("the sink has no table {target}. Create it, or set sink.createTables"))
 }

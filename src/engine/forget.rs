@@ -1,7 +1,7 @@
 //! Takes a source out of the ledger for good.
 
 use super::Job;
-use crate::model::{Layout, Reason, Result, Share};
+use crate::model::{Reason, Result, Share, TargetLayout};
 use crate::sink::SinkSession;
 use crate::sink::ledger::{SourceKey, SourceRecord, random_id};
 use crate::sink::{Changeset, Operation, Target};
@@ -48,7 +48,7 @@ pub async fn forget(job: &Job, source: &str, table: Option<&str>, delete_rows: b
             )));
         }
     }
-    let shares: Vec<_> = tables.iter().filter_map(|table| Some(table.setup.as_ref()?.shape.share.clone())).collect();
+    let shares: Vec<_> = tables.iter().filter_map(|table| Some(table.setup.as_ref()?.options.share.clone())).collect();
     if let Some(share) = shares.iter().find(|share| delete_rows && share.pooled) {
         return Err(Reason::ShareConflict.because(format!(
             "under keysAreDisjoint, the source's rows in {share} cannot be told from others. Leave out --delete-rows"
@@ -59,9 +59,9 @@ pub async fn forget(job: &Job, source: &str, table: Option<&str>, delete_rows: b
         txn.mark_stale(table.id, None);
     }
     for record in tables.iter().filter(|_| delete_rows) {
-        let Some(share) = record.setup.as_ref().map(|setup| setup.shape.share.clone()) else { continue };
+        let Some(share) = record.setup.as_ref().map(|setup| setup.options.share.clone()) else { continue };
         if let Some(table) = txn.describe(&share.table).await? {
-            let layout = Layout { share, columns: Vec::new(), key: Vec::new(), indexes: Vec::new() };
+            let layout = TargetLayout { share, columns: Vec::new(), key: Vec::new(), indexes: Vec::new() };
             txn.write(&Changeset::of(record.id, &Target { layout, table }, [Operation::Clear])).await?;
         }
     }

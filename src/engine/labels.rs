@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 
 use super::binding::Binding;
-use crate::model::{Column, ColumnType, KeyPart, Layout, Length, Reason, Result, Row, RowBatch, parse};
+use crate::model::{Column, ColumnType, KeyPart, Length, Reason, Result, Row, RowBatch, TargetLayout, parse};
 use crate::sink::{SinkSession, Target, name_row};
 use crate::source::SourceSession;
 use crate::split::Subject;
@@ -33,7 +33,7 @@ fn is_uncertain(column: &Column) -> bool {
     labels(&column.kind).iter().any(|label| label.contains('?'))
 }
 
-pub fn has_uncertain_labels(layout: &Layout) -> bool {
+pub fn has_uncertain_labels(layout: &TargetLayout) -> bool {
     layout.columns.iter().any(is_uncertain)
 }
 
@@ -147,7 +147,7 @@ impl<'b> UncertainValues<'b> {
             .chain([Some(real.as_bytes())])
             .for_each(|value| sought.push(value));
         let key = layout.key.iter().enumerate().map(|(column, part)| KeyPart { column, ..*part }).collect();
-        let target = Target { layout: Layout { columns, key, ..layout.clone() }, table };
+        let target = Target { layout: TargetLayout { columns, key, ..layout.clone() }, table };
         let is_real = |found: Row<'_>| found.get(layout.key.len()) == Some(real.as_bytes());
         Ok(if layout.key.is_empty() {
             sink.read_matching(&target, &[0], &[sought.row(0)], &[true], 1).await?.rows().any(is_real)

@@ -12,7 +12,7 @@ use super::capacity::{self, Demands};
 use super::evolution::{self, Feeder};
 use super::stream::jumps;
 use crate::api::{Mode, SchemaChanges};
-use crate::model::{Layout, Problem, Reason, Result, Severity, Share, TableDefinition, TableName};
+use crate::model::{Problem, Reason, Result, Severity, Share, TableDefinition, TableName, TargetLayout};
 use crate::sink::SinkSession;
 use crate::sink::ledger::TableRecord;
 use crate::sink::{Target, altered};
@@ -84,7 +84,7 @@ impl Preflight {
                 if !route.named && sink.records.is_some() && sink.session.ledger.is_target(&name.table).await? {
                     continue;
                 }
-                let refusal = refuse_own_target(&name, &route.shape.share).err();
+                let refusal = refuse_own_target(&name, &route.options.share).err();
                 problems.extend(refusal.map(|problem| problem.about(format_args!("table {name}"))));
             }
             self.tables += 1;
@@ -108,14 +108,14 @@ impl Preflight {
     ) -> Result<()> {
         let definition = source.describe(std::slice::from_ref(name)).await?.pop().ok_or_else(no_table)?;
         let description = format!("{name} of source {}", job.source_spec().name);
-        let conflict = self.take_share(&route.shape.share, &description);
+        let conflict = self.take_share(&route.options.share, &description);
         problems.extend(conflict.clone());
         let record = sink.as_ref().and_then(|sink| sink.records.as_ref()?.get(name));
         problems.extend(record.and_then(|record| check_privacy(job, record, &definition, route)));
         if definition.lineage.as_ref().is_some_and(|lineage| !lineage.heirs.is_empty()) {
             problems.extend(check_heirs(&job.router()?, &definition).err());
         }
-        let mapping = Mapping::new(&definition, &route.shape)?;
+        let mapping = Mapping::new(&definition, &route.options)?;
         let subject = subject_of(&definition, &mapping, &route.settings);
         let freezes = mapping.layout.key.is_empty() && job.spec.mode == Mode::SnapshotAndStream;
         problems.extend(prepare(&mapping, source).await.err());
@@ -132,9 +132,9 @@ impl Preflight {
             ));
         }
         let Some(sink) = sink.filter(|_| conflict.is_none()) else { return Ok(()) };
-        let first = self.feeders.get(&route.shape.share.table).cloned();
+        let first = self.feeders.get(&route.options.share.table).cloned();
         let feeder = Feeder::new(description, mapping.layout.clone());
-        self.feeders.entry(route.shape.share.table.clone()).or_insert(feeder);
+        self.feeders.entry(route.options.share.table.clone()).or_insert(feeder);
         check_target(job, sink, (name, route), mapping.layout, first, problems).await
     }
 
@@ -189,7 +189,7 @@ async fn check_target(
     job: &Job,
     Sink { session: sink, records }: &mut Sink,
     (name, route): (&TableName, &Route),
-    layout: Layout,
+    layout: TargetLayout,
     first: Option<Feeder>,
     problems: &mut Vec<Problem>,
 ) -> Result<()> {
@@ -211,9 +211,10 @@ async fn check_target(
     };
     let target = Target { layout, table };
     let mut found = sink.check_target(&target.layout, &target.table);
-    let before = record.and_then(|record| record.setup.as_ref()).filter(|setup| setup.shape.share == route.shape.share);
+    let before =
+        record.and_then(|record| record.setup.as_ref()).filter(|setup| setup.options.share == route.options.share);
     let migration =
-        before.and_then(|before| evolution::for_new_copy(before, &route.shape, &target.layout, spec.schema_changes));
+        before.and_then(|before| evolution::for_new_copy(before, &route.options, &target.layout, spec.schema_changes));
     if !found.is_empty()
         && (evolution::may_unite(spec) || migration.is_some() && spec.schema_changes != SchemaChanges::Hold)
     {

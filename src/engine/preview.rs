@@ -4,7 +4,7 @@ use super::admission::list_tables;
 use super::binding::{no_table, subject_of};
 use super::{Job, evolution};
 use crate::api::SplitSettings;
-use crate::model::{Layout, Problem, Result, TableDefinition, TableName};
+use crate::model::{Problem, Result, TableDefinition, TableName, TargetLayout};
 use crate::sink::SinkSession;
 use crate::source::SourceSession;
 use crate::split::Subject;
@@ -41,7 +41,7 @@ pub async fn preview(job: &Job) -> Result<Preview> {
     let (listed, advice) = list_tables(session.as_mut(), &router).await?;
     for (name, route) in router.select(listed) {
         let definition = session.describe(std::slice::from_ref(&name)).await?.pop().ok_or_else(no_table);
-        let table = match definition.and_then(|it| Ok((Mapping::new(&it, &route.shape)?, it))) {
+        let table = match definition.and_then(|it| Ok((Mapping::new(&it, &route.options)?, it))) {
             Ok((mapping, definition)) => Ok(TablePreview {
                 ddl: match &mut sink {
                     Ok(sink) => statements(sink, &mapping.layout).await,
@@ -50,7 +50,7 @@ pub async fn preview(job: &Job) -> Result<Preview> {
                 definition,
                 mapping,
                 settings: route.settings,
-                target: route.shape.share.table,
+                target: route.options.share.table,
             }),
             Err(problem) => Err(problem),
         };
@@ -60,7 +60,7 @@ pub async fn preview(job: &Job) -> Result<Preview> {
 }
 
 /// A comment names each index that is left out.
-async fn statements(sink: &mut SinkSession, layout: &Layout) -> Result<String> {
+async fn statements(sink: &mut SinkSession, layout: &TargetLayout) -> Result<String> {
     let left_out = evolution::check_design(sink, layout).await?;
     let comments = left_out.iter().map(|advice| format!("-- {}\n", advice.message.replace(char::is_control, " ")));
     let statements = [vec![sink.create_statement(layout).await?], sink.index_statements(layout)].concat();

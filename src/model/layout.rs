@@ -35,7 +35,7 @@ impl std::fmt::Display for Share {
 
 /// The rows that reach the sink. The source column is not among their columns: the sink adds it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Layout {
+pub struct TargetLayout {
     pub share: Share,
     pub columns: Vec<Column>,
     /// Empty where nothing identifies a row.
@@ -50,7 +50,7 @@ pub struct KeyPart {
     pub prefix: Option<u32>,
 }
 
-impl Layout {
+impl TargetLayout {
     pub fn position(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| super::same_name(&column.name, name))
     }

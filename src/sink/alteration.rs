@@ -1,8 +1,8 @@
 //! What a target table is to be, and the changes that bring it there.
 
 use crate::model::{
-    Cause, Column, ColumnType, Index, IndexKind, IndexPart, Layout, Problem, Reason, Severity, TableDefinition, Value,
-    same_name,
+    Cause, Column, ColumnType, Index, IndexKind, IndexPart, Problem, Reason, Severity, TableDefinition, TargetLayout,
+    Value, same_name,
 };
 
 /// Columns are in the sink's own types.
@@ -22,7 +22,7 @@ pub enum Alteration {
 /// The target that a new sync creates for a layout. An altered target is brought to the same.
 pub struct Design {
     /// Fitted into the sink's limits. The columns are the layout's, in its order.
-    pub layout: Layout,
+    pub layout: TargetLayout,
     /// Advice for each index that is left out, and a fault for whatever rules out the table.
     pub problems: Vec<Problem>,
 }
@@ -36,7 +36,7 @@ pub fn index_left_out(index: &str, cause: &str) -> Problem {
 
 /// How a sink stores the tables and types of sources.
 pub trait TypeRules: Send + Sync {
-    fn design(&self, layout: &Layout) -> Design;
+    fn design(&self, layout: &TargetLayout) -> Design;
 
     /// The sink's type for a source's, or for one of a design.
     fn own(&self, source: &ColumnType) -> ColumnType;
@@ -49,7 +49,7 @@ pub trait TypeRules: Send + Sync {
     }
 
     /// The columns that need a wider type, which takes less room in a row, for the table to fit.
-    fn make_room(&self, _table: &TableDefinition, _layout: &Layout) -> Vec<Column> {
+    fn make_room(&self, _table: &TableDefinition, _layout: &TargetLayout) -> Vec<Column> {
         Vec::new()
     }
 
@@ -61,7 +61,7 @@ pub trait TypeRules: Send + Sync {
 }
 
 /// The table as it will be.
-pub fn altered(table: &TableDefinition, layout: &Layout, alterations: &[Alteration]) -> TableDefinition {
+pub fn altered(table: &TableDefinition, layout: &TargetLayout, alterations: &[Alteration]) -> TableDefinition {
     let mut table = table.clone();
     for alteration in alterations {
         match alteration {
@@ -90,7 +90,7 @@ pub fn altered(table: &TableDefinition, layout: &Layout, alterations: &[Alterati
 }
 
 /// The layout's key and then the source column; nothing where no key identifies a row.
-pub fn primary_key(layout: &Layout) -> Vec<IndexPart> {
+pub fn primary_key(layout: &TargetLayout) -> Vec<IndexPart> {
     let own = layout
         .key
         .iter()
@@ -101,7 +101,7 @@ pub fn primary_key(layout: &Layout) -> Vec<IndexPart> {
 }
 
 /// Whether the changes could keep the target's rows from having distinct keys.
-pub fn touches_key(layout: &Layout, alterations: &[Alteration]) -> bool {
+pub fn touches_key(layout: &TargetLayout, alterations: &[Alteration]) -> bool {
     alterations.iter().any(|alteration| match alteration {
         Alteration::Add(column, _) | Alteration::Change(_, column) => is_in_key(layout, &column.name),
         Alteration::Drop(_) | Alteration::Recopy => false,
@@ -109,7 +109,7 @@ pub fn touches_key(layout: &Layout, alterations: &[Alteration]) -> bool {
     })
 }
 
-pub fn is_in_key(layout: &Layout, column: &str) -> bool {
+pub fn is_in_key(layout: &TargetLayout, column: &str) -> bool {
     layout.key.iter().any(|part| same_name(&layout.columns[part.column].name, column))
 }
 

@@ -4,7 +4,9 @@ use super::echo::{self, Tally};
 use super::keys::{displaced, other_unique_keys, patched_columns};
 use super::pipeline::{Answer, Pipeline, SqlWriter, has_meddlers, has_trigger};
 use super::{Operation, Target};
-use crate::model::{Cause, ColumnType, KeyPart, Layout, Problem, Reason, Result, Row, RowBatch, Severity, same_name};
+use crate::model::{
+    Cause, ColumnType, KeyPart, Problem, Reason, Result, Row, RowBatch, Severity, TargetLayout, same_name,
+};
 
 /// Rows are read back so many at a time.
 const ROWS_AT_ONCE: usize = 2000;
@@ -153,7 +155,7 @@ async fn count(
     let key: Vec<_> =
         (0..target.layout.columns.len()).filter(is_comparable).map(|column| KeyPart { column, prefix: None }).collect();
     if rows.len() <= ROWS_WORTH_SEEKING && !key.is_empty() {
-        let by_values = Target { layout: Layout { key, ..target.layout.clone() }, table: target.table.clone() };
+        let by_values = Target { layout: TargetLayout { key, ..target.layout.clone() }, table: target.table.clone() };
         session.read_rows(&by_values, rows).await?.rows().for_each(see);
         return Ok(());
     }

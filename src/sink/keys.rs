@@ -1,13 +1,15 @@
 //! How the keys of an existing table relate to a layout's, in any dialect.
 
 use super::Target;
-use crate::model::{Column, ColumnType, Index, IndexKind, Layout, Problem, Reason, Result, TableDefinition, same_name};
+use crate::model::{
+    Column, ColumnType, Index, IndexKind, Problem, Reason, Result, TableDefinition, TargetLayout, same_name,
+};
 
 /// Says whether any two values that differ in the first type also differ in the second.
 type KeepsApart = fn(&ColumnType, &ColumnType) -> bool;
 
 /// What the table's keys, and the columns that only it has, would refuse or lose.
-pub fn check_keys(layout: &Layout, table: &TableDefinition, keeps_apart: KeepsApart) -> Vec<Problem> {
+pub fn check_keys(layout: &TargetLayout, table: &TableDefinition, keeps_apart: KeepsApart) -> Vec<Problem> {
     let mut problems = Vec::new();
     let mut refuse = |message: String| problems.push(Reason::TargetIncompatible.because(message));
     let extra = || table.columns.iter().filter(|column| !is_written(layout, &column.name));
@@ -75,15 +77,15 @@ pub fn patched_columns(Target { layout, table }: &Target, columns: &[usize]) -> 
         .collect()
 }
 
-pub fn is_written(layout: &Layout, column: &str) -> bool {
+pub fn is_written(layout: &TargetLayout, column: &str) -> bool {
     layout.position(column).is_some() || is_source_column(layout, column)
 }
 
-pub fn is_source_column(layout: &Layout, column: &str) -> bool {
+pub fn is_source_column(layout: &TargetLayout, column: &str) -> bool {
     layout.share.source_value.as_ref().is_some_and(|source_value| same_name(&source_value.column, column))
 }
 
-fn key_names(layout: &Layout) -> Vec<&str> {
+fn key_names(layout: &TargetLayout) -> Vec<&str> {
     let own = layout.key.iter().map(|part| layout.columns[part.column].name.as_str());
     own.chain(layout.share.source_value.iter().map(|source_value| source_value.column.as_str())).collect()
 }
@@ -94,25 +96,25 @@ fn covers(index: &Index, column: &str, prefix: Option<u32>) -> bool {
     index.parts.iter().any(|part| same_name(&part.column, column) && enough(part.prefix))
 }
 
-fn covers_source_column(layout: &Layout, index: &Index) -> bool {
+fn covers_source_column(layout: &TargetLayout, index: &Index) -> bool {
     layout.share.source_value.iter().all(|source_value| covers(index, &source_value.column, None))
 }
 
-fn covers_key(layout: &Layout, index: &Index) -> bool {
+fn covers_key(layout: &TargetLayout, index: &Index) -> bool {
     !layout.key.is_empty()
         && covers_source_column(layout, index)
         && layout.key.iter().all(|part| covers(index, &layout.columns[part.column].name, part.prefix))
 }
 
 /// The unique key that is the source's key plus the source column, in any order.
-pub fn identity<'a>(layout: &Layout, table: &'a TableDefinition) -> Option<&'a Index> {
+pub fn identity<'a>(layout: &TargetLayout, table: &'a TableDefinition) -> Option<&'a Index> {
     let length = key_names(layout).len();
     (table.indexes.iter())
         .find(|index| index.kind != IndexKind::Plain && index.parts.len() == length && covers_key(layout, index))
 }
 
 /// The unique keys on which two rows with different keys can meet.
-pub fn other_unique_keys<'a>(layout: &'a Layout, table: &'a TableDefinition) -> impl Iterator<Item = &'a Index> {
+pub fn other_unique_keys<'a>(layout: &'a TargetLayout, table: &'a TableDefinition) -> impl Iterator<Item = &'a Index> {
     table.indexes.iter().filter(|index| {
         let is_derived = |name: &str| table.column(name).is_none_or(|column| column.generated);
         let is_ours = index.parts.iter().any(|part| is_written(layout, &part.column) || is_derived(&part.column));
@@ -121,13 +123,13 @@ pub fn other_unique_keys<'a>(layout: &'a Layout, table: &'a TableDefinition) -> 
 }
 
 /// The unique keys over columns that only the target has.
-pub fn own_unique_keys<'a>(layout: &'a Layout, table: &'a TableDefinition) -> impl Iterator<Item = &'a Index> {
+pub fn own_unique_keys<'a>(layout: &'a TargetLayout, table: &'a TableDefinition) -> impl Iterator<Item = &'a Index> {
     let is_own = |name: &str| !is_written(layout, name) && table.column(name).is_some_and(|column| !column.generated);
     let unique = table.indexes.iter().filter(|index| index.kind != IndexKind::Plain);
     unique.filter(move |index| index.parts.iter().all(|part| is_own(&part.column)))
 }
 
-fn is_unique_in_source(layout: &Layout, table: &TableDefinition, index: &Index, keeps_apart: KeepsApart) -> bool {
+fn is_unique_in_source(layout: &TargetLayout, table: &TableDefinition, index: &Index, keeps_apart: KeepsApart) -> bool {
     let keeps_apart = |name: &str| match (layout.position(name), table.column(name)) {
         (Some(position), Some(column)) => keeps_apart(&layout.columns[position].kind, &column.kind),
         _ => false,

@@ -29,7 +29,7 @@ pub use self::spelling::comparable;
 pub use self::watch::{Blocked, LockState, Watch, probe_locks};
 use crate::api::{SecretStore, SinkSpec};
 use crate::model::{
-    Checksum, ColumnType, Instance, Layout, Problem, Result, Row, RowBatch, Split, TableDefinition, Value,
+    Checksum, ColumnType, Instance, Problem, Result, Row, RowBatch, Split, TableDefinition, TargetLayout, Value,
 };
 
 pub fn open(spec: &SinkSpec, secrets: Arc<dyn SecretStore>) -> Arc<dyn Sink> {
@@ -130,7 +130,7 @@ pub trait Store: Send {
 /// A layout together with a table that is known to fit it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Target {
-    pub layout: Layout,
+    pub layout: TargetLayout,
     pub table: TableDefinition,
 }
 
@@ -153,14 +153,14 @@ pub trait Catalog: Send {
     }
 
     /// Everything that keeps `table` from taking the layout's rows exactly, and advice.
-    fn check_target(&self, layout: &Layout, table: &TableDefinition) -> Vec<Problem>;
+    fn check_target(&self, layout: &TargetLayout, table: &TableDefinition) -> Vec<Problem>;
 
     /// Whether the table has the layout's key, or needs none.
     fn has_key(&self, target: &Target) -> bool {
         keys::has_key(target)
     }
 
-    async fn create_statement(&mut self, layout: &Layout) -> Result<String>;
+    async fn create_statement(&mut self, layout: &TargetLayout) -> Result<String>;
 
     /// Whether the target's source column tells apart any two values that differ in more than trailing spaces.
     fn has_exact_source_values(&self, target: &Target) -> bool;
@@ -174,7 +174,7 @@ pub trait Catalog: Send {
 #[async_trait]
 pub trait Indexes: Send {
     /// What will follow `create_statement`.
-    fn index_statements(&self, _layout: &Layout) -> Vec<String> {
+    fn index_statements(&self, _layout: &TargetLayout) -> Vec<String> {
         Vec::new()
     }
 

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 
 use super::watch::{Effect, Guard, Sighting};
 use super::{Catalog, Operation, Reads, Target};
-use crate::model::{Layout, Problem, Reason, Result, Row, RowBatch};
+use crate::model::{Problem, Reason, Result, Row, RowBatch, TargetLayout};
 
 pub const SCRIPT_BYTES: usize = 1 << 20;
 /// The most bytes that a sink's checks add to a statement.
@@ -26,7 +26,7 @@ pub trait SqlWriter: Reads + Catalog + Sized {
     }
 
     /// The rows as `Reads` gives them once they are stored.
-    fn as_stored(&self, layout: &Layout, rows: &[Row<'_>]) -> RowBatch;
+    fn as_stored(&self, layout: &TargetLayout, rows: &[Row<'_>]) -> RowBatch;
 
     /// What may have changed a row of the target, for a message.
     async fn name_meddlers(&mut self, target: &Target) -> Result<String>;

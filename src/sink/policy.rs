@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::Sink;
 use crate::api::Unrepresentable;
-use crate::model::{ColumnType, Layout, Reason, Result, Row, RowBatch};
+use crate::model::{ColumnType, Reason, Result, Row, RowBatch, TargetLayout};
 
 /// A sink's sessions share one, and with it the count.
 #[derive(Clone, Debug, Default)]
@@ -21,12 +21,12 @@ impl Policy {
     }
 
     /// Whether NULL takes the place of such a value in this column of the layout.
-    pub fn writes_null(&self, layout: &Layout, column: usize) -> bool {
+    pub fn writes_null(&self, layout: &TargetLayout, column: usize) -> bool {
         self.rule == Unrepresentable::WriteNull && layout.key.iter().all(|part| part.column != column)
     }
 
     /// Fails unless NULL may be written. `what` reads like `a zero date`.
-    pub fn allow_null(&self, layout: &Layout, column: usize, row: Option<Row<'_>>, what: &str) -> Result<()> {
+    pub fn allow_null(&self, layout: &TargetLayout, column: usize, row: Option<Row<'_>>, what: &str) -> Result<()> {
         if self.writes_null(layout, column) {
             return Ok(());
         }
@@ -53,21 +53,21 @@ impl Policy {
 }
 
 /// By its key, since a message has no other values.
-pub fn name_row(layout: &Layout, row: Option<Row<'_>>) -> String {
+pub fn name_row(layout: &TargetLayout, row: Option<Row<'_>>) -> String {
     let key = row.iter().flat_map(|row| layout.key.iter().map(|part| row.text(part.column).replace('\0', "\\0")));
     let key: Vec<_> = key.collect();
     if key.is_empty() { "a row".into() } else { format!("the row with key ({:.200})", key.join(", ")) }
 }
 
 /// The layout's rows as the sink would give them back, had it stored them.
-pub fn as_stored(sink: &dyn Sink, layout: &Layout, rows: &RowBatch) -> RowBatch {
+pub fn as_stored(sink: &dyn Sink, layout: &TargetLayout, rows: &RowBatch) -> RowBatch {
     stored_by(|kind, value| sink.read_back(kind, value), sink.policy(), layout, rows.rows())
 }
 
 pub(super) fn stored_by<'r>(
     read_back: impl Fn(&ColumnType, &'r [u8]) -> Option<Cow<'r, [u8]>>,
     policy: &Policy,
-    layout: &Layout,
+    layout: &TargetLayout,
     rows: impl Iterator<Item = Row<'r>>,
 ) -> RowBatch {
     let mut stored = RowBatch::new(layout.columns.len());

@@ -2,16 +2,16 @@
 
 use std::borrow::Cow;
 
-use super::Shape;
+use super::TableOptions;
 use super::projection::Projection;
 use crate::model::{
-    Index, IndexKind, IndexPart, KeyPart, Layout, Reason, Result, Row, RowBatch, TableDefinition, same_name,
+    Index, IndexKind, IndexPart, KeyPart, Reason, Result, Row, RowBatch, TableDefinition, TargetLayout, same_name,
 };
 use crate::query::mysql::{Facts, Needs};
 
 #[derive(Clone, Debug)]
 pub struct Mapping {
-    pub layout: Layout,
+    pub layout: TargetLayout,
     /// The source columns that identify a row; empty where none do.
     pub source_key: Vec<usize>,
     /// Whether the source has an index that keeps the key unique.
@@ -24,10 +24,10 @@ pub struct Mapping {
 }
 
 impl Mapping {
-    pub fn new(table: &TableDefinition, shape: &Shape) -> Result<Self> {
-        let (projection, mut columns) = Projection::new(table, shape)?;
+    pub fn new(table: &TableDefinition, options: &TableOptions) -> Result<Self> {
+        let (projection, mut columns) = Projection::new(table, options)?;
         let is_source_column = |name: &str| {
-            shape.share.source_value.as_ref().is_some_and(|source_value| same_name(&source_value.column, name))
+            options.share.source_value.as_ref().is_some_and(|source_value| same_name(&source_value.column, name))
         };
         if let Some(column) = columns.iter().find(|column| is_source_column(&column.name)) {
             return Err(Reason::TargetIncompatible.because(format!(
@@ -49,15 +49,15 @@ impl Mapping {
             })
         };
         let key: Vec<KeyPart> = match table.identity() {
-            _ if !shape.key.is_empty() => shape.key.iter().filter(|name| !is_source_column(name)).map(named).collect(),
+            _ if !options.key.is_empty() => options.key.iter().filter(|name| !is_source_column(name)).map(named).collect(),
             Some(index) => index.parts.iter().map(own).collect(),
-            None if shape.share.pooled => Err(Reason::InvalidKey.because(
+            None if options.share.pooled => Err(Reason::InvalidKey.because(
                 "the table has no key, which sink.keysAreDisjoint needs. Add a primary key, or set key or sink.sourceColumn",
             )),
             None => Ok(Vec::new()),
         }?;
         let source_key: Vec<_> = key.iter().filter_map(|part| projection.origin_of(part.column)).collect();
-        if source_key.is_empty() && !shape.key.is_empty() {
+        if source_key.is_empty() && !options.key.is_empty() {
             return Err(Reason::InvalidKey.because(
                 "key has no column that can be looked up in the source. Add columns that are copied as they are and \
                  identify a row",
@@ -77,8 +77,8 @@ impl Mapping {
         for part in &key {
             columns[part.column].nullable = false;
         }
-        let layout = Layout { share: shape.share.clone(), columns, key, indexes };
-        let (wanted, private) = (projection.reads(|_| true), shape.private_columns(table));
+        let layout = TargetLayout { share: options.share.clone(), columns, key, indexes };
+        let (wanted, private) = (projection.reads(|_| true), options.private_columns(table));
         Ok(Self { layout, source_key, key_is_enforced, wanted, private, projection })
     }
 

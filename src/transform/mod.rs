@@ -5,4 +5,4 @@ mod projection;
 mod routing;
 
 pub use mapping::{Mapped, Mapping};
-pub use routing::{Route, Router, Shape, rebuilt_table};
+pub use routing::{Route, Router, TableOptions, rebuilt_table};

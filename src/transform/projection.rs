@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use super::Shape;
+use super::TableOptions;
 use crate::model::{Column, ColumnType, Dialect, Reason, Result, RowBatch, TableDefinition, same_name};
 use crate::query::mysql::{Compiler, Facts, Formula, Needs};
 use crate::query::{Expr, Item, Query};
@@ -24,13 +24,13 @@ enum Output {
 
 impl Projection {
     /// Also gives the columns of the result.
-    pub fn new(table: &TableDefinition, shape: &Shape) -> Result<(Self, Vec<Column>)> {
-        let excluded = excluded(table, shape)?;
-        let mut query = shape.query.as_deref().map_or(Ok(Query::all()), Query::parse)?;
-        if let Some(source_value) = &shape.share.source_value {
+    pub fn new(table: &TableDefinition, options: &TableOptions) -> Result<(Self, Vec<Column>)> {
+        let excluded = excluded(table, options)?;
+        let mut query = options.query.as_deref().map_or(Ok(Query::all()), Query::parse)?;
+        if let Some(source_value) = &options.share.source_value {
             query.take_literal(&source_value.column);
         }
-        if let (Dialect::Postgres, Some(text)) = (table.dialect, &shape.query) {
+        if let (Dialect::Postgres, Some(text)) = (table.dialect, &options.query) {
             crate::query::postgres::check(text, &query, table)?;
         }
         let (mut compiler, mut selected) = (Compiler::new(table, &excluded), Vec::new());
@@ -55,7 +55,7 @@ impl Projection {
         }
         let filter = query.filter.as_ref().map(|filter| compiler.filter(filter)).transpose()?;
         let (outputs, columns): (_, Vec<_>) = selected.into_iter().unzip();
-        check(&columns, shape)?;
+        check(&columns, options)?;
         let needs = compiler.into_needs();
         let facts = if needs.is_empty() { Facts::default().into() } else { OnceLock::new() };
         Ok((Self { width: table.columns.len(), outputs, filter, needs, facts }, columns))
@@ -128,7 +128,7 @@ impl Projection {
 }
 
 /// A name that matches nothing may be a secret column that was renamed, so it is never passed over.
-fn excluded(table: &TableDefinition, shape: &Shape) -> Result<Vec<usize>> {
+fn excluded(table: &TableDefinition, options: &TableOptions) -> Result<Vec<usize>> {
     let position = |name: &String| {
         table.position(name).ok_or_else(|| {
             Reason::ColumnNotFound.because(format!(
@@ -137,10 +137,10 @@ fn excluded(table: &TableDefinition, shape: &Shape) -> Result<Vec<usize>> {
             ))
         })
     };
-    shape.exclude_columns.iter().map(position).collect()
+    options.exclude_columns.iter().map(position).collect()
 }
 
-fn check(columns: &[Column], shape: &Shape) -> Result<()> {
+fn check(columns: &[Column], options: &TableOptions) -> Result<()> {
     if columns.is_empty() {
         return Err(Reason::InvalidQuery.because("no column is left to sync. Correct excludeColumns or query"));
     }
@@ -151,7 +151,7 @@ fn check(columns: &[Column], shape: &Shape) -> Result<()> {
                  excludeColumns"
             )));
         }
-        if shape.query.is_some() && columns[..position].iter().any(|earlier| same_name(&earlier.name, name)) {
+        if options.query.is_some() && columns[..position].iter().any(|earlier| same_name(&earlier.name, name)) {
             return Err(Reason::InvalidQuery.because(format!("query gives two columns the name {name}. Rename one")));
         }
     }

@@ -20,7 +20,7 @@ static VARIABLE: LazyLock<Regex> =
 
 /// The settings that decide what a table's rows look like in the sink. A change needs a resync.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Shape {
+pub struct TableOptions {
     pub share: Share,
     pub key: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -30,7 +30,7 @@ pub struct Shape {
     pub exclude_columns: Vec<String>,
 }
 
-impl Shape {
+impl TableOptions {
     /// The positions of the columns that do not reach the sink as they are: excluded, left out or masked.
     pub fn private_columns(&self, table: &TableDefinition) -> Vec<usize> {
         let query = self.query.as_deref().map_or(Ok(Query::all()), Query::parse);
@@ -54,7 +54,7 @@ pub fn rebuilt_table(name: &TableName) -> Option<TableName> {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Route {
-    pub shape: Shape,
+    pub options: TableOptions,
     pub settings: SplitSettings,
     /// The highest `resync` revision that names the table.
     pub revision: i64,
@@ -129,7 +129,7 @@ impl Router {
         let (full, table) = (name.to_string(), &self.source().tables[self.entry_of(name)?]);
         let revisions = self.resyncs.iter().filter(|(regex, _)| regex.is_match(&full));
         Some(Route {
-            shape: self.shape(table, name),
+            options: self.options(table, name),
             settings: self.spec.snapshot.settings_for(table),
             revision: revisions.map(|(_, resync)| resync.revision).max().unwrap_or(0),
             named: table.name.is_some(),
@@ -141,7 +141,7 @@ impl Router {
         &self.resyncs
     }
 
-    fn shape(&self, table: &TableSpec, name: &TableName) -> Shape {
+    fn options(&self, table: &TableSpec, name: &TableName) -> TableOptions {
         // In one pass, so that a name which looks like a variable stays as it is.
         let fill = |template: &str| {
             let value = |variable: &Captures<'_>| match &variable[1] {
@@ -161,7 +161,7 @@ impl Router {
         let share = Share { table: fill(table.target.as_deref().unwrap_or("$(table)")), source_value, pooled };
         let mut exclude_columns = table.exclude_columns.clone();
         exclude_columns.sort();
-        Shape { share, key: table.key.clone(), query: table.query.clone(), exclude_columns }
+        TableOptions { share, key: table.key.clone(), query: table.query.clone(), exclude_columns }
     }
 }
 
@@ -190,7 +190,7 @@ mod tests {
 
     #[test]
     fn a_name_beats_patterns_and_exclusions_and_the_first_pattern_wins() {
-        let target = |database, table| router().route(&TableName::new(database, table)).map(|r| r.shape.share.table);
+        let target = |database, table| router().route(&TableName::new(database, table)).map(|r| r.options.share.table);
         assert_eq!(target("shop_1", "orders").as_deref(), Some("all_orders"));
         assert_eq!(target("shop_1", "tmp").as_deref(), Some("tmp"));
         assert_eq!(target("shop_1", "$(source)").as_deref(), Some("all_$(source)"));
@@ -204,7 +204,7 @@ mod tests {
     #[test]
     fn a_route_has_its_source_value_and_its_own_revision() {
         let route = router().route(&TableName::new("shop_7", "orders")).unwrap();
-        assert_eq!((route.shape.share.source_value.unwrap().value.as_str(), route.revision), ("eu/shop_7", 3));
+        assert_eq!((route.options.share.source_value.unwrap().value.as_str(), route.revision), ("eu/shop_7", 3));
     }
 
     #[test]

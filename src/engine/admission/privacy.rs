@@ -14,9 +14,9 @@ use std::mem::discriminant;
 
 use super::resync_required;
 use crate::model::{Column, ColumnType, Problem, Reason, TableDefinition, same_name};
-use crate::sink::ledger::{Setup, Trail};
+use crate::sink::ledger::{TableSetup, Trail};
 use crate::source::ColumnChange;
-use crate::transform::{Mapping, Route, Shape};
+use crate::transform::{Mapping, Route, TableOptions};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Exposure {
@@ -31,8 +31,8 @@ fn has_name(names: &[String], name: &str) -> bool {
 }
 
 /// The trail after one statement. It only grows, so a statement that is read twice does no harm.
-pub fn extend_trail(setup: &Setup, changes: &[ColumnChange]) -> Trail {
-    let (private, mut trail) = (setup.shape.private_columns(&setup.definition), setup.trail.clone());
+pub fn extend_trail(setup: &TableSetup, changes: &[ColumnChange]) -> Trail {
+    let (private, mut trail) = (setup.options.private_columns(&setup.definition), setup.trail.clone());
     let is_known = |name: &str| setup.definition.column(name).is_some() || has_name(&setup.trail.explained, name);
     for change in changes {
         match change {
@@ -60,14 +60,14 @@ pub fn has_column_numbers(before: &TableDefinition, after: &TableDefinition) -> 
 }
 
 /// What would get out if the table that the ledger has as `before` were copied as `after`.
-pub fn find_exposure(before: &Setup, after: &TableDefinition, route: &Route) -> Option<Exposure> {
+pub fn find_exposure(before: &TableSetup, after: &TableDefinition, route: &Route) -> Option<Exposure> {
     let (old, trail) = (&before.definition, &before.trail);
     // What the user has taken into the sync since is private no more.
-    let mut private = before.shape.private_columns(old);
-    let still_private = route.shape.private_columns(old);
+    let mut private = before.options.private_columns(old);
+    let still_private = route.options.private_columns(old);
     private.retain(|column| still_private.contains(column));
-    let mapping = Mapping::new(after, &route.shape).ok();
-    let synced = synced_columns(&before.shape, after, &route.shape, mapping.as_ref());
+    let mapping = Mapping::new(after, &route.options).ok();
+    let synced = synced_columns(&before.options, after, &route.options, mapping.as_ref());
     let pairs = synced.iter().flat_map(|new| private.iter().map(move |private| (*private, *new)));
     // A masked column is read under its own name.
     let mut pairs = pairs.filter(|(private, new)| !same_name(&old.columns[*private].name, &after.columns[*new].name));
@@ -98,18 +98,23 @@ pub fn find_exposure(before: &Setup, after: &TableDefinition, route: &Route) -> 
 }
 
 /// The positions of the columns whose values reach the sink, but for those that a new query is the first to name.
-fn synced_columns(old_shape: &Shape, table: &TableDefinition, shape: &Shape, mapping: Option<&Mapping>) -> Vec<usize> {
-    let (was_private, private) = (old_shape.private_columns(table), shape.private_columns(table));
+fn synced_columns(
+    old_options: &TableOptions,
+    table: &TableDefinition,
+    options: &TableOptions,
+    mapping: Option<&Mapping>,
+) -> Vec<usize> {
+    let (was_private, private) = (old_options.private_columns(table), options.private_columns(table));
     let is_synced = |column: &usize| match mapping {
-        Some(mapping) if old_shape.query == shape.query => mapping.wanted[*column],
-        _ if old_shape.query == shape.query => !private.contains(column),
+        Some(mapping) if old_options.query == options.query => mapping.wanted[*column],
+        _ if old_options.query == options.query => !private.contains(column),
         _ => !private.contains(column) && !was_private.contains(column),
     };
     (0..table.columns.len()).filter(is_synced).collect()
 }
 
 /// Whether two definitions that nothing links leave it open that the column at `private` became the one at `new`.
-fn may_be_renamed(before: &Setup, private: usize, after: &TableDefinition, new: usize) -> bool {
+fn may_be_renamed(before: &TableSetup, private: usize, after: &TableDefinition, new: usize) -> bool {
     let (old, explained) = (&before.definition, &before.trail.explained);
     let (Column { name: private_name, kind: private_kind, .. }, column) = (&old.columns[private], &after.columns[new]);
     if has_name(explained, &column.name) {
@@ -145,10 +150,10 @@ fn are_questioned(trail: &Trail, columns: &[String]) -> bool {
 
 impl Exposure {
     /// The hold, and the trail to keep with it. Only a revision that rises after the question answers it.
-    pub fn hold(&self, before: &Setup, route: &Route, revision: i64) -> (Problem, Trail) {
+    pub fn hold(&self, before: &TableSetup, route: &Route, revision: i64) -> (Problem, Trail) {
         let mut trail = before.trail.clone();
         let problem = match self {
-            Self::Certain(column) => exclusion_hold(&route.shape, column, revision),
+            Self::Certain(column) => exclusion_hold(&route.options, column, revision),
             Self::Possible(columns) => {
                 if !are_questioned(&trail, columns) {
                     (trail.questioned, trail.questioned_at) = (columns.clone(), revision.max(route.revision));
@@ -157,7 +162,7 @@ impl Exposure {
                     "it was changed in a way that the log does not show, and a column that is kept out of the sink may \
                      have been renamed to {}. If so, {}",
                     columns.join(" or "),
-                    remedy(&route.shape)
+                    remedy(&route.options)
                 );
                 resync_required(&cause, trail.questioned_at).with_reason(Reason::ColumnNotFound)
             }
@@ -166,16 +171,16 @@ impl Exposure {
     }
 }
 
-fn remedy(shape: &Shape) -> &'static str {
-    if shape.query.is_some() {
+fn remedy(options: &TableOptions) -> &'static str {
+    if options.query.is_some() {
         "keep that name out with query or excludeColumns"
     } else {
         "put that name in excludeColumns"
     }
 }
 
-pub fn exclusion_hold(shape: &Shape, column: &str, revision: i64) -> Problem {
-    let cause = format!("an excluded column was renamed to {column}, so {}", remedy(shape));
+pub fn exclusion_hold(options: &TableOptions, column: &str, revision: i64) -> Problem {
+    let cause = format!("an excluded column was renamed to {column}, so {}", remedy(options));
     resync_required(&cause, revision).with_reason(Reason::ColumnNotFound)
 }
 

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::{Admission, Candidate, Live, Start, shares};
 use crate::engine::binding::{Binding, no_target, refuse};
 use crate::engine::evolution;
-use crate::model::{Layout, Problem, Result, TableDefinition, TableName};
-use crate::sink::ledger::{Migration, Setup, Stage, TableRecord};
+use crate::model::{Problem, Result, TableDefinition, TableName, TargetLayout};
+use crate::sink::ledger::{Migration, Stage, TableRecord, TableSetup};
 use crate::sink::{Changeset, SinkSession, Target, altered};
 use crate::transform::Mapping;
 
@@ -64,7 +64,7 @@ impl Admission {
             control.give_back();
             Ok(found)
         };
-        let targets: Vec<_> = candidates.iter().map(|it| it.route.shape.share.table.as_str()).collect();
+        let targets: Vec<_> = candidates.iter().map(|it| it.route.options.share.table.as_str()).collect();
         let (in_source, targets) = tokio::join!(in_source, sink.describe_all(&targets));
         let (in_source, targets): (Result<_>, _) = (in_source, targets?);
         let mut in_source: HashMap<_, _> = asked.iter().map(|(table, _)| &table.name).zip(in_source?).collect();
@@ -85,8 +85,8 @@ impl Admission {
         else {
             return Ok(None);
         };
-        let mut setup = Setup { shape: candidate.route.shape.clone(), ..stored.clone() };
-        let mapping = Mapping::new(&setup.definition, &setup.shape)?;
+        let mut setup = TableSetup { options: candidate.route.options.clone(), ..stored.clone() };
+        let mapping = Mapping::new(&setup.definition, &setup.options)?;
         self.check_stored_heirs(&setup.definition).await?;
         refuse(findings.in_source?)?;
         let Some(table) = findings.target? else {
@@ -94,15 +94,15 @@ impl Admission {
         };
         if !record.active || setup != *stored || stored.has_private_values() {
             let mut txn = sink.begin().await?;
-            txn.register(&record.name, &setup.shape.share.table);
+            txn.register(&record.name, &setup.options.share.table);
             txn.revise(record.id, &setup);
             txn.commit().await?;
         }
         let (mut target, mut stage) = (Target { layout: mapping.layout.clone(), table }, record.stage);
         if let Some(migration) = setup.migration.take() {
-            sink.lock_target(&setup.shape.share.table).await?;
+            sink.lock_target(&setup.options.share.table).await?;
             let outcome = self.finish_migration(sink, record, &setup, &migration, &target.layout).await;
-            (target, stage) = shares::unlock(sink, &setup.shape.share, outcome).await?;
+            (target, stage) = shares::unlock(sink, &setup.options.share, outcome).await?;
         }
         refuse(sink.check_target(&target.layout, &target.table))?;
         let revision = record.revision.max(candidate.route.revision);
@@ -131,9 +131,9 @@ impl Admission {
         &self,
         sink: &mut SinkSession,
         record: &TableRecord,
-        setup: &Setup,
+        setup: &TableSetup,
         migration: &Migration,
-        layout: &Layout,
+        layout: &TargetLayout,
     ) -> Result<(Target, Stage)> {
         let mut target = shares::find_target(sink, layout).await?.ok_or_else(|| no_target(layout))?;
         let plan = evolution::alterations(sink, &target, record.id, Some(migration), &self.context.job.spec).await?;

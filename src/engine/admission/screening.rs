@@ -5,7 +5,7 @@ use super::{Admission, Candidate, Start};
 use crate::api::Mode;
 use crate::model::{Position, Result, TableDefinition, TableName, TransactionId};
 use crate::sink::SinkSession;
-use crate::sink::ledger::{Setup, TableRecord, Trail};
+use crate::sink::ledger::{TableRecord, TableSetup, Trail};
 use crate::source::Item;
 use crate::transform::rebuilt_table;
 
@@ -33,7 +33,7 @@ impl Admission {
                 };
                 let is_in_definition =
                     table == *name && since.iter().chain(&setup.described_at).any(|it| it.contains(transaction_id));
-                if !is_in_definition && !setup.shape.private_columns(&setup.definition).is_empty() {
+                if !is_in_definition && !setup.options.private_columns(&setup.definition).is_empty() {
                     keep_trail(sink, id, &setup, privacy::extend_trail(&setup, changes)).await?;
                 }
             }
@@ -57,7 +57,7 @@ impl Admission {
         (at, since): super::start::Positions<'_>,
     ) -> Result<bool> {
         let Some(record @ TableRecord { setup: Some(before), .. }) = record else { return Ok(true) };
-        if before.shape.private_columns(&before.definition).is_empty() {
+        if before.options.private_columns(&before.definition).is_empty() {
             return Ok(true);
         }
         let exposure = privacy::find_exposure(before, definition, route);
@@ -72,7 +72,7 @@ impl Admission {
             if self.awaits_statements(name, at) {
                 if is_new {
                     let mut txn = sink.begin().await?;
-                    txn.register(name, &route.shape.share.table);
+                    txn.register(name, &route.options.share.table);
                     txn.revise(record.id, before);
                     txn.mark_stale(record.id, None);
                     txn.commit().await?;
@@ -84,17 +84,17 @@ impl Admission {
         let (hold, trail) = exposure.hold(before, route, record.revision);
         // A hold that is replaced may be all that the ledger has of a rename.
         if trail != before.trail || record.hold.as_ref() != Some(&hold) {
-            store(sink, record.id, &Setup { trail, ..before.clone() }).await?;
+            store(sink, record.id, &TableSetup { trail, ..before.clone() }).await?;
         }
         Err(hold)
     }
 }
 
-async fn keep_trail(sink: &mut SinkSession, id: i64, setup: &Setup, trail: Trail) -> Result<()> {
-    if trail == setup.trail { Ok(()) } else { store(sink, id, &Setup { trail, ..setup.clone() }).await }
+async fn keep_trail(sink: &mut SinkSession, id: i64, setup: &TableSetup, trail: Trail) -> Result<()> {
+    if trail == setup.trail { Ok(()) } else { store(sink, id, &TableSetup { trail, ..setup.clone() }).await }
 }
 
-async fn store(sink: &mut SinkSession, id: i64, setup: &Setup) -> Result<()> {
+async fn store(sink: &mut SinkSession, id: i64, setup: &TableSetup) -> Result<()> {
     let mut txn = sink.begin().await?;
     txn.revise(id, setup);
     txn.commit().await

@@ -2,10 +2,10 @@
 
 use crate::engine::binding::no_target;
 use crate::engine::{Job, evolution};
-use crate::model::{Layout, Problem, Reason, Result, Severity, Share, TableName, same_name};
+use crate::model::{Problem, Reason, Result, Severity, Share, TableName, TargetLayout, same_name};
 use crate::sink::SinkSession;
 use crate::sink::Target;
-use crate::sink::ledger::Setup;
+use crate::sink::ledger::TableSetup;
 use crate::source::SourceSession;
 
 /// Passes on the outcome of the work under the lock. After a wider failure the connection is closed anyway.
@@ -17,20 +17,20 @@ pub async fn unlock<T>(sink: &mut SinkSession, share: &Share, outcome: Result<T>
 }
 
 /// Under the lock. The table need not fit the layout yet.
-pub async fn find_target(sink: &mut SinkSession, layout: &Layout) -> Result<Option<Target>> {
+pub async fn find_target(sink: &mut SinkSession, layout: &TargetLayout) -> Result<Option<Target>> {
     Ok(sink.describe(&layout.share.table).await?.map(|table| Target { layout: layout.clone(), table }))
 }
 
 /// The setup that a target was created for by a worker that got no further, if nothing has been written to it since.
-pub async fn unused_draft(sink: &mut SinkSession, target: &Target, id: i64) -> Result<Option<Setup>> {
-    let draft = sink.ledger.draft(id).await?.filter(|draft| draft.shape.share.table == target.layout.share.table);
+pub async fn unused_draft(sink: &mut SinkSession, target: &Target, id: i64) -> Result<Option<TableSetup>> {
+    let draft = sink.ledger.draft(id).await?.filter(|draft| draft.options.share.table == target.layout.share.table);
     let mut whole = target.clone();
     whole.layout.share.source_value = None;
     Ok(if draft.is_none() || sink.has_rows(&whole).await? { None } else { draft })
 }
 
 /// Under the lock.
-pub async fn create(sink: &mut SinkSession, setup: &Setup, layout: &Layout) -> Result<Target> {
+pub async fn create(sink: &mut SinkSession, setup: &TableSetup, layout: &TargetLayout) -> Result<Target> {
     let (name, source) = (&layout.share.table, &setup.definition.name);
     let left_out = evolution::check_design(sink, layout).await?;
     // The source may change before the table has started, and the target must not pass for the user's then.

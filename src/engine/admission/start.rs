@@ -7,9 +7,9 @@ use crate::api::{Mode, SchemaChanges};
 use crate::engine::binding::{Binding, no_target, prepare_by, refuse, subject_of};
 use crate::engine::evolution;
 use crate::engine::verify::position_before_copy;
-use crate::model::{Damage, IndexKind, Layout, Position, Problem, Reason, Result, TableDefinition};
+use crate::model::{Damage, IndexKind, Position, Problem, Reason, Result, TableDefinition, TargetLayout};
 use crate::sink::SinkSession;
-use crate::sink::ledger::{Setup, Stage, Trail};
+use crate::sink::ledger::{Stage, TableSetup, Trail};
 use crate::sink::{Alteration, Changeset, LockState, Operation, Target, Txn, altered};
 use crate::split;
 use crate::transform::Mapping;
@@ -21,16 +21,16 @@ pub type Positions<'a> = (Option<&'a Position>, Option<&'a Position>);
 struct Entrant<'a> {
     candidate: &'a Candidate,
     start: Start,
-    setup: Setup,
-    layout: &'a Layout,
+    setup: TableSetup,
+    layout: &'a TargetLayout,
     advice: Vec<Problem>,
 }
 
 impl Admission {
     /// A copy with no stream beside it counts only once it has been found equal to its source.
-    pub(super) fn request_confirmation(&self, txn: &mut Txn<'_>, id: i64, setup: &Setup) {
+    pub(super) fn request_confirmation(&self, txn: &mut Txn<'_>, id: i64, setup: &TableSetup) {
         if !self.context.job.follows_log() {
-            let damage = Damage { wrong_rows: true, extra_rows: !setup.shape.share.pooled && !setup.keeps_rows };
+            let damage = Damage { wrong_rows: true, extra_rows: !setup.options.share.pooled && !setup.keeps_rows };
             txn.request_mend(id, damage, "it was copied with no stream");
         }
     }
@@ -57,7 +57,7 @@ impl Admission {
             if !route.named && sink.ledger.is_target(&name.table).await? {
                 return Ok(());
             }
-            shares::refuse_own_target(name, &route.shape.share)?;
+            shares::refuse_own_target(name, &route.options.share)?;
         }
         // Another copy would fare no better until the user has acted, which takes a new worker.
         if candidate.is_held_for(Reason::SourceChanged) && self.tables.has_failed(name) {
@@ -76,7 +76,7 @@ impl Admission {
             return Ok(());
         }
         super::check_heirs(&self.router, &definition)?;
-        let mapping = Mapping::new(&definition, &route.shape)?;
+        let mapping = Mapping::new(&definition, &route.options)?;
         if self.context.job.follows_log() {
             mapping.check_log(&definition)?;
         }
@@ -84,9 +84,9 @@ impl Admission {
         split::check(subject_of(&definition, &mapping, &route.settings))?;
         let copies = self.mode() != Mode::StreamOnly || start.asked;
         let advice = self.check_source(&definition, mapping.layout.key.is_empty() && copies).await?;
-        let (shape, settings) = (route.shape.clone(), route.settings.clone());
-        let setup = Setup {
-            shape,
+        let (options, settings) = (route.options.clone(), route.settings.clone());
+        let setup = TableSetup {
+            options,
             settings,
             definition,
             keeps_rows: false,
@@ -97,9 +97,9 @@ impl Admission {
         };
         let mut entrant = Entrant { candidate, start, setup, layout: &mapping.layout, advice };
 
-        sink.lock_target(&route.shape.share.table).await?;
+        sink.lock_target(&route.options.share.table).await?;
         let outcome = self.take_share(sink, &mut entrant, positions).await;
-        let (target, record) = shares::unlock(sink, &route.shape.share, outcome).await?;
+        let (target, record) = shares::unlock(sink, &route.options.share, outcome).await?;
 
         let Entrant { setup, advice, .. } = entrant;
         for advice in advice {
@@ -113,7 +113,7 @@ impl Admission {
             _ if start.new_share => "copying a table",
             _ => "copying a table again",
         };
-        tracing::info!(table = %name, target_table = route.shape.share.table, "{deed}");
+        tracing::info!(table = %name, target_table = route.options.share.table, "{deed}");
         let Started { id, since, stage, revision } = record;
         let live = Live { binding: Binding { id, setup, mapping, target }, since, stage, revision };
         self.tables.live.insert(name.clone(), Arc::new(live));
@@ -134,7 +134,7 @@ impl Admission {
         let revision = record.as_ref().map_or(0, |record| record.revision);
         let before = record.as_ref().and_then(|record| record.setup.as_ref()).filter(|_| !start.new_share);
         let mut migration =
-            before.and_then(|before| evolution::for_new_copy(before, &route.shape, layout, spec.schema_changes));
+            before.and_then(|before| evolution::for_new_copy(before, &route.options, layout, spec.schema_changes));
         if let Some((before, migration)) = before.zip(migration.as_mut()) {
             migration.keeps_rows &= !start.asked;
             entrant.setup.former = evolution::former(before, migration);
@@ -147,7 +147,7 @@ impl Admission {
         let mut target = match shares::find_target(sink, layout).await? {
             Some(target) => {
                 if let Some(draft) = shares::unused_draft(sink, &target, id).await? {
-                    migration = evolution::for_new_copy(&draft, &route.shape, layout, SchemaChanges::Mirror);
+                    migration = evolution::for_new_copy(&draft, &route.options, layout, SchemaChanges::Mirror);
                 }
                 target
             }

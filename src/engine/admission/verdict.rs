@@ -26,18 +26,18 @@ pub fn verdict(record: Option<&TableRecord>, route: &Route, spec: &TableSyncSpec
     let Some((record, setup)) = record.and_then(|record| Some((record, record.setup.as_ref()?))) else {
         return Verdict::Start(Start { new_share: true, asked: false, keeps_rows: false });
     };
-    let (had, wanted) = (&setup.shape.share, &route.shape.share);
+    let (had, wanted) = (&setup.options.share, &route.options.share);
     let start = Start {
         new_share: (&had.table, &had.source_value) != (&wanted.table, &wanted.source_value),
         asked: route.revision > record.revision,
         keeps_rows: setup.keeps_rows,
     };
     // Letting others into the share changes none of its rows.
-    let mut shape = setup.shape.clone();
-    shape.share.pooled |= wanted.pooled;
+    let mut options = setup.options.clone();
+    options.share.pooled |= wanted.pooled;
     let (mode, holds_changes) = (spec.mode, spec.schema_changes == SchemaChanges::Hold);
     // No sweep could make up for the deletes that a new start would skip.
-    let goes_on = had.pooled && shape == route.shape && record.stage != Stage::Stale && record.since.is_some();
+    let goes_on = had.pooled && options == route.options && record.stage != Stage::Stale && record.since.is_some();
     if start.asked && goes_on {
         Verdict::Resume
     } else if start.asked {
@@ -45,7 +45,7 @@ pub fn verdict(record: Option<&TableRecord>, route: &Route, spec: &TableSyncSpec
     } else if let Some(hold) = record.hold.clone().filter(|hold| holds_changes && *hold == schema_hold(record.revision))
     {
         Verdict::Hold(hold)
-    } else if shape != route.shape {
+    } else if options != route.options {
         Verdict::Hold(resync_required("its target, key or columns were changed in the spec", record.revision))
     } else if record.stage == Stage::Stale
         || mode != Mode::SnapshotOnly && record.since.is_none()

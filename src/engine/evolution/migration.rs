@@ -1,15 +1,15 @@
 //! What a change to a source table asks of its share.
 
 use crate::api::SchemaChanges;
-use crate::model::{Column, Layout, same_name};
-use crate::sink::ledger::{Migration, Setup};
+use crate::model::{Column, TargetLayout, same_name};
+use crate::sink::ledger::{Migration, TableSetup};
 use crate::sink::{is_in_key, primary_key};
 use crate::source::{Altered, Origin};
-use crate::transform::{Mapping, Shape};
+use crate::transform::{Mapping, TableOptions};
 
 /// For a change that the stream has read. `None` where the table must start again from the catalog.
-pub fn follow(setup: &Setup, before: &Mapping, altered: &Altered, policy: SchemaChanges) -> Option<Migration> {
-    let after = Mapping::new(&altered.definition, &setup.shape).ok()?;
+pub fn follow(setup: &TableSetup, before: &Mapping, altered: &Altered, policy: SchemaChanges) -> Option<Migration> {
+    let after = Mapping::new(&altered.definition, &setup.options).ok()?;
     let (old, new) = (&before.layout, &after.layout);
     let mut migration = difference(old, new, policy == SchemaChanges::Mirror);
     for (position, (column, origin)) in altered.definition.columns.iter().zip(&altered.origins).enumerate() {
@@ -22,7 +22,7 @@ pub fn follow(setup: &Setup, before: &Mapping, altered: &Altered, policy: Schema
         let is_reused = setup.definition.column(&column.name).is_some_and(|namesake| Some(namesake) != former);
         let is_same = matches!(origin, Origin::Kept(_)) && former.is_some_and(|former| former.kind == column.kind);
         // What a query makes of a column may depend on its type.
-        if is_reused || !is_same && former.is_some() && setup.shape.query.is_some() && after.wanted[position] {
+        if is_reused || !is_same && former.is_some() && setup.options.query.is_some() && after.wanted[position] {
             return None;
         }
         if let Some(former) = former.filter(|former| is_written && !same_name(&former.name, &column.name)) {
@@ -49,13 +49,18 @@ pub fn follow(setup: &Setup, before: &Mapping, altered: &Altered, policy: Schema
 }
 
 /// For a table that starts again, with all that it still owed the target. `None` if nothing has changed.
-pub fn for_new_copy(before: &Setup, shape: &Shape, new: &Layout, policy: SchemaChanges) -> Option<Migration> {
-    let old = Mapping::new(&before.definition, &before.shape).ok()?.layout;
+pub fn for_new_copy(
+    before: &TableSetup,
+    options: &TableOptions,
+    new: &TargetLayout,
+    policy: SchemaChanges,
+) -> Option<Migration> {
+    let old = Mapping::new(&before.definition, &before.options).ok()?.layout;
     if before.migration.is_none() && old.columns == new.columns && old.key == new.key {
         return None;
     }
     // A column that the user has taken out is not wanted, whatever the policy.
-    let mut migration = difference(&old, new, policy == SchemaChanges::Mirror || before.shape != *shape);
+    let mut migration = difference(&old, new, policy == SchemaChanges::Mirror || before.options != *options);
     let owed = before.migration.clone().unwrap_or_default();
     let is_gone = |name: &String| new.position(name).is_none();
     migration.renames = owed.renames.into_iter().filter(|(from, to)| is_gone(from) && !is_gone(to)).collect();
@@ -67,7 +72,7 @@ pub fn for_new_copy(before: &Setup, shape: &Shape, new: &Layout, policy: SchemaC
     Some(migration)
 }
 
-fn difference(old: &Layout, new: &Layout, drops: bool) -> Migration {
+fn difference(old: &TargetLayout, new: &TargetLayout, drops: bool) -> Migration {
     let leaves: Vec<_> =
         old.columns.iter().map(|column| column.name.clone()).filter(|name| new.position(name).is_none()).collect();
     let former = |column: &Column| old.position(&column.name).map(|at| &old.columns[at]);
@@ -96,7 +101,7 @@ fn difference(old: &Layout, new: &Layout, drops: bool) -> Migration {
     }
 }
 
-pub fn former(before: &Setup, migration: &Migration) -> Vec<String> {
+pub fn former(before: &TableSetup, migration: &Migration) -> Vec<String> {
     let mut names = [before.former.clone(), migration.leaves.clone()].concat();
     names.sort();
     names.dedup();

@@ -12,8 +12,8 @@ pub use self::confirm::Doubts;
 pub use self::migration::{follow, for_new_copy, former};
 pub use self::plan::{Feeder, Situation};
 use crate::api::{SchemaChanges, TableSyncSpec};
-use crate::model::{Dialect, Layout, Problem, Result, TableDefinition, TableName, same_name};
-use crate::sink::ledger::{Migration, Setup};
+use crate::model::{Dialect, Problem, Result, TableDefinition, TableName, TargetLayout, same_name};
+use crate::sink::ledger::{Migration, TableSetup};
 use crate::sink::{Alteration, Operation, SinkSession, Target, altered};
 use crate::transform::Mapping;
 
@@ -33,12 +33,12 @@ pub async fn alterations(
 }
 
 /// Fails if no target can be created for the layout. Gives the indexes that it will lack.
-pub async fn check_design(sink: &mut SinkSession, layout: &Layout) -> Result<Vec<Problem>> {
+pub async fn check_design(sink: &mut SinkSession, layout: &TargetLayout) -> Result<Vec<Problem>> {
     super::binding::refuse(sink.type_rules().await?.design(layout).problems)
 }
 
 /// The target that will be created for the layout, as far as it matters to a table that joins later.
-pub async fn created_for(sink: &mut SinkSession, layout: &Layout) -> Result<TableDefinition> {
+pub async fn created_for(sink: &mut SinkSession, layout: &TargetLayout) -> Result<TableDefinition> {
     let rules = sink.type_rules().await?;
     let designed = rules.design(layout).layout;
     let mut columns = designed.columns.clone();
@@ -85,7 +85,7 @@ pub async fn plan(
 pub async fn feeders(sink: &mut SinkSession, target: &Target, except: i64) -> Result<Vec<Feeder>> {
     let mut feeders = Vec::new();
     for (description, setup, awaits_copy) in sink.ledger.feeders(&target.layout.share.table, except).await? {
-        let layout = Mapping::new(&setup.definition, &setup.shape)?.layout;
+        let layout = Mapping::new(&setup.definition, &setup.options)?.layout;
         let renames = setup.migration.map(|migration| migration.renames).unwrap_or_default();
         let (awaits_copy, keeps_rows) = (awaits_copy && !setup.keeps_rows, setup.keeps_rows);
         feeders.push(Feeder { description, layout, awaits_copy, keeps_rows, renames, former: setup.former });
@@ -98,7 +98,7 @@ pub async fn clash(
     sink: &mut SinkSession,
     target: &Target,
     id: i64,
-    setup: &Setup,
+    setup: &TableSetup,
     migration: Option<&Migration>,
 ) -> Result<Option<String>> {
     let was_fed = |former: &[String], name: &str| former.iter().any(|former| same_name(former, name));

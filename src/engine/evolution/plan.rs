@@ -1,7 +1,7 @@
 //! Decides how a target is altered: towards the design that a new sync would create, and so that it takes the union of
 //! all the tables that feed it.
 
-use crate::model::{Column, ColumnType, IndexKind, IndexPart, Layout, Problem, Reason, Result, same_name};
+use crate::model::{Column, ColumnType, IndexKind, IndexPart, Problem, Reason, Result, TargetLayout, same_name};
 use crate::sink::ledger::Migration;
 use crate::sink::{Alteration, Target, TypeRules, altered, is_in_key, primary_key, touches_key};
 
@@ -9,7 +9,7 @@ use crate::sink::{Alteration, Target, TypeRules, altered, is_in_key, primary_key
 #[derive(Clone)]
 pub struct Feeder {
     pub description: String,
-    pub layout: Layout,
+    pub layout: TargetLayout,
     /// It is held for a conflict over this target, and will be copied again. So its present values bind nobody.
     pub awaits_copy: bool,
     /// Its share has rows that no copy would bring back.
@@ -20,7 +20,7 @@ pub struct Feeder {
 }
 
 impl Feeder {
-    pub fn new(description: String, layout: Layout) -> Self {
+    pub fn new(description: String, layout: TargetLayout) -> Self {
         Self { description, layout, awaits_copy: false, keeps_rows: false, renames: Vec::new(), former: Vec::new() }
     }
 
@@ -32,7 +32,7 @@ impl Feeder {
 pub struct Situation<'a> {
     pub target: &'a Target,
     /// The target's layout, as the sink would create it.
-    pub designed: &'a Layout,
+    pub designed: &'a TargetLayout,
     pub migration: &'a Migration,
     pub others: &'a [Feeder],
     pub rules: &'a dyn TypeRules,
@@ -119,8 +119,9 @@ impl Situation<'_> {
                 && primary.is_some_and(|index| index.parts.iter().any(is_synced))
                 && self.others.iter().all(|other| primary_key(&other.layout) == primary_key(layout)));
         }
-        let key =
-            |layout: &Layout| primary_key(layout).into_iter().map(|part| part.column).collect::<Vec<_>>().join(", ");
+        let key = |layout: &TargetLayout| {
+            primary_key(layout).into_iter().map(|part| part.column).collect::<Vec<_>>().join(", ")
+        };
         match self.others.iter().find(|other| !self.migration.rekeys || !other.awaits_copy) {
             Some(other) => {
                 Err(self.conflict(&format!("the key is ({}) here, and ({})", key(layout), key(&other.layout)), other))

@@ -11,7 +11,7 @@ use super::changes::Changes;
 use super::effects::{Change, Effect};
 use crate::engine::admission::Live;
 use crate::model::{Ancestry, Damage, Position, Problem, TableName, TransactionId};
-use crate::sink::ledger::{OpenClaim, PreparedEvent, Setup};
+use crate::sink::ledger::{OpenClaim, PreparedEvent, TableSetup};
 use crate::source::Scope;
 
 /// A batch is written once its rows take this much memory.
@@ -41,7 +41,7 @@ pub struct Batch {
     /// With no event, what is kept under the name is dropped.
     pub prepared: Vec<(String, Option<(u64, PreparedEvent)>)>,
     pub stale: BTreeMap<i64, (TableName, Option<Problem>)>,
-    pub revised: Vec<(i64, Setup)>,
+    pub revised: Vec<(i64, TableSetup)>,
     pub redefined: Vec<Scope>,
     /// Counts the source transactions.
     pub transaction: u64,
@@ -79,7 +79,7 @@ impl Batch {
         let (id, transaction) = (table.binding.id, self.transaction);
         let mut number = self.reached.get(&id).copied().unwrap_or(0);
         // The deletes of all tables of such a share go first, and no cascade writes to it.
-        if number > 0 && table.binding.setup.shape.share.pooled {
+        if number > 0 && table.binding.setup.options.share.pooled {
             self.overtaken.insert(id);
             number = 0;
         }

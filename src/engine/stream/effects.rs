@@ -10,7 +10,7 @@ use crate::engine::evolution;
 use crate::model::{
     Column, Description, Index, IndexKind, IndexPart, Problem, Result, RowBatch, TableName, TransactionId, same_name,
 };
-use crate::sink::ledger::{Setup, Stage, TableRecord};
+use crate::sink::ledger::{Stage, TableRecord, TableSetup};
 use crate::source::{Altered, ChangeKind, Item, Origin, RowEvent, Scope};
 
 /// Decoded rows can take a hundred times the room that they take in the log.
@@ -24,7 +24,7 @@ pub enum Effect {
     /// The table misses changes from here on. With a problem it is held; without, it starts again at once.
     Stale(Arc<Live>, Option<Problem>),
     /// The table goes on with this setup.
-    Revised(Arc<Live>, Box<Setup>),
+    Revised(Arc<Live>, Box<TableSetup>),
     /// A change to a parked table went by.
     Passed(TableName, i64),
     /// Tables here may have come into being, or may fit now.
@@ -142,7 +142,7 @@ pub fn decode(event: &dyn RowEvent, table: &Live) -> Result<RowBatch> {
 
 fn truncate(table: &Live) -> Result<Change> {
     let setup = &table.binding.setup;
-    if setup.shape.share.pooled {
+    if setup.options.share.pooled {
         let cause = "it was truncated, and under keysAreDisjoint its rows cannot be told from others. Delete them";
         Err(resync_required(cause, table.revision))
     } else if setup.keeps_rows && table.stage != Stage::Uncopied {
@@ -197,7 +197,8 @@ fn effect_of_alteration(
         && pairs.all(|(at, ((new, old), origin))| {
             (&new.name, &new.kind, new.nullable, origin) == (&old.name, &old.kind, old.nullable, &Origin::Kept(at))
         });
-    let is_excluded = |name: &str| binding.setup.shape.exclude_columns.iter().any(|excluded| same_name(excluded, name));
+    let is_excluded =
+        |name: &str| binding.setup.options.exclude_columns.iter().any(|excluded| same_name(excluded, name));
     let slips_out = |(column, origin): &(&Column, &Origin)| match origin {
         Origin::Kept(at) | Origin::Converted(at) => {
             is_excluded(&binding.setup.definition.columns[*at].name) && !is_excluded(&column.name)
@@ -205,7 +206,7 @@ fn effect_of_alteration(
         Origin::Constant(_) | Origin::Unknown => false,
     };
     if let Some((column, _)) = altered.definition.columns.iter().zip(&altered.origins).find(slips_out) {
-        let hold = exclusion_hold(&binding.setup.shape, &column.name, table.revision);
+        let hold = exclusion_hold(&binding.setup.options, &column.name, table.revision);
         return Effect::Stale(table, Some(hold));
     }
     let migration = evolution::follow(&binding.setup, &binding.mapping, &altered, policy);
@@ -223,7 +224,7 @@ fn effect_of_alteration(
     if migration.recopies && (binding.is_keyless() || spec.mode == Mode::StreamOnly) {
         return restart(table, policy);
     }
-    let setup = Setup {
+    let setup = TableSetup {
         definition: altered.definition,
         former: evolution::former(&binding.setup, &migration),
         migration: Some(migration),

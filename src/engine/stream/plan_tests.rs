@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use super::fold::{LoggedRow, Step};
 use super::plan::{Contents, TableEffect, TableFacts, plan};
-use crate::model::{Column, ColumnType, Dialect, KeyPart, Layout, Row, RowBatch, Share, TableDefinition, TableName};
+use crate::model::{
+    Column, ColumnType, Dialect, KeyPart, Row, RowBatch, Share, TableDefinition, TableName, TargetLayout,
+};
 use crate::sink::{Operation, Target};
 
 /// A key, a small value, and a large one that an update may leave out.
@@ -30,7 +32,7 @@ fn target(is_keyed: bool, pooled: bool) -> Target {
         lineage: None,
     };
     Target {
-        layout: Layout {
+        layout: TargetLayout {
             share: Share { table: "t".into(), source_value: None, pooled },
             columns,
             key,

@@ -104,8 +104,8 @@ pub fn effects_of_event(
 }
 
 fn layout_digest(table: &Live) -> u32 {
-    let (setup, shape) = (&table.binding.setup, &table.binding.setup.shape);
-    digest(&(&setup.definition.columns, &shape.query, &shape.exclude_columns))
+    let (setup, options) = (&table.binding.setup, &table.binding.setup.options);
+    digest(&(&setup.definition.columns, &options.query, &options.exclude_columns))
 }
 
 fn digest(value: &impl serde::Serialize) -> u32 {

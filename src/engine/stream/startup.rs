@@ -104,7 +104,7 @@ pub fn jumps(resumed: &Result<()>, tables: &[TableRecord], router: &Router, mode
     let started = tables.iter().filter(|table| table.active && table.setup.is_some());
     let asked: Vec<_> =
         started.filter_map(|table| Some(router.route(&table.name)?.revision > table.revision)).collect();
-    let is_pooled = tables.iter().flat_map(|table| &table.setup).any(|setup| setup.shape.share.pooled);
+    let is_pooled = tables.iter().flat_map(|table| &table.setup).any(|setup| setup.options.share.pooled);
     let is_gap =
         |problem: &Problem| matches!(problem.reason, Reason::LogPurged | Reason::LogDiverged | Reason::SourceBehind);
     asked.iter().all(|asked| *asked)

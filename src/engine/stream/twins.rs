@@ -11,7 +11,7 @@ use super::fold::{LoggedRow, Step};
 use crate::engine::admission::Live;
 use crate::engine::context::WorkerContext;
 use crate::engine::preflight::{check_key, repeated_key};
-use crate::model::{Layout, Result, Row};
+use crate::model::{Result, Row, TargetLayout};
 use crate::sink::SinkSession;
 use crate::sink::ledger::Stage;
 
@@ -58,7 +58,7 @@ pub struct Arrivals<'a> {
 
 impl<'a> Arrivals<'a> {
     /// Fails if the changes themselves have twins.
-    pub fn of(rows: &[LoggedRow<'a>], layout: &Layout) -> Result<Self> {
+    pub fn of(rows: &[LoggedRow<'a>], layout: &TargetLayout) -> Result<Self> {
         let key = layout.key_columns();
         let balances = balances(rows, &key);
         if balances.values().any(|balance| balance.most > 1) {

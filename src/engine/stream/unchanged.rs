@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::fold::Step;
 use crate::engine::binding::Binding;
 use crate::engine::context::WorkerContext;
-use crate::model::{Layout, Position, Result, Row, RowBatch};
+use crate::model::{Position, Result, Row, RowBatch, TargetLayout};
 use crate::sink::{Operation, Txn};
 
 /// Few, since each row has a large value.
@@ -98,7 +98,7 @@ fn follow_rows<'a>(steps: impl Iterator<Item = (Step<'a>, bool)>, key: &[usize])
 
 impl<'a> UnchangedValues<'a> {
     /// Unless the share `is_exact`, a row need not be in the target.
-    pub fn of(steps: impl Iterator<Item = (Step<'a>, bool)>, layout: &Layout, is_exact: bool) -> Self {
+    pub fn of(steps: impl Iterator<Item = (Step<'a>, bool)>, layout: &TargetLayout, is_exact: bool) -> Self {
         let (width, key) = (layout.columns.len(), layout.key_columns());
         let (mut completed, mut patches) = (RowBatch::new(width), BTreeMap::new());
         let (mut moved, mut unmoved) = (BTreeMap::new(), Vec::new());

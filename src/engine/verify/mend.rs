@@ -125,7 +125,7 @@ impl Check<'_> {
         let is_extra = |(_, (ours, theirs)): &Finding| if is_keyless { ours < theirs } else { *ours == 0 };
         let is_missing = |(_, (ours, theirs)): &Finding| if is_keyless { ours > theirs } else { *theirs == 0 };
         if damage.extra_rows && !self.binding.owns_share() && findings.iter().any(is_extra) {
-            let cause = if self.binding.setup.shape.share.pooled {
+            let cause = if self.binding.setup.options.share.pooled {
                 "under keysAreDisjoint the rows that this removed cannot be told from other tables' rows. Delete from \
                  the target what the source no longer has"
             } else {

@@ -239,7 +239,7 @@ impl Check<'_> {
     fn has_checksums(&mut self, split_columns: &[String]) -> bool {
         self.binding.owns_share()
             && self.binding.setup.definition.dialect == self.binding.target.table.dialect
-            && self.binding.setup.shape.query.is_none()
+            && self.binding.setup.options.query.is_none()
             && self.link.source.has_checksums()
             && self.link.sink.has_checksums(&self.binding.target, split_columns)
     }

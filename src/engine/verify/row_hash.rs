@@ -2,7 +2,7 @@
 
 use sha2::{Digest, Sha256};
 
-use crate::model::{Layout, Row, RowBatch, Value};
+use crate::model::{Row, RowBatch, TargetLayout, Value};
 use crate::sink::comparable;
 
 /// A hash of some values. It is never 0, which stands for no row.
@@ -16,7 +16,7 @@ pub struct Suspect {
     pub key: Vec<Value>,
 }
 
-fn hash<'a>(layout: &Layout, values: impl Iterator<Item = (usize, Option<&'a [u8]>)>) -> RowHash {
+fn hash<'a>(layout: &TargetLayout, values: impl Iterator<Item = (usize, Option<&'a [u8]>)>) -> RowHash {
     let mut hash = Sha256::new();
     for (column, value) in values {
         let value = value.map(|value| comparable(&layout.columns[column].kind, value));
@@ -26,16 +26,16 @@ fn hash<'a>(layout: &Layout, values: impl Iterator<Item = (usize, Option<&'a [u8
     hash.finalize()[..16].iter().fold(0, |hash, byte| hash << 8 | RowHash::from(*byte)).max(1)
 }
 
-pub fn hash_row(layout: &Layout, row: Row<'_>) -> RowHash {
+pub fn hash_row(layout: &TargetLayout, row: Row<'_>) -> RowHash {
     hash(layout, row.values().enumerate())
 }
 
 /// For a row that has only the key's columns.
-pub fn hash_key(layout: &Layout, key: Row<'_>) -> RowHash {
+pub fn hash_key(layout: &TargetLayout, key: Row<'_>) -> RowHash {
     hash(layout, layout.key.iter().map(|part| part.column).zip(key.values()))
 }
 
-pub fn id(layout: &Layout, row: Row<'_>) -> RowHash {
+pub fn id(layout: &TargetLayout, row: Row<'_>) -> RowHash {
     if layout.key.is_empty() {
         return hash_row(layout, row);
     }
@@ -59,7 +59,7 @@ impl Suspect {
 }
 
 /// The suspects' keys alone, and the same as rows of the layout whose other columns are NULL.
-pub fn keys_and_rows(layout: &Layout, suspects: &[Suspect]) -> (RowBatch, RowBatch) {
+pub fn keys_and_rows(layout: &TargetLayout, suspects: &[Suspect]) -> (RowBatch, RowBatch) {
     let (mut keys, mut rows) = (RowBatch::new(layout.key.len()), RowBatch::new(layout.columns.len()));
     for Suspect { key, .. } in suspects {
         for value in key {

@@ -22,7 +22,7 @@ use sha2::{Digest, Sha256};
 pub use self::commits::Progress;
 pub use self::prepared::PreparedEvent;
 pub use self::progress::TableProgress;
-pub use self::records::{Migration, Setup, Stage, TableRecord, Trail};
+pub use self::records::{Migration, Stage, TableRecord, TableSetup, Trail};
 pub use self::session::{SinkSession, Suspended, Txn};
 pub use self::sources::{Lease, SourceRecord};
 pub use self::splits::{Claim, ClaimRequest, Claimed, OpenClaim, Portion, SplitTask};

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::SplitSettings;
 use crate::model::{ColumnType, Position, Problem, TableDefinition, TableName, Value, same_name};
-use crate::transform::Shape;
+use crate::transform::TableOptions;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stage {
@@ -21,9 +21,11 @@ pub enum Stage {
     Uncopied,
 }
 
+/// A table as the sync knows it at the checkpoint: its definition, and what the spec wanted of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Setup {
-    pub shape: Shape,
+pub struct TableSetup {
+    #[serde(rename = "shape")]
+    pub options: TableOptions,
     /// As they were when the copy began.
     pub settings: SplitSettings,
     pub definition: TableDefinition,
@@ -41,7 +43,7 @@ pub struct Setup {
     pub trail: Trail,
 }
 
-impl Setup {
+impl TableSetup {
     /// The first release stored them.
     pub fn has_private_values(&self) -> bool {
         let fillers = |setup: &Self| {
@@ -55,7 +57,7 @@ impl Setup {
     pub fn without_private_values(&self) -> Self {
         let mut setup = self.clone();
         if let Some(lineage) = &mut setup.definition.lineage {
-            let private = self.shape.private_columns(&self.definition);
+            let private = self.options.private_columns(&self.definition);
             let synced = lineage.attributes.iter().enumerate().filter(|(column, _)| !private.contains(column));
             let synced: Vec<_> = synced.map(|(_, attribute)| attribute.number).collect();
             let former = lineage.former.iter_mut().flat_map(|former| &mut former.attributes);
@@ -132,7 +134,7 @@ pub struct TableRecord {
     pub stage: Stage,
     pub hold: Option<Problem>,
     /// Absent until it first owns a share.
-    pub setup: Option<Setup>,
+    pub setup: Option<TableSetup>,
     /// The stream skips its changes up to here: the copy has them.
     pub since: Option<Position>,
     /// Covers the views of its finished splits.
@@ -152,7 +154,7 @@ impl TableRecord {
         let column = text.and_then(|text| text.rsplit_once(". Put that name in excludeColumns"));
         if let Some(((column, _), setup)) = column.zip(self.setup.as_mut()).filter(|(_, setup)| setup.trail.is_empty())
         {
-            setup.trail.renames = setup.shape.exclude_columns.iter().map(|it| (it.clone(), column.into())).collect();
+            setup.trail.renames = setup.options.exclude_columns.iter().map(|it| (it.clone(), column.into())).collect();
         }
         self
     }

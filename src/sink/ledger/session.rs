@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use super::sources::SourceRecord;
 use super::splits::{Claim, OpenClaim};
 use super::{Lease, Ledger, SourceKey, id_of, schema};
-use crate::model::{Layout, Position, Problem, Reason, Result};
+use crate::model::{Position, Problem, Reason, Result, TargetLayout};
 use crate::sink::{Changeset, Failure, Misses, Sink, Targets};
 
 /// One connection to the sink, on behalf of one source. It dereferences to the sink's [`Targets`].
@@ -51,7 +51,7 @@ impl SinkSession {
     }
 
     /// Under the target's lock.
-    pub async fn create_target(&mut self, layout: &Layout) -> Result<()> {
+    pub async fn create_target(&mut self, layout: &TargetLayout) -> Result<()> {
         let statement = self.create_statement(layout).await?;
         self.ledger.backend.query(&statement).await.map(drop)
     }

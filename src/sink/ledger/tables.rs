@@ -1,6 +1,6 @@
 //! A source table's row: its share, its definition as of the checkpoint, and where its copy stands.
 
-use super::{Ledger, Setup, SplitTask, Stage, TableRecord, Txn, damaged, from_json, id_of, integer};
+use super::{Ledger, SplitTask, Stage, TableRecord, TableSetup, Txn, damaged, from_json, id_of, integer};
 use crate::model::{Position, Problem, Reason, Result, Row, Share, Split, TableName};
 use crate::split::Plan;
 
@@ -74,7 +74,7 @@ impl Ledger {
 
     /// All other tables that write to this target, or did: each one's description and setup, and whether it is held
     /// for a conflict over the target.
-    pub async fn feeders(&mut self, target: &str, except: i64) -> Result<Vec<(String, Setup, bool)>> {
+    pub async fn feeders(&mut self, target: &str, except: i64) -> Result<Vec<(String, TableSetup, bool)>> {
         let query = self.select_owners("t.setup, t.hold, t.active", target, &format!("t.id <> {except}"));
         let feeder = |row: Row<'_>| {
             let (hold, is_active): (Option<Problem>, _) = (from_json(row, 5)?, row.text(6) == "1");
@@ -134,7 +134,7 @@ impl Ledger {
     /// `lose_target`, for the target of this table.
     pub async fn lose_target_of(&mut self, id: i64) -> Result<()> {
         match self.table(id).await?.and_then(|table| table.setup) {
-            Some(setup) => self.lose_target(&setup.shape.share.table).await,
+            Some(setup) => self.lose_target(&setup.options.share.table).await,
             None => Ok(()),
         }
     }
@@ -181,14 +181,14 @@ impl Txn<'_> {
     }
 
     /// Takes the share and starts the table afresh in `stage`.
-    pub fn start_table(&mut self, id: i64, setup: &Setup, since: Option<&Position>, revision: i64, stage: Stage) {
+    pub fn start_table(&mut self, id: i64, setup: &TableSetup, since: Option<&Position>, revision: i64, stage: Stage) {
         self.enter(|ledger| ledger.drop_unlogged(id));
         self.restart_copy(id, setup, since, revision, stage);
     }
 
     /// As `start_table`, for a table that stays in the stream. What is to be mended in it still is.
-    pub fn restart_copy(&mut self, id: i64, setup: &Setup, since: Option<&Position>, revision: i64, stage: Stage) {
-        let share = &setup.shape.share;
+    pub fn restart_copy(&mut self, id: i64, setup: &TableSetup, since: Option<&Position>, revision: i64, stage: Stage) {
+        let share = &setup.options.share;
         self.enter(|ledger| {
             format!(
                 "{}; UPDATE _tablesync_tables SET {RESET}, stage = '{stage:?}', hold = NULL, revision = {revision}, \
@@ -208,9 +208,9 @@ impl Txn<'_> {
     }
 
     /// Changes the setup within the same share.
-    pub fn revise(&mut self, id: i64, setup: &Setup) {
+    pub fn revise(&mut self, id: i64, setup: &TableSetup) {
         self.enter(|ledger| {
-            let (share, setup) = (ledger.json(&setup.shape.share), ledger.json(&setup.without_private_values()));
+            let (share, setup) = (ledger.json(&setup.options.share), ledger.json(&setup.without_private_values()));
             format!("UPDATE _tablesync_tables SET share = {share}, setup = {setup} WHERE {}", ledger.this_table(id))
         });
     }

@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{Ledger, Setup, Stage, Txn, from_json, integer, random_id, tables};
+use super::{Ledger, Stage, TableSetup, Txn, from_json, integer, random_id, tables};
 use crate::model::{Ancestry, Damage, Position, Result, Row};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,7 +71,7 @@ impl Ledger {
         self.execute(&update).await
     }
 
-    pub async fn draft(&mut self, id: i64) -> Result<Option<Setup>> {
+    pub async fn draft(&mut self, id: i64) -> Result<Option<TableSetup>> {
         let found = self.query(&format!("SELECT draft FROM _tablesync_unlogged WHERE {}", self.this_table(id))).await?;
         found.rows().next().map_or(Ok(None), |row| from_json(row, 0))
     }
@@ -140,7 +140,7 @@ impl Txn<'_> {
     }
 
     /// Notes what a target is about to be created for, until the table starts.
-    pub fn keep_draft(&mut self, id: i64, setup: &Setup) {
+    pub fn keep_draft(&mut self, id: i64, setup: &TableSetup) {
         self.enter(|it| it.set_unlogged(&[id], &format!("draft = {}", it.json(&setup.without_private_values()))));
     }
 }

@@ -3,14 +3,14 @@
 use super::design::Rules;
 use super::types::{self, Fit};
 use super::{ddl, slots};
-use crate::model::{Column, ColumnType, Index, IndexKind, Layout, Problem, Reason, TableDefinition};
+use crate::model::{Column, ColumnType, Index, IndexKind, Problem, Reason, TableDefinition, TargetLayout};
 use crate::mysql::sql;
 use crate::sink::TypeRules;
 use crate::sink::keys::check_keys;
 pub use crate::sink::keys::{is_source_column, other_unique_keys};
 
 /// With the sink's `rules`, the remedies lead to columns and indexes that it is known to take.
-pub fn check(layout: &Layout, rules: Option<&Rules>, table: &TableDefinition) -> Vec<Problem> {
+pub fn check(layout: &TargetLayout, rules: Option<&Rules>, table: &TableDefinition) -> Vec<Problem> {
     let designed = rules.map(|rules| rules.design(layout).layout);
     let designed = designed.as_ref().unwrap_or(layout);
     let mut problems: Vec<_> = (layout.columns.iter().enumerate())

@@ -2,7 +2,7 @@
 
 use super::design::Rules;
 use super::types;
-use crate::model::{ColumnType, IndexPart, Layout, Length};
+use crate::model::{ColumnType, IndexPart, Length, TargetLayout};
 use crate::mysql::{Flavor, sql};
 use crate::sink::primary_key;
 
@@ -47,7 +47,7 @@ pub fn takes_default(kind: &ColumnType) -> bool {
 
 /// Values always come from the source, so there are no defaults and nothing is generated. Secondary indexes are not
 /// unique: replay meets passing duplicates, and so does a merged table.
-pub fn create_table(designed: &Layout, rules: &Rules) -> String {
+pub fn create_table(designed: &TargetLayout, rules: &Rules) -> String {
     let source_value = rules.source_column(designed);
     let mut lines: Vec<_> =
         designed.columns.iter().chain(&source_value).map(|it| column(&it.name, &it.kind, it.nullable)).collect();

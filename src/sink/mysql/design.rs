@@ -6,7 +6,7 @@ use super::collations::Collations;
 use super::limits::{Limits, MOST_COLUMNS, MOST_INDEXES, MOST_PARTS};
 use super::{foreign, sizes, types};
 use crate::model::{
-    Column, ColumnType, Index, IndexKind, IndexPart, Layout, Length, Problem, Reason, Result, TableDefinition,
+    Column, ColumnType, Index, IndexKind, IndexPart, Length, Problem, Reason, Result, TableDefinition, TargetLayout,
     same_name,
 };
 use crate::mysql::{Connection, Flavor};
@@ -58,7 +58,7 @@ impl Rules {
         })
     }
 
-    pub fn source_column(&self, layout: &Layout) -> Option<Column> {
+    pub fn source_column(&self, layout: &TargetLayout) -> Option<Column> {
         let kind = ColumnType::Text {
             length: Length::Varying(SOURCE_VALUE_LENGTH),
             encoding: self.collations.exact("utf8mb4"),
@@ -80,7 +80,7 @@ impl Rules {
     }
 
     /// Under names that the server takes, and tells apart.
-    fn indexes(&self, layout: &Layout, columns: &[Column], problems: &mut Vec<Problem>) -> Vec<Index> {
+    fn indexes(&self, layout: &TargetLayout, columns: &[Column], problems: &mut Vec<Problem>) -> Vec<Index> {
         let room = MOST_INDEXES - usize::from(!layout.key.is_empty() || self.needs_key);
         let is_json = |part: &&IndexPart| {
             layout.position(&part.column).is_some_and(|at| *layout.columns[at].kind.plain() == ColumnType::Json)
@@ -103,7 +103,7 @@ impl Rules {
     }
 
     /// `columns` are those of the design, with the source column.
-    fn faults(&self, designed: &Layout, columns: &[Column]) -> Vec<Problem> {
+    fn faults(&self, designed: &TargetLayout, columns: &[Column]) -> Vec<Problem> {
         let (table, key, mut faults) = (&designed.share.table, primary_key(designed), Vec::new());
         let mut refuse = |message: String| faults.push(Reason::TargetIncompatible.because(message));
         if !is_valid_name(table) {
@@ -151,7 +151,7 @@ fn free_name(name: &str, taken: &[Index]) -> String {
 }
 
 impl TypeRules for Rules {
-    fn design(&self, layout: &Layout) -> Design {
+    fn design(&self, layout: &TargetLayout) -> Design {
         let mut designed = layout.clone();
         for (at, column) in designed.columns.iter_mut().enumerate() {
             column.nullable |= foreign::may_be_in(&column.kind) && self.policy.writes_null(layout, at);
@@ -172,7 +172,7 @@ impl TypeRules for Rules {
         let mut problems = self.faults(&designed, &columns);
         designed.indexes = self.indexes(layout, &columns, &mut problems);
         columns.truncate(layout.columns.len());
-        Design { layout: Layout { columns, ..designed }, problems }
+        Design { layout: TargetLayout { columns, ..designed }, problems }
     }
 
     fn own(&self, source: &ColumnType) -> ColumnType {
@@ -189,7 +189,7 @@ impl TypeRules for Rules {
         self.limits.fits_index(&table.columns, key)
     }
 
-    fn make_room(&self, table: &TableDefinition, layout: &Layout) -> Vec<Column> {
+    fn make_room(&self, table: &TableDefinition, layout: &TargetLayout) -> Vec<Column> {
         let unique = table.indexes.iter().filter(|index| index.kind != IndexKind::Plain).flat_map(|index| &index.parts);
         let rank = |column: &Column| {
             let is_unique = unique.clone().any(|part| same_name(&part.column, &column.name));

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
-use crate::model::{ColumnType, Encoding, Layout, Length, Result, Row, RowBatch};
+use crate::model::{ColumnType, Encoding, Length, Result, Row, RowBatch, TargetLayout};
 use crate::sink::Policy;
 
 /// Whether a column of this type can have such a value.
@@ -40,7 +40,7 @@ pub fn read_back<'v>(kind: &ColumnType, value: &'v [u8]) -> Option<Cow<'v, [u8]>
 }
 
 /// The rows with NULL in place of such values, where the policy allows that. `None` if they have none.
-pub fn replace(policy: &Policy, layout: &Layout, rows: &[Row<'_>]) -> Result<Option<RowBatch>> {
+pub fn replace(policy: &Policy, layout: &TargetLayout, rows: &[Row<'_>]) -> Result<Option<RowBatch>> {
     let fault_of = |row: Row<'_>, column: usize| fault(&layout.columns[column].kind, row.get(column)?);
     let columns: Vec<_> = (0..layout.columns.len()).filter(|at| may_be_in(&layout.columns[*at].kind)).collect();
     if rows.iter().all(|row| columns.iter().all(|column| fault_of(*row, *column).is_none())) {
@@ -59,7 +59,7 @@ pub fn replace(policy: &Policy, layout: &Layout, rows: &[Row<'_>]) -> Result<Opt
 }
 
 /// The server would read such a key as zero, and find another row.
-pub fn has_storable_key(layout: &Layout, row: Row<'_>) -> bool {
+pub fn has_storable_key(layout: &TargetLayout, row: Row<'_>) -> bool {
     layout
         .key
         .iter()

@@ -6,7 +6,7 @@ use super::encode::{Encoder, in_share};
 use super::reads::KEYS_PER_STATEMENT;
 use super::warnings::is_enum;
 use super::{Session, columns, compatibility, foreign, patch};
-use crate::model::{Cause, Layout, Result, Row, RowBatch};
+use crate::model::{Cause, Result, Row, RowBatch, TargetLayout};
 use crate::mysql::sql;
 use crate::sink::guarded::DUPLICATE_TRIES;
 use crate::sink::keys::handle_columns;
@@ -261,7 +261,7 @@ impl SqlWriter for Session {
         SCRIPT_BYTES.min(self.max_packet)
     }
 
-    fn as_stored(&self, layout: &Layout, rows: &[Row<'_>]) -> RowBatch {
+    fn as_stored(&self, layout: &TargetLayout, rows: &[Row<'_>]) -> RowBatch {
         stored_by(foreign::read_back, &self.policy, layout, rows.iter().copied())
     }
 

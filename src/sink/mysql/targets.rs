@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::design::Rules;
 use super::{Session, compatibility, ddl};
-use crate::model::{ColumnType, Instance, Layout, Problem, Reason, Result, Severity, TableDefinition, TableName};
+use crate::model::{ColumnType, Instance, Problem, Reason, Result, Severity, TableDefinition, TableName, TargetLayout};
 use crate::mysql::settings::{Scope, Settings};
 use crate::mysql::sql;
 use crate::network::Side;
@@ -21,7 +21,7 @@ impl Session {
     }
 
     /// MariaDB can begin to demand primary keys in the middle of a session.
-    pub(super) async fn rules_for(&mut self, layout: &Layout) -> Result<Arc<Rules>> {
+    pub(super) async fn rules_for(&mut self, layout: &TargetLayout) -> Result<Arc<Rules>> {
         if layout.key.is_empty() && self.connection.flavor().mariadb {
             self.read_rules().await
         } else {
@@ -100,11 +100,11 @@ impl Catalog for Session {
         Ok(tables.iter().map(describe).collect())
     }
 
-    fn check_target(&self, layout: &Layout, table: &TableDefinition) -> Vec<Problem> {
+    fn check_target(&self, layout: &TargetLayout, table: &TableDefinition) -> Vec<Problem> {
         compatibility::check(layout, self.rules.as_deref(), table)
     }
 
-    async fn create_statement(&mut self, layout: &Layout) -> Result<String> {
+    async fn create_statement(&mut self, layout: &TargetLayout) -> Result<String> {
         let rules = self.rules_for(layout).await?;
         let mut designed = rules.design(layout).layout;
         for column in &mut designed.columns {

@@ -3,11 +3,11 @@
 use super::catalog::is_exact;
 use super::types::{self, Fit, Type};
 use super::{ddl, names};
-use crate::model::{Column, ColumnType, Layout, Problem, Reason, TableDefinition};
+use crate::model::{Column, ColumnType, Problem, Reason, TableDefinition, TargetLayout};
 use crate::postgres::sql;
 use crate::sink::keys::{check_keys, is_source_column};
 
-pub fn check(layout: &Layout, table: &TableDefinition) -> Vec<Problem> {
+pub fn check(layout: &TargetLayout, table: &TableDefinition) -> Vec<Problem> {
     let name = sql::table(&table.name);
     let mut faults = Vec::new();
     if !table.transactional {

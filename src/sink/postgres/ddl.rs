@@ -2,13 +2,13 @@
 
 use super::types::Type;
 use super::{indexes, names};
-use crate::model::{Column, ColumnType, Layout, Reason};
+use crate::model::{Column, ColumnType, Reason, TargetLayout};
 use crate::postgres::sql;
 use crate::sink::{Design, is_in_key, primary_key};
 
 const MOST_COLUMNS: usize = 1600;
 
-pub fn design(layout: &Layout) -> Design {
+pub fn design(layout: &TargetLayout) -> Design {
     let (mut designed, mut problems) = (layout.clone(), indexes::left_out(layout));
     for column in designed.columns.iter_mut().filter(|column| !is_in_key(layout, &column.name)) {
         column.nullable |= may_need_null(&column.kind);
@@ -44,14 +44,14 @@ pub fn note_name(table: &str, column: &str) -> Option<String> {
 }
 
 /// `name` gives a column's name in the target.
-pub fn key<'a>(layout: &Layout, name: impl Fn(&str) -> Option<&'a str>) -> Option<String> {
+pub fn key<'a>(layout: &TargetLayout, name: impl Fn(&str) -> Option<&'a str>) -> Option<String> {
     let parts = primary_key(layout);
     let names: Vec<_> = parts.iter().map(|part| names::column(name(&part.column).unwrap_or(&part.column))).collect();
     (!names.is_empty()).then(|| format!("PRIMARY KEY ({})", names.join(", ")))
 }
 
 /// Values always come from the source, so there are no defaults and nothing is generated.
-pub fn create_table(table: &str, layout: &Layout) -> String {
+pub fn create_table(table: &str, layout: &TargetLayout) -> String {
     let layout = &design(layout).layout;
     let own = |Column { name, kind, nullable, .. }: &Column| column(name, kind, *nullable);
     let source_value = layout.share.source_value.iter().map(|source_value| &source_value.column);

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 
 use super::types::{self, Type};
 use super::{Session, names};
-use crate::model::{ColumnType, Index, IndexPart, Layout, Length, Problem, Reason, Result, Severity, TableName};
+use crate::model::{ColumnType, Index, IndexPart, Length, Problem, Reason, Result, Severity, TableName, TargetLayout};
 use crate::postgres::{self, sql};
 use crate::sink::{Indexes, Store, Target, index_left_out};
 
@@ -38,7 +38,7 @@ fn entry_bytes(kind: &ColumnType, part: &IndexPart) -> Option<u32> {
 }
 
 /// Each of the source's indexes, with as many of its first columns as are sure to fit.
-pub fn wanted(layout: &Layout) -> Vec<Wanted<'_>> {
+pub fn wanted(layout: &TargetLayout) -> Vec<Wanted<'_>> {
     let all = layout.indexes.iter().map(|index| {
         let fitting = index.parts.iter().take(MOST_PARTS).scan(ENTRY_BYTES, |room, part| {
             *room = room.checked_sub(entry_bytes(&layout.columns[layout.position(&part.column)?].kind, part)?)?;
@@ -50,7 +50,7 @@ pub fn wanted(layout: &Layout) -> Vec<Wanted<'_>> {
 }
 
 /// Names the indexes that `wanted` lacks, or has only in part.
-pub fn left_out(layout: &Layout) -> Vec<Problem> {
+pub fn left_out(layout: &TargetLayout) -> Vec<Problem> {
     let wanted = wanted(layout);
     let problem = |index: &Index| {
         let name = names::index_name(&layout.share.table, &index.name);
@@ -106,7 +106,7 @@ impl Session {
 
 #[async_trait]
 impl Indexes for Session {
-    fn index_statements(&self, layout: &Layout) -> Vec<String> {
+    fn index_statements(&self, layout: &TargetLayout) -> Vec<String> {
         let table = sql::table(&self.name_of(&layout.share.table));
         wanted(layout).iter().map(|index| index.statement(&table, names::column)).collect()
     }

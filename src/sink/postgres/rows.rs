@@ -4,7 +4,7 @@ use async_trait::async_trait;
 
 use super::encode::{Encoder, Sets, Slot, in_share, is_in, list, prints_as, source_value, to_seek};
 use super::{Session, columns, values};
-use crate::model::{Cause, IndexKind, Layout, Result, Row, RowBatch};
+use crate::model::{Cause, IndexKind, Result, Row, RowBatch, TargetLayout};
 use crate::postgres::sql;
 use crate::sink::keys::{other_unique_keys, patched_columns};
 use crate::sink::pipeline::{Pipeline, Refusal, Reply, SqlWriter, Statement, has_meddlers, sighting};
@@ -267,7 +267,7 @@ impl SqlWriter for Session {
         &mut self.guard
     }
 
-    fn as_stored(&self, layout: &Layout, rows: &[Row<'_>]) -> RowBatch {
+    fn as_stored(&self, layout: &TargetLayout, rows: &[Row<'_>]) -> RowBatch {
         stored_by(values::read_back, &self.policy, layout, rows.iter().copied())
     }
 

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 
 use super::types::Type;
 use super::{Session, catalog, compatibility, ddl, names};
-use crate::model::{Instance, Layout, Problem, Reason, Result, TableDefinition, TableName};
+use crate::model::{Instance, Problem, Reason, Result, TableDefinition, TableName, TargetLayout};
 use crate::network::Side;
 use crate::postgres::settings::{self, Scope};
 use crate::postgres::sql;
@@ -72,11 +72,11 @@ impl Catalog for Session {
         Ok(described)
     }
 
-    fn check_target(&self, layout: &Layout, table: &TableDefinition) -> Vec<Problem> {
+    fn check_target(&self, layout: &TargetLayout, table: &TableDefinition) -> Vec<Problem> {
         compatibility::check(layout, table)
     }
 
-    async fn create_statement(&mut self, layout: &Layout) -> Result<String> {
+    async fn create_statement(&mut self, layout: &TargetLayout) -> Result<String> {
         Ok(ddl::create_table(&sql::table(&self.name_of(&layout.share.table)), layout))
     }
 

@@ -2,7 +2,7 @@
 
 use super::ddl;
 use super::types::{Clock, Fit, Type, fit};
-use crate::model::{Column, ColumnType, Layout, Problem, Reason};
+use crate::model::{Column, ColumnType, Problem, Reason, TargetLayout};
 use crate::sink::{Design, TypeRules};
 
 #[derive(Default)]
@@ -23,7 +23,7 @@ pub fn refuse_money(columns: &[Column]) -> Option<Problem> {
 }
 
 impl TypeRules for Rules {
-    fn design(&self, layout: &Layout) -> Design {
+    fn design(&self, layout: &TargetLayout) -> Design {
         let mut design = ddl::design(layout);
         design.problems.extend(refuse_money(&layout.columns).filter(|_| self.rescales_money));
         design

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use tablesync::api::SecretStore;
-use tablesync::model::{KeyPart, Layout, Reason, RowBatch, Share};
+use tablesync::model::{KeyPart, Reason, RowBatch, Share, TargetLayout};
 use tablesync::sink::{Changeset, Operation, Target};
 
 use super::rig;
@@ -86,8 +86,10 @@ async fn a_patch_sets_its_columns_and_never_hides_a_displaced_row() {
                 Share { table: "t".into(), source_value: None, pooled: false },
                 vec![KeyPart { column: 0, prefix: None }],
             );
-            let target =
-                Target { layout: Layout { share, columns: table.columns.clone(), key, indexes: Vec::new() }, table };
+            let target = Target {
+                layout: TargetLayout { share, columns: table.columns.clone(), key, indexes: Vec::new() },
+                table,
+            };
             let outcome =
                 sink.write(&Changeset::of(0, &target, [Operation::Patch(&[0, 1], rows.rows().collect())])).await;
             assert_eq!(outcome.err().map(|failure| failure.problem.reason), refusal);

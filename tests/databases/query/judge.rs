@@ -6,7 +6,7 @@ use serde_json::json;
 use tablesync::model::{ColumnType, Length, Reason, Result, RowBatch, TableDefinition, TableName};
 use tablesync::source::SourceSession;
 use tablesync::split::Subject;
-use tablesync::transform::{Mapping, Shape};
+use tablesync::transform::{Mapping, TableOptions};
 
 use super::grammar::{Grammar, create_table};
 use crate::support::{Client, Server, Version};
@@ -23,7 +23,7 @@ struct Court {
     grammar: Grammar,
 }
 
-fn shape(query: &str) -> Shape {
+fn shape(query: &str) -> TableOptions {
     serde_json::from_value(json!({"share": {"table": "t", "pooled": false}, "key": [], "query": query})).unwrap()
 }
 

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tablesync::api::Verification;
 use tablesync::model::{Position, Problem, Share, TableName};
-use tablesync::sink::ledger::{PreparedEvent, Setup, SplitTask, Stage};
+use tablesync::sink::ledger::{PreparedEvent, SplitTask, Stage, TableSetup};
 use tablesync::split::{Choice, Plan};
 
 use super::{first_loss, golden};
@@ -34,7 +34,7 @@ fn every_stored_value_reads_as_it_was_written() {
         losses::<Plan>("plan"),
         losses::<Position>("position"),
         losses::<PreparedEvent>("prepared"),
-        losses::<Setup>("setup"),
+        losses::<TableSetup>("setup"),
         losses::<Share>("share"),
         losses::<Stage>("stage"),
         losses::<SplitTask>("task"),

@@ -28,10 +28,10 @@ fn excluding_secret(revision: i64) -> Route {
     route(json!({"excludeColumns": ["secret"]}), revision)
 }
 
-fn setup(route: &Route) -> Setup {
+fn setup(route: &Route) -> TableSetup {
     let definition = table("n1 public secret");
     let setup =
-        json!({"shape": route.shape, "settings": route.settings, "definition": definition, "keeps_rows": false});
+        json!({"shape": route.options, "settings": route.settings, "definition": definition, "keeps_rows": false});
     serde_json::from_value(setup).unwrap()
 }
 

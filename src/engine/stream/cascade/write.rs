@@ -175,7 +175,7 @@ impl Writer<'_> {
 
         let fault = Failure::of(*id);
         // Under StreamOnly the stream's changes apply to the rows that the target had, too.
-        if setup.shape.share.pooled || setup.keeps_rows && child.stage != Stage::Uncopied {
+        if setup.options.share.pooled || setup.keeps_rows && child.stage != Stage::Uncopied {
             if is_certain
                 && (updates && mapping.has_filter() || has_match(txn, child, join, &olds).await.map_err(fault)?)
             {
