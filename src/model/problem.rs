@@ -10,11 +10,11 @@ pub type Result<T, E = Problem> = std::result::Result<T, E>;
 pub struct Problem {
     pub reason: Reason,
     pub message: String,
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "Cause::is_passing")]
     pub cause: Cause,
 }
 
-/// A problem equals its stored form, which has no cause.
+/// A problem equals its stored form, which may lack the cause.
 impl PartialEq for Problem {
     fn eq(&self, other: &Self) -> bool {
         (self.reason, &self.message) == (other.reason, &other.message)
@@ -22,7 +22,7 @@ impl PartialEq for Problem {
 }
 
 /// What code must know of a problem beyond its reason. The message is for people alone.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Cause {
     #[default]
     Other,
@@ -30,6 +30,16 @@ pub enum Cause {
     Duplicate,
     /// Only a resync that the user asks for will help, and the message says how to ask.
     AwaitsResync,
+    /// The same, for a table that has changed under `schemaChanges: Hold`.
+    HeldByPolicy,
+}
+
+impl Cause {
+    /// Whether it matters only to the worker that met it, and so is not stored.
+    #[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
+    fn is_passing(&self) -> bool {
+        *self != Self::HeldByPolicy
+    }
 }
 
 /// These names appear in conditions, Events, metrics and the ledger, so they never change.

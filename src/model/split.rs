@@ -118,6 +118,10 @@ impl Sort {
         Self { column: column.into(), descending: false }
     }
 
+    pub fn all_ascending(columns: &[String]) -> Vec<Self> {
+        columns.iter().map(|column| Self::ascending(column)).collect()
+    }
+
     pub fn reversed(&self) -> Self {
         Self { column: self.column.clone(), descending: !self.descending }
     }

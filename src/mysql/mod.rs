@@ -5,12 +5,12 @@ pub mod catalog;
 mod checksum;
 mod connection;
 mod connector;
+pub mod dialect;
 mod errors;
 #[cfg(test)]
 mod fuzz_tests;
 mod instance;
 mod login;
-pub mod predicate;
 pub mod settings;
 pub mod sql;
 pub mod tokens;

@@ -2,6 +2,7 @@
 
 mod log;
 pub mod mysql;
+mod page;
 pub mod postgres;
 
 use std::sync::Arc;

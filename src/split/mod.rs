@@ -14,6 +14,7 @@ mod plan;
 mod probe;
 mod ruler;
 mod scale;
+mod select;
 mod survey;
 mod zones;
 
@@ -24,6 +25,7 @@ pub use self::moment::Moment;
 pub use self::paging::Paging;
 pub use self::plan::{Plan, rows_per_split};
 pub use self::probe::*;
+pub use self::select::{Relation, Select, SqlDialect, all_of};
 use crate::api::{SplitSettings, Strategy};
 use crate::model::{KeyValue, TableDefinition};
 

@@ -4,6 +4,7 @@ use std::ops::Bound;
 
 use async_trait::async_trait;
 
+use super::{Select, SqlDialect};
 use crate::model::{Column, IndexKind, Key, KeyValue, Result, Sort, TableDefinition};
 
 #[async_trait]
@@ -72,7 +73,13 @@ pub struct Keys<'a> {
     pub path: Option<&'a AccessPath>,
 }
 
-impl Keys<'_> {
+impl<'a> Keys<'a> {
+    /// The keys between the bounds, in rising order.
+    pub fn between(self, dialect: &'a dyn SqlDialect, low: Bound<&Key>, high: Bound<&Key>) -> Result<Select<'a>> {
+        let select = Select::all(dialect, self.table).range(self.columns, low, high)?;
+        Ok(select.along(self.path, Sort::all_ascending(self.columns)))
+    }
+
     /// Whether an index gives the keys in their exact order.
     pub fn is_ordered(self) -> bool {
         self.path.is_some_and(|path| path.parts.iter().take(self.columns.len()).all(|part| !part.prefix))

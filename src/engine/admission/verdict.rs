@@ -42,8 +42,7 @@ pub fn verdict(record: Option<&TableRecord>, route: &Route, spec: &TableSyncSpec
         Verdict::Resume
     } else if start.asked {
         Verdict::Start(start)
-    } else if let Some(hold) = record.hold.clone().filter(|hold| holds_changes && *hold == schema_hold(record.revision))
-    {
+    } else if let Some(hold) = record.hold.clone().filter(|hold| holds_changes && hold.cause == Cause::HeldByPolicy) {
         Verdict::Hold(hold)
     } else if options != route.options {
         Verdict::Hold(resync_required("its target, key or columns were changed in the spec", record.revision))
@@ -64,7 +63,9 @@ pub fn resync_required(cause: &str, revision: i64) -> Problem {
 }
 
 pub fn schema_hold(revision: i64) -> Problem {
-    resync_required("it was changed, and schemaChanges is Hold", revision).with_reason(Reason::SchemaChanged)
+    resync_required("it was changed, and schemaChanges is Hold", revision)
+        .with_reason(Reason::SchemaChanged)
+        .with_cause(Cause::HeldByPolicy)
 }
 
 /// What a starting table finds in the sink.

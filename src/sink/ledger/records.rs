@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::api::SplitSettings;
-use crate::model::{ColumnType, Position, Problem, TableDefinition, TableName, Value, same_name};
+use crate::model::{Cause, ColumnType, Position, Problem, TableDefinition, TableName, Value, same_name};
 use crate::transform::TableOptions;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -148,8 +148,12 @@ impl TableRecord {
         self.stage != Stage::Stale && self.setup.as_ref().is_some_and(|setup| setup.migration.is_some())
     }
 
-    /// The first release kept a renamed exclusion in the text of its hold alone.
+    /// Format 1 kept the cause of a hold, and a renamed exclusion, in the hold's text alone.
     pub(super) fn upgraded(mut self) -> Self {
+        let is_by_policy = |hold: &&mut Problem| hold.message.starts_with("it was changed, and schemaChanges is Hold.");
+        if let Some(hold) = self.hold.as_mut().filter(is_by_policy) {
+            hold.cause = Cause::HeldByPolicy;
+        }
         let text = self.hold.as_ref().and_then(|hold| hold.message.strip_prefix("an excluded column was renamed to "));
         let column = text.and_then(|text| text.rsplit_once(". Put that name in excludeColumns"));
         if let Some(((column, _), setup)) = column.zip(self.setup.as_mut()).filter(|(_, setup)| setup.trail.is_empty())

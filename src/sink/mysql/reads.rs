@@ -7,18 +7,19 @@ use super::encode::{Encoder, in_share};
 use super::slots::Slot;
 use super::{Session, compatibility};
 use crate::model::{Checksum, ColumnType, Reason, Result, Row, RowBatch, Split, Value, same_name};
-use crate::mysql::predicate::{Conditions, all};
+use crate::mysql::dialect::MYSQL;
 use crate::mysql::{checksum, sql};
 use crate::sink::keys::handle_columns;
 use crate::sink::{KeyPage, Reads, Target};
+use crate::split::Select;
 
 /// With many more keys in a condition, the optimizer gives up on the index.
 pub const KEYS_PER_STATEMENT: usize = 500;
 
 /// The table and the conditions, for after FROM.
 fn share(target: &Target, split: &Split) -> Result<String> {
-    let conditions = Conditions::on(&target.table).split(split)?;
-    Ok(format!("{} WHERE {} AND {}", sql::table(&target.table.name), in_share(target), all(conditions)))
+    let condition = Select::all(MYSQL, &target.table).split(split)?.condition();
+    Ok(format!("{} WHERE {} AND {condition}", sql::table(&target.table.name), in_share(target)))
 }
 
 fn select_rows(target: &Target, slots: &[Slot<'_>], is_wanted: impl Fn(usize) -> bool) -> Result<String> {

@@ -3,26 +3,19 @@
 use async_trait::async_trait;
 
 use super::Session;
-use crate::model::{Checksum, Column, Position, Result, Row, RowBatch, Split};
-use crate::mysql::predicate::{Conditions, all};
+use crate::model::{Checksum, Position, Result, Row, RowBatch, Split};
+use crate::mysql::dialect::MYSQL;
 use crate::mysql::{checksum, sql};
 use crate::source::{Lookup, Positions};
-use crate::split::Subject;
+use crate::split::{Select, Subject};
 
 /// With many more keys in a condition, the optimizer gives up on the index.
 const KEYS_PER_STATEMENT: usize = 500;
 
-fn key_columns(subject: Subject<'_>) -> Vec<&Column> {
-    subject.key.iter().map(|position| &subject.table.columns[*position]).collect()
-}
-
-fn select_by_key(subject: Subject<'_>, keys: &[Row<'_>], wanted: &[bool]) -> Result<Vec<u8>> {
-    let selected = subject.table.columns.iter().zip(wanted);
-    let selected: Vec<_> =
-        selected.map(|(column, wanted)| if *wanted { sql::select(column) } else { "NULL".into() }).collect();
-    let mut query =
-        format!("SELECT {} FROM {} WHERE ", selected.join(", "), sql::table(&subject.table.name)).into_bytes();
-    sql::has_values(&mut query, &key_columns(subject), keys).map(|()| query)
+fn select_by_key(Subject { table, key, .. }: Subject<'_>, keys: &[Row<'_>], wanted: &[bool]) -> Result<Vec<u8>> {
+    let mut query = (Select::all(MYSQL, table).page_sql(wanted, None) + " AND ").into_bytes();
+    let columns: Vec<_> = key.iter().map(|position| &table.columns[*position]).collect();
+    sql::has_values(&mut query, &columns, keys).map(|()| query)
 }
 
 #[async_trait]
@@ -62,15 +55,12 @@ impl Lookup for Session {
 
     async fn checksum(&mut self, subject: Subject<'_>, columns: &[usize], split: &Split) -> Result<Option<Checksum>> {
         let table = subject.table;
-        let from = format!("{} WHERE {}", sql::table(&table.name), all(Conditions::on(table).split(split)?));
+        let from = format!("{} WHERE {}", sql::table(&table.name), Select::all(MYSQL, table).split(split)?.condition());
         let columns: Vec<_> = columns.iter().map(|column| &table.columns[*column]).collect();
         checksum(&mut self.connection, &columns, &from).await
     }
 
     async fn has_duplicates(&mut self, subject: Subject<'_>) -> Result<bool> {
-        let names: Vec<_> = key_columns(subject).iter().map(|column| sql::name(&column.name)).collect();
-        let (table, names) = (sql::table(&subject.table.name), names.join(", "));
-        let query = format!("SELECT 1 FROM {table} GROUP BY {names} HAVING COUNT(*) > 1 LIMIT 1");
-        Ok(!self.connection.query(query).await?.is_empty())
+        Ok(!self.connection.query(Select::all(MYSQL, subject.table).duplicates_sql(subject.key)).await?.is_empty())
     }
 }

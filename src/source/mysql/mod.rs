@@ -5,13 +5,13 @@ mod bounds;
 mod catalog;
 mod continuity;
 mod foreign_keys;
+mod indexes;
 mod log_state;
 mod lookup;
 mod positions;
 mod preflight;
 mod probe;
 mod query_facts;
-mod select;
 mod statistics;
 mod views;
 

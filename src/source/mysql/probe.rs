@@ -1,22 +1,21 @@
 //! Answers the planner's questions.
 
-use std::ops::Bound::{self, Included, Unbounded};
+use std::ops::Bound::{Included, Unbounded};
 
 use async_trait::async_trait;
 
-use super::select::{self, Select};
-use super::{Session, statistics};
-use crate::model::{Column, ColumnType, Key, KeyValue, Result, Sort, TableDefinition};
-use crate::mysql::predicate::{self, Conditions, ascending};
+use super::{Session, indexes, statistics};
+use crate::model::{Column, ColumnType, Key, KeyValue, Result, TableDefinition};
+use crate::mysql::dialect::{MYSQL, collated};
 use crate::mysql::sql;
-use crate::split::{AccessPath, KeyZone, Keys, Probe, Walk};
-
-fn between<'a>(keys: Keys<'a>, low: Bound<&Key>, high: Bound<&Key>) -> Result<Select<'a>> {
-    let conditions = Conditions::on(keys.table).range(keys.columns, low, high)?;
-    Ok(Select { table: keys.table, path: keys.path, conditions, order: ascending(keys.columns) })
-}
+use crate::split::{AccessPath, KeyZone, Keys, Probe, Select, Walk, all_of};
 
 impl Session {
+    pub(super) async fn keys(&mut self, query: String) -> Result<Vec<Key>> {
+        let rows = self.connection.read(query).await?;
+        Ok(rows.rows().map(|row| row.key(0..rows.width())).collect())
+    }
+
     async fn explain_rows(&mut self, query: &str) -> Result<u64> {
         let position = if self.connection.flavor().mariadb { 8 } else { 9 };
         let plan = self.connection.query(format!("EXPLAIN FORMAT=TRADITIONAL {query}")).await?;
@@ -27,8 +26,8 @@ impl Session {
 #[async_trait]
 impl Probe for Session {
     async fn access_paths(&mut self, table: &TableDefinition) -> Result<Vec<AccessPath>> {
-        let shown = self.connection.query(select::show_indexes(table)).await?;
-        Ok(select::access_paths(&shown, self.connection.flavor()))
+        let shown = self.connection.query(indexes::show_indexes(table)).await?;
+        Ok(indexes::access_paths(&shown, self.connection.flavor()))
     }
 
     /// The optimizer's figure follows inserts and deletes, where `TABLE_ROWS` is cached for a day.
@@ -46,19 +45,17 @@ impl Probe for Session {
     }
 
     async fn count_rows(&mut self, table: &TableDefinition, at_most: u64) -> Result<u64> {
-        let query = format!("SELECT COUNT(*) FROM (SELECT 1 FROM {} LIMIT {at_most}) AS head", sql::table(&table.name));
-        Ok(self.connection.value(query).await?.unwrap_or(0))
+        Ok(self.connection.value(Select::all(MYSQL, table).count_sql(at_most)).await?.unwrap_or(0))
     }
 
     async fn ends(&mut self, keys: Keys<'_>) -> Result<Option<(Key, Key)>> {
-        let mut select = between(keys, Unbounded, Unbounded)?;
-        let (list, width) = (select.list(&select.order)?, keys.columns.len());
+        let select = keys.between(MYSQL, Unbounded, Unbounded)?;
+        let (list, width) = (select.list(&select.columns(&select.order)?), keys.columns.len());
         let query = if keys.is_ordered() {
-            let lowest = select.sql(&list);
-            select.order = select.order.iter().map(Sort::reversed).collect();
-            format!("SELECT * FROM ({lowest} LIMIT 1) AS low, ({} LIMIT 1) AS high", select.sql(&list))
+            let (lowest, highest) = (select.sql(&list), select.backwards().sql(&list));
+            format!("SELECT * FROM ({lowest} LIMIT 1) AS low, ({highest} LIMIT 1) AS high")
         } else {
-            Select { path: None, order: Vec::new(), ..select }.sql(&format!("MIN({list}), MAX({list})"))
+            select.along(None, Vec::new()).sql(&format!("MIN({list}), MAX({list})"))
         };
         let rows = self.connection.query(query).await?;
         let ends = rows.rows().find(|row| row.get(0).is_some());
@@ -66,23 +63,23 @@ impl Probe for Session {
     }
 
     async fn walk(&mut self, keys: Keys<'_>, walk: Walk<'_>) -> Result<Vec<Key>> {
-        let mut select = between(keys, walk.low, walk.high)?;
-        let columns = select.order.clone();
+        let mut select = keys.between(MYSQL, walk.low, walk.high)?;
+        let columns = select.columns(&select.order)?;
         if walk.roughly && keys.path.is_some() && !keys.is_ordered() {
-            select.order.clear();
+            select = select.unordered();
         } else if walk.backwards {
-            select.order = columns.iter().map(Sort::reversed).collect();
+            select = select.backwards();
         }
         if walk.one_in > 1 {
             // Seeded by the query, so that a plan repeats but its rounds differ.
             let seed = crc32fast::hash(select.sql("").as_bytes());
             select.conditions.push(format!("RAND({seed}) * {} < 1", walk.one_in));
         }
-        select.keys(&mut self.connection, &columns, walk.skip, walk.take).await
+        self.keys(select.keys_sql(&columns, walk.skip, walk.take)).await
     }
 
     async fn estimate_range(&mut self, keys: Keys<'_>, low: &Key, high: &Key) -> Result<u64> {
-        let select = Select { order: Vec::new(), ..between(keys, Included(low), Included(high))? };
+        let select = keys.between(MYSQL, Included(low), Included(high))?.unordered();
         // Without DISTINCT, MySQL 8 does not dive into an index that is forced, and answers 1.
         self.explain_rows(&select.sql("DISTINCT 1")).await
     }
@@ -94,7 +91,7 @@ impl Probe for Session {
         column: &Column,
         rows: u64,
     ) -> Result<Option<(KeyValue, KeyValue)>> {
-        let run = between(along, Included(from), Unbounded)?.sql(&sql::name(&column.name));
+        let run = along.between(MYSQL, Included(from), Unbounded)?.sql(&sql::name(&column.name));
         let value = sql::select(column);
         let ends = self
             .connection
@@ -111,9 +108,10 @@ impl Probe for Session {
         if values.is_empty() {
             return Ok(Vec::new());
         }
-        let rows = values.iter().enumerate().map(|(position, value)| {
-            format!("SELECT {position} AS place, {} AS spelling", predicate::collated(column, &value.0))
-        });
+        let rows = values
+            .iter()
+            .enumerate()
+            .map(|(position, value)| format!("SELECT {position} AS place, {} AS spelling", collated(column, &value.0)));
         let query = format!(
             "SELECT GROUP_CONCAT(place ORDER BY place) FROM ({}) AS given GROUP BY spelling ORDER BY spelling",
             rows.collect::<Vec<_>>().join(" UNION ALL ")
@@ -124,8 +122,8 @@ impl Probe for Session {
 
         // A sort looks only at the start of long values, where a comparison looks at all.
         let firsts = groups.iter().filter_map(|group| values.get(*group.first()?));
-        let firsts: Vec<_> = firsts.map(|value| predicate::collated(column, &value.0)).collect();
-        let rises = predicate::all(firsts.windows(2).map(|pair| format!("{} < {}", pair[0], pair[1])));
+        let firsts: Vec<_> = firsts.map(|value| collated(column, &value.0)).collect();
+        let rises = all_of(firsts.windows(2).map(|pair| format!("{} < {}", pair[0], pair[1])));
         let sorted = self.connection.value(format!("SELECT {rises}")).await? == Some(1);
         Ok(if sorted { groups } else { vec![(0..values.len()).collect()] })
     }

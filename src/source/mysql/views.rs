@@ -1,17 +1,18 @@
 //! Reads splits inside a consistent view.
 
+use std::ops::Bound::{Excluded, Included, Unbounded};
+use std::ops::ControlFlow::Break;
+
 use async_trait::async_trait;
 use tokio::sync::mpsc;
 
-use super::Session;
-use super::select::{self, Select};
-use crate::model::{ColumnType, Cursor, Key, Reason, Result, RowBatch, Sort, Split, TableDefinition, same_name};
-use crate::mysql::predicate::{Conditions, all};
-use crate::mysql::{Connection, catalog, sql, value_too_large};
+use super::{Session, indexes};
+use crate::model::{ColumnType, Key, Reason, Result, RowBatch, Split, TableDefinition, same_name};
+use crate::mysql::dialect::{MYSQL, PORTABLE_MYSQL};
+use crate::mysql::{catalog, sql, value_too_large};
+use crate::source::page::{self, Page, PageReads};
 use crate::source::{SplitRead, Views};
-use crate::split::{Paging, Probe, Subject};
-
-const BATCH_BYTES: usize = 1 << 20;
+use crate::split::{Paging, Probe, Select, Subject};
 
 /// A share-mode count over the split: it waits for the commits in flight that changed the split's rows.
 pub(super) fn locking_count(subject: Subject<'_>, split: &Split) -> Vec<u8> {
@@ -26,8 +27,8 @@ pub(super) fn locking_count(subject: Subject<'_>, split: &Split) -> Vec<u8> {
         counts.extend(count.filter(|count| !counts.contains(count)));
     }
     // If the split no longer fits the table, the whole table covers it.
-    let condition = all(Conditions::on(table).split(split).unwrap_or_default());
-    format!("SELECT {} FROM {} WHERE {condition} LOCK IN SHARE MODE", counts.join(", "), sql::table(&table.name)).into()
+    let select = Select::all(MYSQL, table).split(split).unwrap_or_else(|_| Select::all(MYSQL, table));
+    format!("{} LOCK IN SHARE MODE", select.sql(&counts.join(", "))).into()
 }
 
 #[async_trait]
@@ -39,9 +40,9 @@ impl Views for Session {
     async fn pin_table(&mut self, table: &TableDefinition) -> Result<()> {
         // Any read takes the metadata lock, and the transaction keeps it.
         let (pin, flavor) = (format!("SELECT 1 FROM {} LIMIT 0", sql::table(&table.name)), self.connection.flavor());
-        let queries = [pin, select::show_indexes(table), catalog::columns_query(&table.name, flavor)];
+        let queries = [pin, indexes::show_indexes(table), catalog::columns_query(&table.name, flavor)];
         let answers = self.connection.query_each(&queries).await?.into_iter().collect::<Result<Vec<_>>>()?;
-        let paths = select::access_paths(&answers[1], flavor);
+        let paths = indexes::access_paths(&answers[1], flavor);
         let columns: Vec<_> = answers[2].rows().map(catalog::column).collect();
         let mut pairs = columns.iter().zip(&table.columns);
         if columns.len() != table.columns.len() || !pairs.all(|(a, b)| same_name(&a.name, &b.name) && a.kind == b.kind)
@@ -58,16 +59,7 @@ impl Views for Session {
             Some((name, paths)) if *name == table.name => paths.clone(),
             _ => self.access_paths(table).await?,
         };
-        let paging = Paging::of(read.subject, read.split, &paths);
-        let conditions = Conditions::on(table).split(read.split)?;
-        let select = Select { table, path: paging.path, conditions, order: paging.order.clone() };
-        let mut reader = SplitReader { connection: &mut self.connection, read: &read, paging: &paging, select, out };
-        let Some(after) = reader.page().await? else { return Ok(Vec::new()) };
-        let through = match &read.split.cursor {
-            Some(cursor) => cursor.through.clone(),
-            None => reader.last_key().await?,
-        };
-        Ok(vec![Split { cursor: Some(Cursor { order: paging.order.clone(), after, through }), ..read.split.clone() }])
+        page::read_split(self, MYSQL, &read, &paths, out).await
     }
 
     async fn close_view(&mut self) -> Result<()> {
@@ -76,98 +68,61 @@ impl Views for Session {
     }
 
     fn predicate(&self, table: &TableDefinition, split: &Split) -> Result<String> {
-        Ok(all(Conditions::portable(table).split(split)?))
+        Ok(Select::all(PORTABLE_MYSQL, table).split(split)?.condition())
     }
 }
 
-struct SplitReader<'a> {
-    connection: &'a mut Connection,
-    read: &'a SplitRead<'a>,
-    paging: &'a Paging<'a>,
-    /// All that is left of the split, in the paging's order.
-    select: Select<'a>,
-    out: mpsc::Sender<RowBatch>,
-}
-
-impl SplitReader<'_> {
-    /// Sends one page, and gives the key that it ends on if more rows may follow.
-    async fn page(&mut self) -> Result<Option<Key>> {
-        let order = &self.paging.order;
-        let limit = self.read.limit.filter(|_| !order.is_empty()).map(|limit| limit.max(1));
-        let mut page = self.select.clone();
-        if self.paging.exact {
-            return self.send(&page, limit).await;
+#[async_trait]
+impl PageReads for Session {
+    async fn send_page(
+        &mut self,
+        mut select: Select<'_>,
+        paging: &Paging<'_>,
+        mut page: Page<'_>,
+    ) -> Result<Option<Key>> {
+        if paging.exact {
+            return self.send(&select, page).await;
         }
         // A sort looks only at the start of long values, so it may propose a page's end but must not define the page.
-        let mut end = None;
-        if let Some(limit) = limit {
-            let mut search = self.select.clone();
-            search.order.truncate(self.paging.sorted);
+        let (order, mut end) = (&paging.order, None);
+        if let Some(limit) = page.limit.take() {
+            let mut search = select.clone();
+            search.order.truncate(paging.sorted);
             if search.order.is_empty() {
                 search.conditions.push(format!("{} >= ''", sql::name(&order[0].column)));
             }
-            let mut found = search.keys(self.connection, order, limit - 1, 2).await?;
+            let mut found = self.keys(search.keys_sql(&search.columns(order)?, limit - 1, 2)).await?;
             end = (found.len() == 2).then(|| found.swap_remove(0));
         }
-        if let Some(end) = &end {
-            page.conditions.push(Conditions::on(page.table).through(order, end)?);
-        }
-        page.order.clear();
-        self.send(&page, None).await?;
-        Ok(end)
+        select = select.between(order, Unbounded, end.as_ref().map_or(Unbounded, Included))?;
+        self.send(&select.unordered(), page).await.map(|_| end)
     }
 
-    /// Gives the key of the last row sent if `limit` kept back another.
-    async fn send(&mut self, page: &Select<'_>, limit: Option<u64>) -> Result<Option<Key>> {
-        let table = page.table;
-        let positions: Vec<usize> = page.order.iter().filter_map(|sort| table.position(&sort.column)).collect();
-        let list = table.columns.iter().enumerate().map(|(position, column)| {
-            let wanted = self.read.wanted.get(position) != Some(&false) || positions.contains(&position);
-            if wanted { sql::select(column) } else { "NULL".into() }
-        });
-        let mut query = page.sql(&list.collect::<Vec<_>>().join(", "));
-        if let Some(limit) = limit {
-            query = format!("{query} LIMIT {}", limit.saturating_add(1));
-        }
+    async fn last_key(&mut self, select: Select<'_>) -> Result<Option<Key>> {
+        let (order, columns) = (select.order.clone(), select.columns(&select.order)?);
+        let Some(last) = self.keys(select.clone().backwards().keys_sql(&columns, 0, 1)).await?.pop() else {
+            return Ok(None);
+        };
+        // The order is not to be trusted: MySQL may read a range of one value forwards when asked to go backwards.
+        let later = select.unordered().between(&order, Excluded(&last), Unbounded)?;
+        Ok(self.keys(later.keys_sql(&columns, 0, 1)).await?.is_empty().then_some(last))
+    }
+}
 
-        let fetch_size = self.read.subject.settings.fetch_size.max(1) as usize;
-        let mut room = limit.and_then(|limit| usize::try_from(limit).ok()).unwrap_or(usize::MAX);
-        let (mut end, server) = (None, self.connection.server().to_owned());
-        let documents: Vec<_> =
-            (0..table.columns.len()).filter(|at| table.columns[*at].kind == ColumnType::Json).collect();
-        let mut stream = self.connection.stream(query.as_bytes()).await?;
-        while room > 0 {
-            let batch = stream.next_batch(fetch_size.min(room), BATCH_BYTES).await?;
-            if batch.is_empty() {
-                return Ok(None);
-            }
+impl Session {
+    async fn send(&mut self, select: &Select<'_>, mut page: Page<'_>) -> Result<Option<Key>> {
+        let (columns, server) = (&select.table.columns, self.connection.server().to_owned());
+        let documents: Vec<_> = (0..columns.len()).filter(|at| columns[*at].kind == ColumnType::Json).collect();
+        let mut stream = self.connection.stream(page.query(select).as_bytes()).await?;
+        loop {
+            let batch = stream.next_batch(page.next_rows(), page.next_bytes()).await?;
             // The warning comes only after the last row, and the sink would refuse the empty document before that.
             if batch.rows().any(|row| documents.iter().any(|column| row.get(*column) == Some(b""))) {
                 return Err(value_too_large(&server));
             }
-            room -= batch.len();
-            if room == 0 {
-                end = Some(batch.row(batch.len() - 1).key(positions.iter().copied()));
+            if let Break(end) = page.take(select, batch).await? {
+                return Ok(end);
             }
-            self.out.send(batch).await.map_err(|_| Reason::Contention.because("the split's writer has stopped"))?;
         }
-        // Asking for two reads past the one row that can be left, to the end of the result.
-        let more = !stream.next_batch(2, usize::MAX).await?.is_empty();
-        Ok(end.filter(|_| more))
-    }
-
-    /// Where the split ends in this view. Later rows reach the sink through the log, so the copy need not chase them.
-    async fn last_key(&mut self) -> Result<Option<Key>> {
-        let order = &self.paging.order;
-        let mut search = self.select.clone();
-        search.order = order.iter().map(Sort::reversed).collect();
-        if !self.paging.ranged {
-            search.conditions.clear();
-        }
-        let Some(last) = search.keys(self.connection, order, 0, 1).await?.pop() else { return Ok(None) };
-        // The order is not to be trusted: MySQL may read a range of one value forwards when asked to go backwards.
-        search.order.clear();
-        search.conditions.push(Conditions::on(search.table).after(order, &last)?);
-        Ok(search.keys(self.connection, order, 0, 1).await?.is_empty().then_some(last))
     }
 }

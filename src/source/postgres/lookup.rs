@@ -3,11 +3,11 @@
 use async_trait::async_trait;
 
 use super::Session;
-use super::predicate::{list, rows_of, wanted_list};
+use super::dialect::POSTGRES;
 use crate::model::{Column, Key, Position, Result, Row, RowBatch};
 use crate::postgres::values;
 use crate::source::Lookup;
-use crate::split::Subject;
+use crate::split::{Select, Subject};
 
 /// The server nests one condition in the next for each key of several columns.
 const TUPLES_AT_ONCE: usize = 500;
@@ -37,8 +37,9 @@ impl Lookup for Session {
             self.await_commits(Some(table)).await?;
         }
         let columns: Vec<_> = table.columns.iter().collect();
-        let names = list(key.iter().map(|at| columns[*at]));
-        let head = format!("SELECT {} FROM {} WHERE ({names}) IN", wanted_list(table, |at| wanted[at]), rows_of(table));
+        let select = Select::all(POSTGRES, table);
+        let names = select.list(&key.iter().map(|at| columns[*at]).collect::<Vec<_>>());
+        let head = format!("{} AND ({names}) IN", select.page_sql(wanted, None));
         let tuple = |row: &Row<'_>| {
             let literal = |(at, value): (&usize, Option<&[u8]>)| {
                 value.map_or("NULL".into(), |it| values::literal(&columns[*at].kind, it))
@@ -54,8 +55,6 @@ impl Lookup for Session {
     }
 
     async fn has_duplicates(&mut self, Subject { table, key, .. }: Subject<'_>) -> Result<bool> {
-        let names = list(key.iter().map(|at| &table.columns[*at]));
-        let query = format!("SELECT 1 FROM {} GROUP BY {names} HAVING count(*) > 1 LIMIT 1", rows_of(table));
-        Ok(!self.connection.query(query).await?.is_empty())
+        Ok(!self.connection.query(Select::all(POSTGRES, table).duplicates_sql(key)).await?.is_empty())
     }
 }

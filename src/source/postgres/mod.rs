@@ -1,13 +1,13 @@
 //! PostgreSQL as a source, through logical replication.
 
 mod catalog;
+mod dialect;
 mod drift;
 mod history;
 mod lineage;
 mod log;
 mod lookup;
 mod positions;
-mod predicate;
 mod preflight;
 mod printing;
 mod probe;

@@ -5,11 +5,11 @@ use std::ops::Bound::{Excluded, Included, Unbounded};
 use async_trait::async_trait;
 
 use super::Session;
+use super::dialect::{POSTGRES, rows_of};
 use super::lineage::TREE;
-use super::predicate::{Select, list, rising, rows_of};
 use crate::model::{Column, ColumnType, Index, Key, KeyValue, Result, Sort, TableDefinition};
 use crate::postgres::{catalog, sql, values};
-use crate::split::{AccessPath, KeyZone, Keys, PathPart, Probe, Walk};
+use crate::split::{AccessPath, KeyZone, Keys, PathPart, Probe, Select, Walk};
 
 /// An open cursor over a table's sampled keys. `TABLESAMPLE` reads all of the table, so one serves all rounds of a plan.
 #[derive(PartialEq)]
@@ -19,24 +19,32 @@ pub struct Sample {
     last: Key,
 }
 
+/// The walk's select, and the columns of its keys.
+fn walk_along<'a>(keys: Keys<'a>, walk: Walk<'_>) -> Result<(Select<'a>, Vec<&'a Column>)> {
+    let select = keys.between(POSTGRES, walk.low, walk.high)?;
+    let columns = select.columns(&select.order)?;
+    Ok((if walk.backwards { select.backwards() } else { select }, columns))
+}
+
 impl Session {
-    async fn sample(&mut self, keys: Keys<'_>, walk: Walk<'_>, order: &[Sort]) -> Result<Vec<Key>> {
-        let columns = Select::all(keys.table).columns(order)?;
+    async fn sample(&mut self, keys: Keys<'_>, walk: Walk<'_>) -> Result<Vec<Key>> {
         let clause = format!(" TABLESAMPLE BERNOULLI (100.0 / {}) REPEATABLE (1)", walk.one_in);
-        let query = |low| {
-            Select::range(keys.table, keys.columns, low, walk.high)?.sql(&list(columns.iter().copied()), &clause, order)
-        };
-        let (of, open) = (query(Unbounded)?, self.sample.take());
+        let (all, columns) = walk_along(keys, Walk { low: Unbounded, ..walk })?;
+        let query = |select: &Select<'_>| select.sampled_sql(&select.list(&columns), &clause);
+        let (of, open) = (query(&all), self.sample.take());
         if !open.is_some_and(|open| open.of == of && walk.low == Excluded(&open.last)) {
             self.connection
-                .execute(format!("CLOSE ALL; DECLARE sample CURSOR WITH HOLD FOR {}", query(walk.low)?))
+                .execute(format!(
+                    "CLOSE ALL; DECLARE sample CURSOR WITH HOLD FOR {}",
+                    query(&walk_along(keys, walk)?.0)
+                ))
                 .await?;
         }
         let mut found =
             self.keys(format!("MOVE {} IN sample; FETCH {} FROM sample", walk.skip, walk.take), &columns).await?;
         // A value that many rows share may go on from the round before.
         if found.iter().any(|key| walk.low == Excluded(key)) {
-            found = Box::pin(self.sample(keys, walk, order)).await?;
+            found = Box::pin(self.sample(keys, walk)).await?;
         } else {
             self.sample = found.last().map(|last| Sample { of, last: last.clone() });
         }
@@ -74,8 +82,7 @@ impl Probe for Session {
     }
 
     async fn count_rows(&mut self, table: &TableDefinition, at_most: u64) -> Result<u64> {
-        let query = format!("SELECT count(*) FROM (SELECT FROM {} LIMIT {at_most}) head", rows_of(table));
-        let count = self.connection.value(query).await?;
+        let count = self.connection.value(Select::all(POSTGRES, table).count_sql(at_most)).await?;
         count.ok_or_else(|| catalog::unknown_catalog(self.connection.server(), "a count is no number"))
     }
 
@@ -86,19 +93,15 @@ impl Probe for Session {
     }
 
     async fn walk(&mut self, keys: Keys<'_>, walk: Walk<'_>) -> Result<Vec<Key>> {
-        let order = rising(keys.columns).into_iter().map(|sort| Sort { descending: walk.backwards, ..sort });
-        let order: Vec<_> = order.collect();
         if walk.one_in > 1 {
-            return self.sample(keys, walk, &order).await;
+            return self.sample(keys, walk).await;
         }
-        let select = Select::range(keys.table, keys.columns, walk.low, walk.high)?;
-        let columns = select.columns(&order)?;
-        let query = select.sql(&list(columns.iter().copied()), "", &order)?;
-        self.keys(format!("{query} OFFSET {} LIMIT {}", walk.skip, walk.take), &columns).await
+        let (select, columns) = walk_along(keys, walk)?;
+        self.keys(select.keys_sql(&columns, walk.skip, walk.take), &columns).await
     }
 
     async fn estimate_range(&mut self, keys: Keys<'_>, low: &Key, high: &Key) -> Result<u64> {
-        let query = Select::range(keys.table, keys.columns, Included(low), Included(high))?.sql("1", "", &[])?;
+        let query = keys.between(POSTGRES, Included(low), Included(high))?.unordered().sql("1");
         let plan = self.connection.value::<serde_json::Value>(format!("EXPLAIN (FORMAT JSON) {query}")).await?;
         Ok(plan.and_then(|plan| plan[0]["Plan"]["Plan Rows"].as_u64()).unwrap_or(0))
     }
@@ -110,8 +113,7 @@ impl Probe for Session {
         column: &Column,
         rows: u64,
     ) -> Result<Option<(KeyValue, KeyValue)>> {
-        let select = Select::range(along.table, along.columns, Included(from), Unbounded)?;
-        let run = select.sql(&sql::name(&column.name), "", &rising(along.columns))?;
+        let run = along.between(POSTGRES, Included(from), Unbounded)?.sql(&sql::name(&column.name));
         // Not every type that has an order has min and max.
         let query = format!("SELECT value FROM ({run} LIMIT {rows}) run (value) WHERE value IS NOT NULL ORDER BY 1");
         let values: Vec<_> = self.keys(query, &[column]).await?.into_iter().flatten().flatten().collect();

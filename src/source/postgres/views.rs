@@ -1,17 +1,18 @@
 //! Reads splits inside a snapshot.
 
+use std::ops::ControlFlow::Break;
+
 use async_trait::async_trait;
 use tokio::sync::mpsc;
 
 use super::Session;
+use super::dialect::{POSTGRES, rows_of};
 use super::lineage::COLUMNS;
-use super::predicate::{Select, list, rows_of, wanted_list};
-use crate::model::{Cursor, Key, Reason, Result, RowBatch, Sort, Split, TableDefinition};
+use crate::model::{Key, Reason, Result, RowBatch, Split, TableDefinition};
 use crate::postgres::{sql, values};
+use crate::source::page::{self, Page, PageReads};
 use crate::source::{SplitRead, Views};
-use crate::split::{Paging, Probe};
-
-const BYTES_PER_BATCH: usize = 1 << 20;
+use crate::split::{Paging, Probe, Select};
 
 #[async_trait]
 impl Views for Session {
@@ -46,22 +47,8 @@ impl Views for Session {
     }
 
     async fn read_split(&mut self, read: SplitRead<'_>, out: mpsc::Sender<RowBatch>) -> Result<Vec<Split>> {
-        let table = read.subject.table;
-        let paths = self.access_paths(table).await?;
-        let (paging, select) = (Paging::of(read.subject, read.split, &paths), Select::split(table, read.split)?);
-        let limit = read.limit.filter(|_| !paging.order.is_empty()).map(|limit| limit.max(1));
-        let order = if limit.is_some() { paging.order } else { Vec::new() };
-        let Some(after) = self.send(&read, &select, &order, limit, &out).await? else { return Ok(Vec::new()) };
-        // Later rows reach the sink through the log, so the copy need not chase them.
-        let through = if let Some(cursor) = &read.split.cursor {
-            cursor.through.clone()
-        } else {
-            let select = if paging.ranged { select } else { Select::all(table) };
-            let (columns, backwards) = (select.columns(&order)?, order.iter().map(Sort::reversed).collect::<Vec<_>>());
-            let query = select.sql(&list(columns.iter().copied()), "", &backwards)?;
-            self.keys(format!("{query} LIMIT 1"), &columns).await?.pop()
-        };
-        Ok(vec![Split { cursor: Some(Cursor { order, after, through }), ..read.split.clone() }])
+        let paths = self.access_paths(read.subject.table).await?;
+        page::read_split(self, POSTGRES, &read, &paths, out).await
     }
 
     async fn close_view(&mut self) -> Result<()> {
@@ -69,39 +56,26 @@ impl Views for Session {
     }
 
     fn predicate(&self, table: &TableDefinition, split: &Split) -> Result<String> {
-        Ok(Select::split(table, split)?.condition())
+        Ok(Select::all(POSTGRES, table).split(split)?.condition())
     }
 }
 
-impl Session {
-    /// Gives the key of the last row sent if `limit` kept back another.
-    async fn send(
-        &mut self,
-        read: &SplitRead<'_>,
-        select: &Select<'_>,
-        order: &[Sort],
-        limit: Option<u64>,
-        out: &mpsc::Sender<RowBatch>,
-    ) -> Result<Option<Key>> {
-        let table = select.table;
-        let sorted: Vec<_> = order.iter().filter_map(|sort| table.position(&sort.column)).collect();
-        let query = select.sql(
-            &wanted_list(table, |at| read.wanted.get(at) != Some(&false) || sorted.contains(&at)),
-            "",
-            order,
-        )?;
-        let one_more = limit.map_or("ALL".into(), |limit| limit.saturating_add(1).to_string());
-        let mut stream = self.connection.stream(format!("{query} LIMIT {one_more}"));
-        let convert = |at: usize, text: &[u8], out: &mut Vec<u8>| values::canonical(&table.columns[at].kind, text, out);
-        let (mut left, mut last) = (limit.unwrap_or(u64::MAX), None);
-        while left > 0 {
-            let rows = left.min(read.subject.settings.fetch_size.max(1).into());
-            let batch = stream.next_batch(rows.try_into().unwrap_or(usize::MAX), BYTES_PER_BATCH, convert).await?;
-            let Some(row) = batch.rows().next_back() else { return Ok(None) };
-            (left, last) = (left - batch.len() as u64, Some(row.key(sorted.iter().copied())));
-            out.send(batch).await.map_err(|_| Reason::Contention.because("nobody takes the split's rows any more"))?;
+#[async_trait]
+impl PageReads for Session {
+    async fn send_page(&mut self, select: Select<'_>, _: &Paging<'_>, mut page: Page<'_>) -> Result<Option<Key>> {
+        let (columns, select) = (&select.table.columns, if page.limit.is_some() { select } else { select.unordered() });
+        let convert = |at: usize, text: &[u8], out: &mut Vec<u8>| values::canonical(&columns[at].kind, text, out);
+        let mut stream = self.connection.stream(page.query(&select));
+        loop {
+            let batch = stream.next_batch(page.next_rows(), page.next_bytes(), convert).await?;
+            if let Break(end) = page.take(&select, batch).await? {
+                return Ok(end);
+            }
         }
-        let has_more = !stream.next_batch(2, usize::MAX, |_, _, _| ()).await?.is_empty();
-        Ok(last.filter(|_| has_more))
+    }
+
+    async fn last_key(&mut self, select: Select<'_>) -> Result<Option<Key>> {
+        let columns = select.columns(&select.order)?;
+        Ok(self.keys(select.backwards().keys_sql(&columns, 0, 1), &columns).await?.pop())
     }
 }

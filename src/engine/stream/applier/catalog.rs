@@ -2,9 +2,8 @@
 
 use super::Applier;
 use crate::api::Mode;
-use crate::engine::admission::schema_hold;
 use crate::engine::stream::effects::Effect;
-use crate::model::{Commit, Problem, Reason, Result, TableName, TransactionId};
+use crate::model::{Cause, Commit, Problem, Reason, Result, TableName, TransactionId};
 use crate::source::{Item, TransactionChunk};
 
 impl Applier<'_> {
@@ -56,7 +55,7 @@ impl Applier<'_> {
             table.binding.setup.definition.lineage.is_some() && self.context.job.spec.mode != Mode::StreamOnly;
         let is_unreadable = |problem: &mut Problem| {
             matches!(problem.reason, Reason::SchemaChanged | Reason::ValueRejected)
-                && *problem != schema_hold(table.revision)
+                && problem.cause != Cause::HeldByPolicy
         };
         if let Some(doubt) = hold.take_if(|problem| can_copy && is_unreadable(problem))
             && !self.batch.stale.contains_key(&table.binding.id)

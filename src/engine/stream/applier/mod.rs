@@ -211,7 +211,7 @@ impl<'a> Applier<'a> {
                 && (hold.is_some() || self.sink.has_rows(&table.binding.target).await?)
             {
                 let problem = match hold {
-                    Some(hold) if hold.cause == Cause::AwaitsResync => hold.clone(),
+                    Some(hold) if matches!(hold.cause, Cause::AwaitsResync | Cause::HeldByPolicy) => hold.clone(),
                     Some(hold) => resync_required(&hold.message, table.revision).with_reason(hold.reason),
                     None => resync_required("it was changed in a way that the log does not show", table.revision)
                         .with_reason(Reason::SchemaChanged),
