@@ -21,11 +21,7 @@ pub struct Binding {
 impl Binding {
     /// For a table that has been admitted.
     pub async fn of(record: &TableRecord, sink: &mut SinkSession) -> Result<Self> {
-        let setup = record.setup.clone().ok_or_else(|| Reason::Contention.because("the table was taken out"))?;
-        if record.is_migrating() {
-            return Err(Reason::Contention.because("a target is being altered; trying again"));
-        }
-        let mapping = Mapping::new(&setup.definition, &setup.options)?;
+        let (setup, mapping) = mapping_of(record)?;
         let target = find_target(sink, &mapping.layout).await?.ok_or_else(|| no_target(&mapping.layout))?;
         Ok(Self { id: record.id, setup, mapping, target })
     }
@@ -64,6 +60,15 @@ impl Binding {
     pub fn owns_share(&self) -> bool {
         !self.setup.options.share.pooled && !self.setup.keeps_rows
     }
+}
+
+/// The part of a binding that needs no target.
+pub fn mapping_of(record: &TableRecord) -> Result<(TableSetup, Mapping)> {
+    let setup = record.setup.clone().ok_or_else(|| Reason::Contention.because("the table was taken out"))?;
+    if record.is_migrating() {
+        return Err(Reason::Contention.because("a target is being altered; trying again"));
+    }
+    Mapping::new(&setup.definition, &setup.options).map(|mapping| (setup, mapping))
 }
 
 /// How many rows may be read in one go, if only the `wanted` columns have values.

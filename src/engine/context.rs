@@ -41,7 +41,8 @@ pub struct Signals {
     pub lease: watch::Sender<Option<Lease>>,
     /// Absent until the tables have been admitted once.
     pub stream: watch::Sender<Option<StreamState>>,
-    pub splits_wait: watch::Sender<()>,
+    /// See [`WorkerContext::wake_readers`].
+    pub splits_wait: Notify,
     /// Where the source's log stood before this worker's first copy with no stream.
     pub before_copies: OnceCell<Option<Position>>,
     pub plans_wait: Notify,
@@ -90,6 +91,12 @@ impl WorkerContext {
 
     pub fn readers(&self) -> u32 {
         readers(&self.job)
+    }
+
+    /// Wakes a reader for each split, since one that finds none takes the source's lock in vain. Those that came last
+    /// go first, because they are still connected.
+    pub fn wake_readers(&self, splits: u64) {
+        (0..splits.min(self.readers().into())).for_each(|_| self.signals.splits_wait.notify_last());
     }
 
     /// A new connection to the sink, under the lease if this worker has one.

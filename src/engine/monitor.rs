@@ -251,9 +251,7 @@ impl Monitor {
         if tables.iter().any(|table| table.awaits_indexes || matches!(table.stage, Stage::Planning | Stage::Keyless)) {
             signals.plans_wait.notify_one();
         }
-        if sink.ledger.waiting_splits().await? > 0 {
-            signals.splits_wait.send_replace(());
-        }
+        self.context.wake_readers(sink.ledger.waiting_splits().await?);
         Ok(())
     }
 }

@@ -44,7 +44,7 @@ pub async fn preview(job: &Job) -> Result<Preview> {
         let table = match definition.and_then(|it| Ok((Mapping::new(&it, &route.options)?, it))) {
             Ok((mapping, definition)) => Ok(TablePreview {
                 ddl: match &mut sink {
-                    Ok(sink) => statements(sink, &mapping.layout).await,
+                    Ok(sink) => statements(job, session.as_mut(), sink, &definition, &mapping.layout).await,
                     Err(problem) => Err(problem.clone()),
                 },
                 definition,
@@ -60,9 +60,17 @@ pub async fn preview(job: &Job) -> Result<Preview> {
 }
 
 /// A comment names each index that is left out.
-async fn statements(sink: &mut SinkSession, layout: &TargetLayout) -> Result<String> {
+async fn statements(
+    job: &Job,
+    source: &mut dyn SourceSession,
+    sink: &mut SinkSession,
+    table: &TableDefinition,
+    layout: &TargetLayout,
+) -> Result<String> {
     let left_out = evolution::check_design(sink, layout).await?;
     let comments = left_out.iter().map(|advice| format!("-- {}\n", advice.message.replace(char::is_control, " ")));
-    let statements = [vec![sink.create_statement(layout).await?], sink.index_statements(layout)].concat();
+    let rows = evolution::rows_before_indexes(source, table, layout, job.spec.mode).await?;
+    let creation = sink.creation(layout, rows).await?;
+    let statements = [vec![creation.table], creation.indexes].concat();
     Ok(comments.chain([statements.join(";\n")]).collect())
 }

@@ -139,6 +139,13 @@ impl Connection {
         Ok(answers)
     }
 
+    /// The same for a few, which fail together.
+    pub async fn query_all<const N: usize>(&mut self, queries: [&str; N]) -> Result<[RowBatch; N]> {
+        let (results, outcome) = self.script(queries.join("; ").as_bytes(), &[]).await;
+        let answers: Vec<_> = outcome.map(|()| results.into_iter().map(|(_, rows)| rows).collect())?;
+        answers.try_into().map_err(|_| unanswered_statement(self.server()))
+    }
+
     /// The server then rolls back, and all later calls fail.
     pub fn hang_up(&mut self) {
         self.answers.hang_up();

@@ -26,7 +26,7 @@ impl Connection {
         })
     }
 
-    async fn cluster(&mut self) -> Result<Option<Instance>> {
+    pub async fn cluster(&mut self) -> Result<Option<Instance>> {
         let status = self.query("SHOW GLOBAL STATUS LIKE 'wsrep_cluster_state_uuid'").await?;
         let mut ids = status.rows().map(|row| row.text(1));
         Ok(ids.find(|id| id.contains(|digit| !"0-".contains(digit))).map(Instance::Named))

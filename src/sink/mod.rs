@@ -92,8 +92,8 @@ pub trait Store: Send {
     /// Gives the rows of the last statement.
     async fn query(&mut self, sql: &str) -> Result<RowBatch>;
 
-    /// `query`, as the start of a transaction. The server ends one that is idle for a lease.
-    async fn begin(&mut self, sql: &str) -> Result<RowBatch>;
+    /// Begins a transaction with these queries, and gives the rows of each. The server ends one that is idle for a lease.
+    async fn begin(&mut self, queries: &[&str]) -> Result<Vec<RowBatch>>;
 
     /// Runs the last statements of the transaction, and commits it.
     async fn commit(&mut self, sql: &str) -> Result<()>;
@@ -134,6 +134,13 @@ pub struct Target {
     pub table: TableDefinition,
 }
 
+/// The statements that make a target.
+pub struct Creation {
+    pub table: String,
+    /// What [`Indexes::build_indexes`] will run.
+    pub indexes: Vec<String>,
+}
+
 #[async_trait]
 pub trait Catalog: Send {
     /// What is wrong with the server or with the user's grants. Writes nothing.
@@ -160,7 +167,8 @@ pub trait Catalog: Send {
         keys::has_key(target)
     }
 
-    async fn create_statement(&mut self, layout: &TargetLayout) -> Result<String>;
+    /// About so many `rows` will be copied into the target before anything needs its secondary indexes.
+    async fn creation(&mut self, layout: &TargetLayout, rows: u64) -> Result<Creation>;
 
     /// Whether the target's source column tells apart any two values that differ in more than trailing spaces.
     fn has_exact_source_values(&self, target: &Target) -> bool;
@@ -169,25 +177,17 @@ pub trait Catalog: Send {
     async fn is_same_source_value(&mut self, target: &Target, value: &str) -> Result<bool>;
 }
 
-/// A sink may create a target without its secondary indexes, and build them after the copy. It keeps its own note of
-/// which targets lack them, made together with the table, so that no crash loses it.
+/// The comment of a target that was created without its secondary indexes. No crash can part the two.
+const INDEXES_PENDING: &str = "TableSync builds its indexes after the copy";
+
 #[async_trait]
 pub trait Indexes: Send {
-    /// What will follow `create_statement`.
-    fn index_statements(&self, _layout: &TargetLayout) -> Vec<String> {
-        Vec::new()
-    }
-
     /// The stored names of the targets that lack them.
-    async fn unindexed(&mut self) -> Result<Vec<String>> {
-        Ok(Vec::new())
-    }
+    async fn unindexed(&mut self) -> Result<Vec<String>>;
 
     /// Outside a transaction, beside the stream, and safe to repeat. It returns at once if another worker is at it.
     /// Gives the reason for each index that cannot be built, and is left out.
-    async fn build_indexes(&mut self, _target: &Target) -> Result<Vec<Problem>> {
-        Ok(Vec::new())
-    }
+    async fn build_indexes(&mut self, target: &Target) -> Result<Vec<Problem>>;
 }
 
 #[async_trait]

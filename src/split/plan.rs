@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::cutter::{Cuts, Even, Stretch, Zoned};
 use super::{Choice, Keys, Probe, Subject, column};
 use crate::api::SplitSettings;
-use crate::model::{Column, Key, KeyValue, Part, Result, Split, TableDefinition};
+use crate::model::{Column, ColumnType, Key, KeyValue, Length, Part, Result, Split, TableDefinition};
 
 /// Bounds the query in which the server orders strings.
 const MAX_RANKED: usize = 256;
@@ -159,8 +159,24 @@ pub(super) fn resized(settings: &SplitSettings, split_size: Option<u32>) -> Spli
 pub async fn rows_per_split(probe: &mut dyn Probe, subject: Subject<'_>) -> Result<u32> {
     // Stale statistics can make a row seem as large as its table.
     const FEWEST: u64 = 32;
+    let widest: u64 = subject.table.columns.iter().map(|column| most_bytes(&column.kind)).sum();
+    if widest.saturating_mul(subject.split_size()) <= SPLIT_BYTES {
+        return Ok(subject.settings.split_size);
+    }
     let fitting = (SPLIT_BYTES / probe.estimate_row_size(subject.table).await?.max(1)).max(FEWEST);
     Ok(subject.settings.split_size.min(fitting.try_into().unwrap_or(u32::MAX)))
+}
+
+/// No value of the type is larger.
+fn most_bytes(kind: &ColumnType) -> u64 {
+    use ColumnType as T;
+    match kind {
+        T::Text { length, .. } | T::Binary { length } => match *length {
+            Length::Fixed(size) | Length::Varying(size) | Length::Large(size) => 4 * u64::from(size),
+        },
+        T::Json | T::Geometry { .. } | T::Native { .. } | T::Unsupported { .. } => u32::MAX.into(),
+        _ => 32,
+    }
 }
 
 /// Those of `cuts` that are above `last`, in the server's order and each once.

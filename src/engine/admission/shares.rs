@@ -30,7 +30,7 @@ pub async fn unused_draft(sink: &mut SinkSession, target: &Target, id: i64) -> R
 }
 
 /// Under the lock.
-pub async fn create(sink: &mut SinkSession, setup: &TableSetup, layout: &TargetLayout) -> Result<Target> {
+pub async fn create(sink: &mut SinkSession, setup: &TableSetup, layout: &TargetLayout, rows: u64) -> Result<Target> {
     let (name, source) = (&layout.share.table, &setup.definition.name);
     let left_out = evolution::check_design(sink, layout).await?;
     // The source may change before the table has started, and the target must not pass for the user's then.
@@ -41,7 +41,7 @@ pub async fn create(sink: &mut SinkSession, setup: &TableSetup, layout: &TargetL
     txn.commit().await?;
     // First, or a crash could leave an empty table that the ledger takes for copied.
     sink.ledger.lose_target(name).await?;
-    sink.create_target(layout).await?;
+    sink.create_target(layout, rows).await?;
     tracing::info!(target_table = name, "created a target");
     for advice in left_out {
         tracing::warn!(target_table = name, reason = %advice.reason, "{advice}");

@@ -151,7 +151,16 @@ impl Admission {
                 }
                 target
             }
-            None if spec.sink.create_tables => shares::create(sink, &entrant.setup, layout).await?,
+            None if spec.sink.create_tables => {
+                let (mut control, table) = (self.context.control().await?, &entrant.setup.definition);
+                let rows = evolution::rows_before_indexes(control.session.as_mut(), table, layout, spec.mode).await?;
+                control.give_back();
+                // The planner connects while the target is being created.
+                if spec.mode != Mode::StreamOnly {
+                    self.context.signals.plans_wait.notify_one();
+                }
+                shares::create(sink, &entrant.setup, layout, rows).await?
+            }
             None => return Err(no_target(layout)),
         };
         let has_company = check_share(sink, &target, id).await?;

@@ -125,9 +125,16 @@ impl<'a> Copy<'a, '_> {
 
     async fn transfer(&self, source: &mut dyn SourceSession, txn: &mut Txn<'_, &Claim>, split: &Split) -> Result<u64> {
         let lease_timeout = self.context.sink.lease_timeout();
-        Ok(Transfer { binding: self.binding, split, limit: None, pace: self.pace, lease_timeout }
-            .run(source, txn)
-            .await?
-            .0)
+        Ok(Transfer {
+            binding: self.binding,
+            split,
+            limit: None,
+            pace: self.pace,
+            lease_timeout,
+            round_trip: Duration::ZERO,
+        }
+        .run(source, txn)
+        .await?
+        .0)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{LINGER, Link, give_up, keyless};
-use crate::engine::binding::Binding;
+use crate::engine::binding::{Binding, mapping_of, subject_of};
 use crate::engine::context::WorkerContext;
 use crate::engine::health::Health;
 use crate::engine::preflight::check_key;
@@ -55,7 +55,7 @@ impl Planner {
             if let Some((table, plan)) = link.sink.ledger.next_table(Stage::Planning, -1).await? {
                 // The readers connect while the first splits are being found.
                 if std::mem::take(&mut is_first) {
-                    self.context.signals.splits_wait.send_replace(());
+                    self.context.wake_readers(u64::MAX);
                 }
                 self.current = Some((table.id, table.generation));
                 self.plan(&mut link, &table, plan).await?;
@@ -110,12 +110,12 @@ impl Planner {
 
     /// Returns when the plan is finished, or the table has moved on.
     async fn plan(&mut self, link: &mut Link, table: &TableRecord, plan: Option<Plan>) -> Result<()> {
-        let binding = Binding::of(table, &mut link.sink).await?;
-        let subject = binding.subject();
+        let (setup, mapping) = mapping_of(table)?;
+        let subject = subject_of(&setup.definition, &mapping, &setup.settings);
         let mut plan = if let Some(plan) = plan {
             plan
         } else {
-            check_key(link.source.as_mut(), subject, &binding.mapping).await?;
+            check_key(link.source.as_mut(), subject, &mapping).await?;
             let plan = Plan::choose(link.source.as_mut(), subject).await?;
             let choice = plan.choice();
             tracing::info!(table = %table.name, strategy = %choice.strategy, "{}", choice.reason);
@@ -131,8 +131,9 @@ impl Planner {
                 tokio::time::sleep(Duration::from_millis(50)).await;
             }
             let splits = plan.next_splits(link.source.as_mut(), subject, step).await?;
+            let count = splits.len() as u64;
             let goes_on = link.sink.ledger.extend_plan(table, &plan, splits).await?;
-            self.context.signals.splits_wait.send_replace(());
+            self.context.wake_readers(count);
             self.health.works();
             if !goes_on || plan.is_finished() {
                 return Ok(());

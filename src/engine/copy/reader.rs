@@ -4,8 +4,6 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::sync::watch;
-
 use super::transfer::Transfer;
 use super::{LINGER, Link, Log, cost, give_up, sweep};
 use crate::engine::binding::Binding;
@@ -18,27 +16,24 @@ use crate::sink::ledger::{Claim, Claimed, Portion, Progress, SplitTask};
 
 /// A claim may read this many times `splitSize` rows more than were planned, so that the stream never waits long.
 const SPARE_SPLITS: u32 = 3;
-/// A claim costs some fifteen round trips and two commits, whatever its size. So quick ones take ever more splits.
+/// A claim costs a dozen round trips and two commits, whatever its size. So quick ones take ever more splits.
 const MOST_SPLITS: u32 = 8;
 const CLAIM_TIME: Duration = Duration::from_secs(2);
 
 pub struct Reader {
     context: Arc<WorkerContext>,
     health: Health,
-    splits_wait: watch::Receiver<()>,
     /// The claim that a failure cut short. It would keep the stream waiting until it expires.
     unfinished: Option<Claim>,
 }
 
 impl Reader {
     pub fn new(context: Arc<WorkerContext>, number: u32) -> Self {
-        let (health, splits_wait) =
-            (Health::new(context.clone(), Task::Reader(number)), context.signals.splits_wait.subscribe());
-        Self { context, health, splits_wait, unfinished: None }
+        Self { health: Health::new(context.clone(), Task::Reader(number)), context, unfinished: None }
     }
 
     pub async fn run(mut self) -> Result<()> {
-        self.splits_wait.changed().await.ok();
+        self.context.signals.splits_wait.notified().await;
         loop {
             let Err(problem) = self.work().await;
             self.health.failed(problem).await?;
@@ -56,7 +51,7 @@ impl Reader {
             match (self.drain().await, &self.unfinished) {
                 (Ok(()), _) => {
                     drop(permit);
-                    self.splits_wait.changed().await.ok();
+                    context.signals.splits_wait.notified().await;
                 }
                 (Err(problem), Some(claim)) => give_up(&context, claim.table_id, claim.generation, problem).await?,
                 (Err(problem), None) => return Err(problem),
@@ -76,7 +71,6 @@ impl Reader {
         let mut known: Option<(i64, Binding)> = None;
         let mut portion = Portion { most: 1, readers: context.readers() };
         loop {
-            self.splits_wait.mark_unchanged();
             let request = link.claim_request(&context).await?;
             let charge = cost(&context, allowance.unwrap_or(0));
             match link.sink.ledger.claim(&request, portion, charge, std::mem::take(&mut refund)).await? {
@@ -86,7 +80,7 @@ impl Reader {
                         context.signals.copy_ended.notify_one();
                     }
                     self.health.works();
-                    if tokio::time::timeout(LINGER, self.splits_wait.changed()).await.is_err() {
+                    if tokio::time::timeout(LINGER, context.signals.splits_wait.notified()).await.is_err() {
                         return Ok(());
                     }
                 }
@@ -135,8 +129,10 @@ impl Reader {
         link.source.open_view().await?;
         link.source.pin_table(&binding.setup.definition).await?;
         let (source, lease_timeout) = (link.source.as_mut(), self.context.sink.lease_timeout());
+        let asked = Instant::now();
         let mut txn = link.sink.begin_claimed(claim).await?;
-        let transfer = Transfer { binding, split, limit: Some(limit), pace: Duration::ZERO, lease_timeout };
+        let round_trip = asked.elapsed();
+        let transfer = Transfer { binding, split, limit: Some(limit), pace: Duration::ZERO, lease_timeout, round_trip };
         let (rows, rest) = transfer.run(source, &mut txn).await?;
         let view = Log::seen(link.log.as_ref(), source).await?;
         source.close_view().await?;

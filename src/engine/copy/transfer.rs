@@ -14,6 +14,11 @@ use crate::source::{SourceSession, SplitRead};
 
 /// Rows are gathered up to this size, so that round trips to the sink cost little.
 const LOAD_BYTES: usize = 1 << 20;
+/// A sink gets one more such load at once for each of these in its round trip, up to `MOST_LOADS`.
+const TRIP_PER_LOAD: Duration = Duration::from_millis(15);
+const MOST_LOADS: usize = 3;
+/// Larger rows take so much memory on their way that they go one load at a time.
+const SMALL_ROW_BYTES: usize = 4096;
 
 pub struct Transfer<'a> {
     pub binding: &'a Binding,
@@ -23,6 +28,15 @@ pub struct Transfer<'a> {
     pub pace: Duration,
     /// The sink ends a transaction that is silent for this long.
     pub lease_timeout: Duration,
+    /// To the sink.
+    pub round_trip: Duration,
+}
+
+/// Whether so many rows of this size in all are to be sent now.
+fn is_due(rows: usize, bytes: usize, round_trip: Duration) -> bool {
+    let more = usize::try_from(round_trip.as_micros() / TRIP_PER_LOAD.as_micros()).unwrap_or(usize::MAX);
+    let loads = if bytes > rows * SMALL_ROW_BYTES { 1 } else { 1 + more.min(MOST_LOADS - 1) };
+    bytes >= loads * LOAD_BYTES
 }
 
 impl Transfer<'_> {
@@ -68,7 +82,7 @@ impl Transfer<'_> {
                 (size, count) = (size + batch.size(), count + u64::from(rows));
                 gathered.push(batch);
             }
-            if is_last || size >= LOAD_BYTES {
+            if is_last || is_due(gathered.iter().map(RowBatch::len).sum(), size, self.round_trip) {
                 let rows: Vec<Row<'_>> = gathered.iter().flat_map(RowBatch::rows).collect();
                 uncertain.add(&rows, true);
                 txn.write(&self.binding.changeset([Operation::Load(rows)])).await?;
@@ -79,5 +93,22 @@ impl Transfer<'_> {
                 return Ok(count);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_far_sink_gets_more_small_rows_at_once() {
+        let loads = |row_bytes: usize, millis| {
+            (1..10)
+                .find(|loads| is_due(loads * LOAD_BYTES / row_bytes, loads * LOAD_BYTES, Duration::from_millis(millis)))
+        };
+        assert_eq!(
+            [loads(200, 1), loads(200, 20), loads(200, 5000), loads(100_000, 5000)].map(Option::unwrap),
+            [1, 2, 3, 1]
+        );
     }
 }

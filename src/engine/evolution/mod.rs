@@ -11,10 +11,11 @@ mod retyping;
 pub use self::confirm::Doubts;
 pub use self::migration::{follow, for_new_copy, former};
 pub use self::plan::{Feeder, Situation};
-use crate::api::{SchemaChanges, TableSyncSpec};
-use crate::model::{Dialect, Problem, Result, TableDefinition, TableName, TargetLayout, same_name};
+use crate::api::{Mode, SchemaChanges, TableSyncSpec};
+use crate::model::{Ancestry, Dialect, Problem, Result, TableDefinition, TableName, TargetLayout, same_name};
 use crate::sink::ledger::{Migration, TableSetup};
 use crate::sink::{Alteration, Operation, SinkSession, Target, altered};
+use crate::source::SourceSession;
 use crate::transform::Mapping;
 
 /// What the target needs in order to take the layout's rows. `migration` is absent unless the table has changed.
@@ -35,6 +36,22 @@ pub async fn alterations(
 /// Fails if no target can be created for the layout. Gives the indexes that it will lack.
 pub async fn check_design(sink: &mut SinkSession, layout: &TargetLayout) -> Result<Vec<Problem>> {
     super::binding::refuse(sink.type_rules().await?.design(layout).problems)
+}
+
+/// About how many rows a new target will take before anything needs its secondary indexes. The stream needs them to
+/// find the rows that a cascade changes, and those that have no key.
+pub async fn rows_before_indexes(
+    source: &mut dyn SourceSession,
+    table: &TableDefinition,
+    layout: &TargetLayout,
+    mode: Mode,
+) -> Result<u64> {
+    if layout.indexes.is_empty() || layout.key.is_empty() || mode == Mode::StreamOnly {
+        return Ok(0);
+    }
+    let has_cascades = mode != Mode::SnapshotOnly
+        && source.ancestries(std::slice::from_ref(&table.name)).await? != [Ok(Ancestry::default())];
+    if has_cascades { Ok(0) } else { source.estimate_rows(table).await }
 }
 
 /// The target that will be created for the layout, as far as it matters to a table that joins later.

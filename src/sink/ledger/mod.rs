@@ -71,12 +71,13 @@ impl Ledger {
         self.backend.end_stalled().await
     }
 
-    /// Begins a transaction with these statements. MySQL would commit one that is still open.
-    async fn begin(&mut self, sql: &str) -> Result<RowBatch> {
+    /// Begins a transaction with these queries. MySQL would commit one that is still open.
+    async fn begin<const N: usize>(&mut self, queries: [&str; N]) -> Result<[RowBatch; N]> {
         if std::mem::replace(&mut self.is_in_transaction, true) {
             return Err(Reason::Contention.because("an earlier transaction has not ended; connecting again"));
         }
-        self.backend.begin(sql).await.map_err(blame_ledger)
+        let answers = self.backend.begin(&queries).await.map_err(blame_ledger)?;
+        answers.try_into().map_err(|_| crate::network::unanswered_statement("the sink"))
     }
 
     /// Runs the last statements of a transaction and commits it, in one round trip.

@@ -51,8 +51,8 @@ impl SinkSession {
     }
 
     /// Under the target's lock.
-    pub async fn create_target(&mut self, layout: &TargetLayout) -> Result<()> {
-        let statement = self.create_statement(layout).await?;
+    pub async fn create_target(&mut self, layout: &TargetLayout, rows: u64) -> Result<()> {
+        let statement = self.creation(layout, rows).await?.table;
         self.ledger.backend.query(&statement).await.map(drop)
     }
 
@@ -74,7 +74,7 @@ impl SinkSession {
 
     /// The claim is proven at the commit, so that its lock is short.
     pub async fn begin_claimed<'a>(&'a mut self, claim: &'a Claim) -> Result<Txn<'a, &'a Claim>> {
-        self.ledger.begin("").await?;
+        self.ledger.begin([]).await?;
         Ok(Txn { session: self, fence: claim })
     }
 

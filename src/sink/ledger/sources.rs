@@ -1,7 +1,7 @@
 //! A source's row: who streams it, from which server, and how far.
 
 use super::{Ledger, Txn, from_json, integer};
-use crate::model::{Position, Reason, Result, Row};
+use crate::model::{Position, Reason, Result, Row, RowBatch};
 
 /// The right to apply a source's log. Each new stream worker raises the epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,7 +100,8 @@ impl Ledger {
         }
         // The former worker may be frozen with locks, or in the middle of DDL, which no transaction can fence.
         self.backend.take_lock_from_holder(&self.lease_name()).await?;
-        let current = self.lock_source().await?.map(|record| record.lease);
+        let [locked] = self.begin([&self.lock_source()]).await?;
+        let current = locked.rows().next().map(Lease::read).transpose()?;
         let lease =
             Lease { epoch: current.map_or(1, |current| current.epoch + i64::from(current.owner != owner)), owner };
         let (id, epoch) = (self.id, lease.epoch);
@@ -125,14 +126,19 @@ impl Ledger {
         Ok(lease)
     }
 
-    /// Begins a transaction that holds the source's lock.
-    async fn lock_source(&mut self) -> Result<Option<SourceRecord>> {
-        self.begin(&format!("{} FOR UPDATE", self.select_source())).await?.rows().next().map(source_record).transpose()
+    pub(super) fn lock_source(&self) -> String {
+        format!("{} FOR UPDATE", self.select_source())
     }
 
-    /// `lock_source`, under the lease if there is one.
+    /// Begins a transaction that holds the source's lock, under the lease if there is one.
     pub(super) async fn begin_locked(&mut self) -> Result<SourceRecord> {
-        let record = self.lock_source().await?;
+        let [locked] = self.begin([&self.lock_source()]).await?;
+        self.read_locked(&locked)
+    }
+
+    /// From the answer to `lock_source`.
+    pub(super) fn read_locked(&self, locked: &RowBatch) -> Result<SourceRecord> {
+        let record = locked.rows().next().map(source_record).transpose()?;
         self.check_lease(record.as_ref().map(|record| record.lease))?;
         record.ok_or_else(rewound)
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Lease, Ledger, TableRecord, from_json, integer, random_id};
+use super::{Lease, Ledger, SourceRecord, TableRecord, from_json, integer, random_id};
 use crate::model::{Position, Reason, Result, Row, RowBatch, Split, Value};
 use crate::split::Choice;
 
@@ -22,6 +22,19 @@ pub struct ClaimRequest {
     pub lifetime: Duration,
     /// The source's current position and the server that gave it; absent where no log is followed.
     pub source: Option<(Position, String)>,
+}
+
+impl ClaimRequest {
+    /// `record` was read under the source's lock, so the stream cannot pass the watermark unseen.
+    fn watermark(&self, record: &SourceRecord) -> Result<Option<Position>> {
+        let Some((current, server)) = &self.source else { return Ok(None) };
+        let checkpoint = record.checkpoint.clone().filter(|checkpoint| checkpoint.is_comparable(current));
+        let Some(mut watermark) = checkpoint.filter(|_| record.server.as_ref() == Some(server)) else {
+            return Err(Reason::Contention.because("the source is another server than the stream's; connecting again"));
+        };
+        watermark.merge(current);
+        Ok(Some(watermark))
+    }
 }
 
 /// How much of the queue a reader takes at once.
@@ -101,18 +114,6 @@ impl Ledger {
         integer(count.row(0), 0)
     }
 
-    /// Takes the source's lock, and works out the watermark under it: the stream cannot pass it unseen.
-    async fn begin_claim(&mut self, request: &ClaimRequest) -> Result<(Option<Position>, i64)> {
-        let record = self.begin_locked().await?;
-        let Some((current, server)) = &request.source else { return Ok((None, record.throttled_for)) };
-        let checkpoint = record.checkpoint.filter(|checkpoint| checkpoint.is_comparable(current));
-        let Some(mut watermark) = checkpoint.filter(|_| record.server.as_ref() == Some(server)) else {
-            return Err(Reason::Contention.because("the source is another server than the stream's; connecting again"));
-        };
-        watermark.merge(current);
-        Ok((Some(watermark), record.throttled_for))
-    }
-
     /// `cost` is the time that the rate limit charges for a claim, and `refund` what earlier ones did not use.
     pub async fn claim(
         &mut self,
@@ -121,18 +122,19 @@ impl Ledger {
         cost: Duration,
         refund: Duration,
     ) -> Result<Claimed> {
-        let (watermark, throttled_for) = self.begin_claim(request).await?;
-        let wait = Duration::from_millis(throttled_for.try_into().unwrap_or(0)).saturating_sub(refund);
-        if !cost.is_zero() && !wait.is_zero() {
-            self.commit_with(&self.throttle(wait)).await?;
-            return Ok(Claimed::Throttled(wait));
-        }
         let query = format!(
             "SELECT table_id, generation, number, task FROM _tablesync_splits WHERE {} ORDER BY table_id, number LIMIT {}",
             self.claimable(),
             (portion.most - 1) * portion.readers + 1
         );
-        let found = self.query(&query).await?;
+        let [locked, found] = self.begin([&self.lock_source(), &query]).await?;
+        let record = self.read_locked(&locked)?;
+        let watermark = request.watermark(&record)?;
+        let wait = Duration::from_millis(record.throttled_for.try_into().unwrap_or(0)).saturating_sub(refund);
+        if !cost.is_zero() && !wait.is_zero() {
+            self.commit_with(&self.throttle(wait)).await?;
+            return Ok(Claimed::Throttled(wait));
+        }
         let Some(row) = found.rows().next() else { return self.rollback().await.map(|()| Claimed::Nothing) };
         let (task, splits) = join(&found, portion.readers)?;
         let is_unchanged =
@@ -182,7 +184,7 @@ impl Ledger {
 
     /// A claim with no task, which no reader can take over, and the statements that make it.
     async fn begin_own_claim(&mut self, request: &ClaimRequest, table: &TableRecord) -> Result<(Claim, String)> {
-        let (watermark, _) = self.begin_claim(request).await?;
+        let watermark = request.watermark(&self.begin_locked().await?)?;
         let claim = Claim {
             table_id: table.id,
             generation: table.generation,
@@ -281,7 +283,7 @@ impl Ledger {
     /// `open_claims`, as the start of a transaction that holds the source's lock.
     pub(super) async fn lock_claims(&mut self, checkpoint: &Position) -> Result<Vec<OpenClaim>> {
         let lock = format!("SELECT 1 FROM _tablesync_sources WHERE id = {} FOR UPDATE", self.id);
-        let rows = self.begin(&format!("{lock}; {}", self.select_claims())).await?;
+        let [_, rows] = self.begin([&lock, &self.select_claims()]).await?;
         self.read_claims(&rows, checkpoint)
     }
 }

@@ -141,10 +141,10 @@ impl Ledger {
 
     /// Queues splits together with the plan that follows them. False if the table has moved on.
     pub async fn extend_plan(&mut self, table: &TableRecord, plan: &Plan, splits: Vec<Split>) -> Result<bool> {
-        self.begin_locked().await?;
         let this = format!("{} AND generation = {}", self.this_table(table.id), table.generation);
-        let planned =
-            self.query(&format!("SELECT splits_planned FROM _tablesync_tables WHERE {this} FOR UPDATE")).await?;
+        let query = format!("SELECT splits_planned FROM _tablesync_tables WHERE {this} FOR UPDATE");
+        let [locked, planned] = self.begin([&self.lock_source(), &query]).await?;
+        self.read_locked(&locked)?;
         let Some(planned) = planned.rows().next().map(|row| integer::<u64>(row, 0)).transpose()? else {
             return self.rollback().await.map(|()| false);
         };

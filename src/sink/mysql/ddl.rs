@@ -2,9 +2,9 @@
 
 use super::design::Rules;
 use super::types;
-use crate::model::{ColumnType, IndexPart, Length, TargetLayout};
+use crate::model::{ColumnType, Index, IndexPart, Length, TargetLayout};
 use crate::mysql::{Flavor, sql};
-use crate::sink::primary_key;
+use crate::sink::{INDEXES_PENDING, primary_key};
 
 /// Numbers the rows of a table that has no key, on a server that insists on one.
 pub const ROW_KEY: &str = "_tablesync_row";
@@ -47,7 +47,7 @@ pub fn takes_default(kind: &ColumnType) -> bool {
 
 /// Values always come from the source, so there are no defaults and nothing is generated. Secondary indexes are not
 /// unique: replay meets passing duplicates, and so does a merged table.
-pub fn create_table(designed: &TargetLayout, rules: &Rules) -> String {
+pub fn create_table(designed: &TargetLayout, rules: &Rules, defers_indexes: bool) -> String {
     let source_value = rules.source_column(designed);
     let mut lines: Vec<_> =
         designed.columns.iter().chain(&source_value).map(|it| column(&it.name, &it.kind, it.nullable)).collect();
@@ -56,12 +56,18 @@ pub fn create_table(designed: &TargetLayout, rules: &Rules) -> String {
     } else if rules.needs_key {
         lines.push(row_key(rules.flavor));
     }
-    lines.extend(
-        designed.indexes.iter().map(|index| format!("KEY {} ({})", sql::name(&index.name), parts(&index.parts))),
-    );
-    format!(
-        "CREATE TABLE {} (\n  {}\n) ENGINE=InnoDB ROW_FORMAT=DYNAMIC",
-        sql::name(&designed.share.table),
-        lines.join(",\n  ")
-    )
+    lines.extend(designed.indexes.iter().filter(|_| !defers_indexes).map(index));
+    let comment = if defers_indexes { format!(" COMMENT='{INDEXES_PENDING}'") } else { String::new() };
+    let (name, lines) = (sql::name(&designed.share.table), lines.join(",\n  "));
+    format!("CREATE TABLE {name} (\n  {lines}\n) ENGINE=InnoDB ROW_FORMAT=DYNAMIC{comment}")
+}
+
+fn index(index: &Index) -> String {
+    format!("KEY {} ({})", sql::name(&index.name), parts(&index.parts))
+}
+
+/// It removes the table's comment in the same step, and lets others read and write meanwhile.
+pub fn add_indexes(table: &str, indexes: &[Index]) -> String {
+    let clauses: Vec<_> = indexes.iter().map(|it| format!("ADD {}, ", index(it))).collect();
+    format!("ALTER TABLE {} {}COMMENT='', ALGORITHM=INPLACE, LOCK=NONE", sql::name(table), clauses.concat())
 }

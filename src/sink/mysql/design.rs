@@ -80,7 +80,7 @@ impl Rules {
     }
 
     /// Under names that the server takes, and tells apart.
-    fn indexes(&self, layout: &TargetLayout, columns: &[Column], problems: &mut Vec<Problem>) -> Vec<Index> {
+    pub fn indexes(&self, layout: &TargetLayout, columns: &[Column], problems: &mut Vec<Problem>) -> Vec<Index> {
         let room = MOST_INDEXES - usize::from(!layout.key.is_empty() || self.needs_key);
         let is_json = |part: &&IndexPart| {
             layout.position(&part.column).is_some_and(|at| *layout.columns[at].kind.plain() == ColumnType::Json)

@@ -19,7 +19,7 @@ use crate::sink::pipeline::{Refusal, Reply, Statement};
 use crate::sink::watch::{ALTER_WAIT, Blocked, Effect, Sighting, Traits, lock_wait};
 use crate::sink::{Store, Target};
 
-const LOCK_TIMEOUT: u16 = 1205;
+pub const LOCK_TIMEOUT: u16 = 1205;
 /// What the upsert's own check of the key raises.
 const OUT_OF_RANGE: u16 = 1690;
 const NO_LOCAL_INFILE: [u16; 2] = [1148, 3948];
@@ -41,7 +41,7 @@ pub fn settings(lease_seconds: u64) -> String {
     )
 }
 
-fn wait_for_locks(seconds: u64) -> String {
+pub fn wait_for_locks(seconds: u64) -> String {
     format!("SET lock_wait_timeout = {seconds}, innodb_lock_wait_timeout = {seconds}")
 }
 
@@ -81,8 +81,12 @@ impl Session {
     ) -> Result<Vec<Result<Option<TableDefinition>>>> {
         let queries: Vec<_> =
             targets.iter().map(|(_, name)| format!("SHOW CREATE TABLE {}", sql::table(name))).collect();
-        let stamps = self.connection.query_each(&queries).await?.into_iter().map(|shown| match shown {
-            // The catalog says whether it is missing.
+        let shown = self.connection.query_each(&queries).await?;
+        let is_missing =
+            |shown: &Result<_>| shown.as_ref().is_err_and(|it: &Problem| it.reason == Reason::TableNotFound);
+        let missing: Vec<_> = shown.iter().map(is_missing).collect();
+        let stamps = shown.into_iter().map(|shown| match shown {
+            // Of a table that the user may not see, the catalog says whether it is missing.
             Err(problem) if matches!(problem.reason, Reason::TableNotFound | Reason::MissingPrivilege) => {
                 Ok(String::new())
             }
@@ -95,7 +99,8 @@ impl Session {
             Ok((watch.sighting(target).filter(|it| !stamp.is_empty() && it.stamp == stamp), stamp))
         };
         let recalled: Vec<Result<_>> = stamps.zip(targets).map(recall).collect();
-        let unknown = targets.iter().zip(&recalled).filter(|(_, recalled)| matches!(recalled, Ok((None, _))));
+        let unknown = targets.iter().zip(recalled.iter().zip(missing));
+        let unknown = unknown.filter(|(_, (recalled, is_missing))| matches!(recalled, Ok((None, _))) && !is_missing);
         let unknown: Vec<_> = unknown.map(|((_, name), _)| name.clone()).collect();
         let found = catalog::describe(&mut self.connection, &unknown).await?;
         let found: HashMap<_, _> = found.iter().map(|table| (&table.name, table)).collect();
@@ -203,6 +208,7 @@ impl Session {
         let (first, last) = (wait_for_locks(ALTER_WAIT.as_secs()), wait_for_locks(LAST_ALTER_WAIT));
         self.guard.forget(target);
         loop {
+            self.stop_index_build(target).await?;
             let outcome = self.connection.execute(format!("{first}; {probe}; {last}; {statement}")).await.map(drop);
             let is_locked = outcome.is_err() && self.connection.last_error() == Some(LOCK_TIMEOUT);
             if is_locked && Instant::now() + ALTER_WAIT < deadline {
@@ -223,7 +229,7 @@ impl Session {
     }
 
     pub(super) async fn probe(&mut self, Blocked { statement, input }: &Blocked) -> Result<bool> {
-        self.begin(&wait_for_locks(1)).await?;
+        self.begin(&[&wait_for_locks(1)]).await?;
         let has_failed = self.connection.script(statement, input).await.1.is_err();
         let is_blocked = has_failed && self.connection.last_error() == Some(LOCK_TIMEOUT);
         self.rollback().await.map(|()| is_blocked)

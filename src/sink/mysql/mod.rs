@@ -9,6 +9,7 @@ mod design;
 mod encode;
 mod foreign;
 mod guard;
+mod indexes;
 mod json;
 mod limits;
 mod patch;
@@ -30,7 +31,7 @@ use async_trait::async_trait;
 use sha2::{Digest, Sha256};
 
 use super::watch::Guard;
-use super::{Backend, Blocked, Indexes, Policy, Sink, Store, Syntax, Watch, script};
+use super::{Backend, Blocked, Policy, Sink, Store, Syntax, Watch, script};
 use crate::api::{ConnectionSpec, SecretStore};
 use crate::model::{ColumnType, Reason, Result, RowBatch};
 use crate::mysql::{Connection, Connector, sql};
@@ -141,13 +142,21 @@ impl Sink for MySqlSink {
     }
 }
 
-/// Targets are created with their indexes.
-impl Indexes for Session {}
-
 impl Session {
     /// Lock names span the server, and have at most 64 characters.
     fn lock_name(&self, name: &str) -> String {
         format!("'tablesync:{}'", hex::encode(&Sha256::digest(format!("{}\0{name}", self.database))[..16]))
+    }
+
+    /// Until `unlock`, the idle timeout is armed.
+    async fn try_lock(&mut self, name: &str, wait_seconds: u32) -> Result<bool> {
+        let (lease, name) = (self.lease_seconds, self.lock_name(name));
+        let query = format!("SET wait_timeout = {lease}; SELECT GET_LOCK({name}, {wait_seconds})");
+        Ok(self.connection.value::<u8>(&query).await? == Some(1))
+    }
+
+    async fn lock_holder(&mut self, name: &str) -> Result<Option<u64>> {
+        self.connection.value(format!("SELECT IS_USED_LOCK({})", self.lock_name(name))).await
     }
 }
 
@@ -161,9 +170,11 @@ impl Store for Session {
         self.connection.query(sql).await
     }
 
-    async fn begin(&mut self, sql: &str) -> Result<RowBatch> {
+    async fn begin(&mut self, queries: &[&str]) -> Result<Vec<RowBatch>> {
         self.guard.end_transaction(false);
-        self.query(&script(&[&format!("SET wait_timeout = {}; BEGIN", self.lease_seconds), sql])).await
+        let sql = script(&[&format!("SET wait_timeout = {}; BEGIN", self.lease_seconds), &script(queries)]);
+        let (results, outcome) = self.connection.script(sql.as_bytes(), &[]).await;
+        outcome.map(|()| results.into_iter().map(|(_, rows)| rows).collect())
     }
 
     async fn commit(&mut self, sql: &str) -> Result<()> {
@@ -209,8 +220,7 @@ impl Store for Session {
     }
 
     async fn lock(&mut self, name: &str) -> Result<()> {
-        let query = format!("SET wait_timeout = {}; SELECT GET_LOCK({}, 60)", self.lease_seconds, self.lock_name(name));
-        while self.connection.value::<u8>(&query).await? != Some(1) {}
+        while !self.try_lock(name, 60).await? {}
         Ok(())
     }
 
@@ -219,15 +229,20 @@ impl Store for Session {
     }
 
     async fn take_lock_from_holder(&mut self, name: &str) -> Result<()> {
-        let name = self.lock_name(name);
-        if let Some(holder) = self.connection.value::<u64>(format!("SELECT IS_USED_LOCK({name})")).await? {
+        // The usual case, in which nobody has it, takes one round trip.
+        let take = |seconds| format!("SELECT GET_LOCK({}, {seconds})", self.lock_name(name));
+        let (at_once, patiently) = (take(0), take(self.lease_seconds));
+        if self.connection.value::<u8>(at_once).await? == Some(1) {
+            return Ok(());
+        }
+        if let Some(holder) = self.lock_holder(name).await? {
             // It may have ended by now, or belong to another user. The epoch still fences its transactions.
             self.query(&format!("KILL {holder}")).await.ok();
         }
-        self.query(&format!("DO GET_LOCK({name}, {})", self.lease_seconds)).await.map(drop)
+        self.query(&patiently).await.map(drop)
     }
 
     async fn is_lock_taken(&mut self, name: &str) -> Result<bool> {
-        Ok(self.connection.value::<u64>(format!("SELECT IS_USED_LOCK({})", self.lock_name(name))).await?.is_some())
+        Ok(self.lock_holder(name).await?.is_some())
     }
 }

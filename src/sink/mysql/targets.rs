@@ -10,7 +10,7 @@ use crate::model::{ColumnType, Instance, Problem, Reason, Result, Severity, Tabl
 use crate::mysql::settings::{Scope, Settings};
 use crate::mysql::sql;
 use crate::network::Side;
-use crate::sink::{Catalog, Target, TypeRules};
+use crate::sink::{Catalog, Creation, Target, TypeRules};
 
 impl Session {
     pub(super) async fn rules(&mut self) -> Result<Arc<Rules>> {
@@ -104,13 +104,15 @@ impl Catalog for Session {
         compatibility::check(layout, self.rules.as_deref(), table)
     }
 
-    async fn create_statement(&mut self, layout: &TargetLayout) -> Result<String> {
+    async fn creation(&mut self, layout: &TargetLayout, rows: u64) -> Result<Creation> {
         let rules = self.rules_for(layout).await?;
         let mut designed = rules.design(layout).layout;
         for column in &mut designed.columns {
             rules.collations.keep_labels_apart(&mut self.connection, &mut column.kind).await?;
         }
-        Ok(ddl::create_table(&designed, &rules))
+        let defers = !designed.indexes.is_empty() && self.should_defer_indexes(rows).await?;
+        let indexes = defers.then(|| ddl::add_indexes(&layout.share.table, &designed.indexes));
+        Ok(Creation { table: ddl::create_table(&designed, &rules, defers), indexes: indexes.into_iter().collect() })
     }
 
     fn has_exact_source_values(&self, target: &Target) -> bool {

@@ -4,7 +4,7 @@ use super::types::Type;
 use super::{indexes, names};
 use crate::model::{Column, ColumnType, Reason, TargetLayout};
 use crate::postgres::sql;
-use crate::sink::{Design, is_in_key, primary_key};
+use crate::sink::{Design, INDEXES_PENDING, is_in_key, primary_key};
 
 const MOST_COLUMNS: usize = 1600;
 
@@ -62,7 +62,7 @@ pub fn create_table(table: &str, layout: &TargetLayout) -> String {
     statements
         .extend(layout.columns.iter().map(|it| &it.name).chain(source_value).filter_map(|name| note_name(table, name)));
     if !indexes::wanted(layout).is_empty() {
-        statements.push(format!("COMMENT ON TABLE {table} IS '{}'", indexes::PENDING));
+        statements.push(format!("COMMENT ON TABLE {table} IS '{INDEXES_PENDING}'"));
     }
     statements.join(";\n")
 }

@@ -9,9 +9,8 @@ use super::types::{self, Type};
 use super::{Session, names};
 use crate::model::{ColumnType, Index, IndexPart, Length, Problem, Reason, Result, Severity, TableName, TargetLayout};
 use crate::postgres::{self, sql};
-use crate::sink::{Indexes, Store, Target, index_left_out};
+use crate::sink::{INDEXES_PENDING, Indexes, Store, Target, index_left_out};
 
-pub const PENDING: &str = "TableSync builds its indexes after the copy";
 /// A row whose entry has more than 2704 bytes would be refused. The rest is for headers and padding.
 const ENTRY_BYTES: u32 = 2400;
 pub const MOST_PARTS: usize = 32;
@@ -65,7 +64,7 @@ pub fn left_out(layout: &TargetLayout) -> Vec<Problem> {
 
 impl Wanted<'_> {
     /// `column` gives a column's name as SQL.
-    fn statement(&self, table: &str, column: impl Fn(&str) -> String) -> String {
+    pub fn statement(&self, table: &str, column: impl Fn(&str) -> String) -> String {
         let columns: Vec<_> = self.columns.iter().map(|name| column(name)).collect();
         format!("CREATE INDEX CONCURRENTLY IF NOT EXISTS {} ON {table} ({})", sql::name(&self.name), columns.join(", "))
     }
@@ -106,17 +105,12 @@ impl Session {
 
 #[async_trait]
 impl Indexes for Session {
-    fn index_statements(&self, layout: &TargetLayout) -> Vec<String> {
-        let table = sql::table(&self.name_of(&layout.share.table));
-        wanted(layout).iter().map(|index| index.statement(&table, names::column)).collect()
-    }
-
     async fn unindexed(&mut self) -> Result<Vec<String>> {
         // Lower ids are those of the system's own objects, which have most of the comments.
         let query = format!(
             "SELECT c.relname FROM pg_description d JOIN pg_class c ON c.oid = d.objoid AND c.tableoid = d.classoid \
              JOIN pg_namespace n ON n.oid = c.relnamespace WHERE d.objoid >= 16384 AND d.objsubid = 0 \
-             AND d.description = '{PENDING}' AND n.nspname = {} AND pg_has_role(c.relowner, 'USAGE')",
+             AND d.description = '{INDEXES_PENDING}' AND n.nspname = {} AND pg_has_role(c.relowner, 'USAGE')",
             sql::text(&self.schema)
         );
         Ok(self.query(&query).await?.rows().map(|row| row.text(0)).collect())

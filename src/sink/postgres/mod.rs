@@ -151,9 +151,10 @@ impl Store for Session {
         self.connection.query(sql).await
     }
 
-    async fn begin(&mut self, sql: &str) -> Result<RowBatch> {
+    async fn begin(&mut self, queries: &[&str]) -> Result<Vec<RowBatch>> {
         self.guard.end_transaction(false);
-        self.query(&super::script(&["BEGIN", sql])).await
+        let results = self.connection.results(super::script(&["BEGIN", &super::script(queries)])).await?;
+        Ok(results.into_iter().skip(1).map(|(rows, _)| rows).collect())
     }
 
     async fn commit(&mut self, sql: &str) -> Result<()> {

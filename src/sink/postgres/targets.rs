@@ -3,12 +3,12 @@
 use async_trait::async_trait;
 
 use super::types::Type;
-use super::{Session, catalog, compatibility, ddl, names};
+use super::{Session, catalog, compatibility, ddl, indexes, names};
 use crate::model::{Instance, Problem, Reason, Result, TableDefinition, TableName, TargetLayout};
 use crate::network::Side;
 use crate::postgres::settings::{self, Scope};
 use crate::postgres::sql;
-use crate::sink::{Catalog, Target};
+use crate::sink::{Catalog, Creation, Target};
 
 const OLDEST: u32 = 14;
 
@@ -76,8 +76,10 @@ impl Catalog for Session {
         compatibility::check(layout, table)
     }
 
-    async fn create_statement(&mut self, layout: &TargetLayout) -> Result<String> {
-        Ok(ddl::create_table(&sql::table(&self.name_of(&layout.share.table)), layout))
+    async fn creation(&mut self, layout: &TargetLayout, _: u64) -> Result<Creation> {
+        let table = sql::table(&self.name_of(&layout.share.table));
+        let indexes = indexes::wanted(layout).iter().map(|index| index.statement(&table, names::column)).collect();
+        Ok(Creation { table: ddl::create_table(&table, layout), indexes })
     }
 
     /// A source column with a looser collation is refused.

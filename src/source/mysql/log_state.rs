@@ -59,8 +59,8 @@ pub fn status_query(flavor: Flavor) -> &'static str {
 }
 
 async fn places(connection: &mut Connection, sql: &str) -> Result<Vec<FilePosition>> {
-    let server = identity(connection).await?;
-    let rows = connection.query(sql).await?;
+    let [server, rows] = connection.query_all([identity_query(connection.flavor()), sql]).await?;
+    let server = server.rows().next().map(|row| row.text(0)).unwrap_or_default();
     let places = rows.rows().map(|row| Some(FilePosition::new(&server, row.text(0), row.parse(1)?)));
     places.collect::<Option<_>>().ok_or_else(|| unreadable(connection, "the size of its binlog"))
 }

@@ -21,7 +21,7 @@ use async_trait::async_trait;
 
 use super::{ChangeLog, Source, SourceSession};
 use crate::api::{ConnectionSpec, SecretStore};
-use crate::model::{Instance, Position, Result};
+use crate::model::{GtidSet, Instance, Position, Result};
 use crate::mysql::{Connection, Connector};
 use crate::network::Side;
 
@@ -39,12 +39,14 @@ struct Session {
     connection: Connection,
     /// The table that the open view has pinned, and its indexes.
     pinned: Option<(crate::model::TableName, Vec<crate::split::AccessPath>)>,
+    /// As `current_position` last read it. A claim's watermark is mostly just that, and so known to be visible.
+    executed: Option<GtidSet>,
 }
 
 #[async_trait]
 impl Source for MySqlSource {
     async fn connect(&self) -> Result<Box<dyn SourceSession>> {
-        Ok(Box::new(Session { connection: self.connector.connect("").await?, pinned: None }))
+        Ok(Box::new(Session { connection: self.connector.connect("").await?, pinned: None, executed: None }))
     }
 
     async fn follow(&self, from: &Position, reader_id: u32) -> Result<Box<dyn ChangeLog>> {

@@ -44,7 +44,9 @@ impl Positions for Session {
     async fn current_position(&mut self, like: &Position) -> Result<Position> {
         let connection = &mut self.connection;
         Ok(match like {
-            Position::Gtids(_) => Position::Gtids(log_state::gtids(connection, "gtid_executed").await?),
+            Position::Gtids(_) => {
+                Position::Gtids(self.executed.insert(log_state::gtids(connection, "gtid_executed").await?).clone())
+            }
             Position::Domains(_) => Position::Domains(log_state::domains(connection, "@@gtid_binlog_pos").await?),
             Position::File(_) | Position::Wal(_) => Position::File(log_state::end(connection).await?),
         })
@@ -59,7 +61,8 @@ impl Positions for Session {
 
     async fn await_visible(&mut self, position: &Position, split: Option<(Subject<'_>, &Split)>) -> Result<()> {
         if let Position::Gtids(set) = position {
-            return await_executed(&mut self.connection, set).await;
+            let is_visible = self.executed.take().is_some_and(|executed| executed.covers(set));
+            return if is_visible { Ok(()) } else { await_executed(&mut self.connection, set).await };
         }
         if !self.current_position(position).await?.covers(position) {
             return Err(behind(&self.connection));

@@ -25,14 +25,17 @@ pub async fn check_server(connection: &mut Connection, follows_log: bool) -> Res
         Some(status) => problems.extend(status.rows().find_map(|row| lost_statements(&row.text(2), &row.text(3)))),
         None => problems.push(missing(connection, Reason::AccessDenied, "REPLICATION CLIENT", "*.*").await?),
     }
-    if !binlog::is_permitted(connection).await? {
-        problems.push(missing(connection, Reason::AccessDenied, "REPLICATION SLAVE", "*.*").await?);
-    }
+    let mut refusal = None;
     if problems.iter().all(|problem| problem.severity() == Severity::Advice) {
         // A proxy may pass on queries, and not the log.
         let end = log_state::end(connection).await?;
-        problems.extend(binlog::seek::creation_time(connection, &end).await.err());
+        let Err(problem) = binlog::seek::creation_time(connection, &end).await else { return Ok(problems) };
+        refusal = Some(problem);
     }
+    if !binlog::is_permitted(connection).await? {
+        refusal = Some(missing(connection, Reason::AccessDenied, "REPLICATION SLAVE", "*.*").await?);
+    }
+    problems.extend(refusal);
     Ok(problems)
 }
 

@@ -40,10 +40,10 @@ impl Views for Session {
     async fn pin_table(&mut self, table: &TableDefinition) -> Result<()> {
         // Any read takes the metadata lock, and the transaction keeps it.
         let (pin, flavor) = (format!("SELECT 1 FROM {} LIMIT 0", sql::table(&table.name)), self.connection.flavor());
-        let queries = [pin, indexes::show_indexes(table), catalog::columns_query(&table.name, flavor)];
-        let answers = self.connection.query_each(&queries).await?.into_iter().collect::<Result<Vec<_>>>()?;
-        let paths = indexes::access_paths(&answers[1], flavor);
-        let columns: Vec<_> = answers[2].rows().map(catalog::column).collect();
+        let queries = [&pin, &indexes::show_indexes(table), &catalog::columns_query(&table.name, flavor)];
+        let [_, shown, columns] = self.connection.query_all(queries.map(String::as_str)).await?;
+        let paths = indexes::access_paths(&shown, flavor);
+        let columns: Vec<_> = columns.rows().map(catalog::column).collect();
         let mut pairs = columns.iter().zip(&table.columns);
         if columns.len() != table.columns.len() || !pairs.all(|(a, b)| same_name(&a.name, &b.name) && a.kind == b.kind)
         {

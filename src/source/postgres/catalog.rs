@@ -73,11 +73,7 @@ impl Catalog for Session {
         tables: &[(&TableDefinition, bool)],
         follows_log: bool,
     ) -> Result<Vec<Result<Vec<Problem>>>> {
-        let mut found = Vec::new();
-        for (table, freezes) in tables {
-            found.push(Problem::keep_to_table(self.table_problems(table, follows_log, *freezes).await)?);
-        }
-        Ok(found)
+        Ok(self.table_problems(tables, follows_log).await?.into_iter().map(Ok).collect())
     }
 }
 

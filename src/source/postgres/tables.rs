@@ -1,5 +1,7 @@
 //! What keeps one table from being read or followed. Writes nothing.
 
+use std::collections::HashMap;
+
 use serde::Deserialize;
 
 use super::Session;
@@ -58,39 +60,41 @@ impl Session {
         catalog::ask(&mut self.connection, names, RIGHTS).await
     }
 
+    /// Each table comes with whether it will be copied under a lock.
     pub async fn table_problems(
         &mut self,
-        table: &TableDefinition,
+        tables: &[(&TableDefinition, bool)],
         follows_log: bool,
-        freezes: bool,
-    ) -> Result<Vec<Problem>> {
-        let (names, mut problems) = (std::slice::from_ref(&table.name), Vec::new());
-        for (name, rights) in self.rights(names).await? {
-            problems.extend(rights.problems(&name));
-            if rights.is_foreign {
-                return Ok(problems);
+    ) -> Result<Vec<Vec<Problem>>> {
+        let names: Vec<_> = tables.iter().map(|(table, _)| table.name.clone()).collect();
+        let rights: HashMap<_, _> = self.rights(&names).await?.into_iter().collect();
+        let standings: HashMap<_, _> =
+            if follows_log { self.standings(&names).await?.into_iter().collect() } else { HashMap::new() };
+        let problems = |&(table, freezes): &(&TableDefinition, bool)| {
+            let (name, rights) = (&table.name, rights.get(&table.name));
+            let mut problems = rights.map(|rights| rights.problems(name)).unwrap_or_default();
+            if rights.is_some_and(|rights| rights.is_foreign) {
+                return problems;
             }
-            if freezes && !rights.locks {
-                problems.push(Reason::MissingPrivilege.because(format!(
+            problems.extend(rights.filter(|rights| freezes && !rights.locks).map(|rights| {
+                Reason::MissingPrivilege.because(format!(
                     "it has no key, so its copy takes a lock. Add a primary key, or run: GRANT UPDATE ON {} TO {}",
-                    sql::table(&name),
+                    sql::table(name),
                     sql::name(&rights.user)
-                )));
-            }
-        }
-        for (position, column) in table.columns.iter().enumerate() {
-            if let Some(twin) = table.columns[..position].iter().find(|other| same_name(&other.name, &column.name)) {
-                problems.push(Reason::UnsupportedType.because(format!(
-                    "its columns {} and {} differ only in letter case. Rename one",
-                    twin.name, column.name
-                )));
-            }
-        }
-        if follows_log {
-            for (name, standing) in self.standings(names).await? {
-                problems.extend(self.obstacle(&name, &standing));
-            }
-        }
-        Ok(problems)
+                ))
+            }));
+            problems.extend(twin_columns(table));
+            problems.extend(standings.get(name).and_then(|standing| self.obstacle(name, standing)));
+            problems
+        };
+        Ok(tables.iter().map(problems).collect())
     }
+}
+
+fn twin_columns(table: &TableDefinition) -> impl Iterator<Item = Problem> {
+    table.columns.iter().enumerate().filter_map(|(position, column)| {
+        let twin = table.columns[..position].iter().find(|other| same_name(&other.name, &column.name))?;
+        let message = format!("its columns {} and {} differ only in letter case. Rename one", twin.name, column.name);
+        Some(Reason::UnsupportedType.because(message))
+    })
 }

@@ -3,6 +3,7 @@
 mod attributes;
 mod conversions;
 mod generator;
+mod indexes;
 mod keyless;
 mod limits;
 mod properties;

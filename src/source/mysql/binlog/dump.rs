@@ -32,8 +32,9 @@ pub struct Dump {
 impl Dump {
     /// With no `reader_id`, the dump ends with the log and disturbs no other reader.
     pub async fn open(connection: &mut Connection, from: &Position, reader_id: Option<u32>) -> Result<Self> {
-        let identity = log_state::identity(connection).await?;
-        let mut wire = connection.connector().connect_wire().await?;
+        let connector = connection.connector().clone();
+        let (identity, wire) = tokio::join!(log_state::identity(connection), connector.connect_wire());
+        let (identity, mut wire) = (identity?, wire?);
         if wire.value(log_state::identity_query(connection.flavor())).await? != identity {
             return Err(wire.lost("two servers answer at that address"));
         }
