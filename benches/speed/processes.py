@@ -131,6 +131,7 @@ class Sample:
     per_second: float | None = None
     commit_trips: float | None = None
     restart_trips: float | None = None
+    restart_seconds: float | None = None
 
 
 @contextmanager

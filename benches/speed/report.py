@@ -99,7 +99,7 @@ def targets(results: Results, sink: str, scale: float) -> Iterator[Target]:
     ]:
         yield target(work, what, ratio(own(work, "tool_cpu"), scale), "at most", bound)
     works = ["copy", "no-infile", "backlog", "pg-copy", "pg-backlog", "pg-toast"]
-    for work in [*works, "tenfold", *(shape.name for shape in CLIFFS)]:
+    for work in [*works, "tenfold", "tables", *(shape.name for shape in CLIFFS)]:
         yield target(work, "peak MB", own(work, "peak_mb"), "at most", 64)
     for figure, bound in [("seconds", 12), ("peak_mb", 1.25)]:
         growth = ratio(own("tenfold", figure), own("copy", figure))
@@ -116,6 +116,12 @@ def targets(results: Results, sink: str, scale: float) -> Iterator[Target]:
         ("restart_trips", "round trips of a restart", 50),
     ]:
         yield target("trips", what, own("trips", figure), "at most", bound)
+
+    for figure, what, bound in [
+        ("seconds", "seconds of the first copy", 62),
+        ("restart_seconds", "seconds of a restart", 4.6),
+    ]:
+        yield target("tables", what, own("tables", figure), "at most", bound)
 
     yield target("latency", "p99 ms", own("latency", "p99_ms"), "at most", 100)
     rate = own("latency", "per_second")

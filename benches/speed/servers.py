@@ -216,7 +216,12 @@ class Postgres(Server):
 
     def empty(self) -> None:
         # The schema that is named like the user comes first in its search path.
-        drop = f"DROP SCHEMA IF EXISTS {NAME} CASCADE"
+        # One transaction could not lock thousands of tables.
+        drop = (
+            f"SELECT format('DROP TABLE %I.%I CASCADE', schemaname, tablename) "
+            f"FROM pg_tables WHERE schemaname = '{NAME}' \\gexec\n"
+            f"DROP SCHEMA IF EXISTS {NAME} CASCADE"
+        )
         self.sql(f"{drop}; CREATE SCHEMA {NAME}; CHECKPOINT")
 
     def create(self, shape: Shape) -> None:

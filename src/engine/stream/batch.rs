@@ -16,6 +16,8 @@ use crate::source::Scope;
 
 /// A batch is written once its rows take this much memory.
 const FULL: usize = 8 << 20;
+/// Each table counts as this much, so that a backlog over thousands of them does not fill a sink's table of locks.
+const TABLE_COST: usize = FULL / 512;
 /// How far back a cascade looks for one of the same key. A parent has about this many children at most.
 const MERGE_DISTANCE: usize = 256;
 
@@ -86,6 +88,9 @@ impl Batch {
         let before = if number > 0 { self.changed.insert(id, number).unwrap_or(0) } else { 0 };
         let is_continued = before < number
             && self.rounds[before].changes.get(&id).is_some_and(|it| it.last_transaction == transaction);
+        if !self.round(number).changes.contains_key(&id) && number == 0 {
+            self.size += TABLE_COST;
+        }
         let changes = self.round(number).changes.entry(id).or_insert_with(|| Changes::new(table));
         changes.is_continued |= is_continued;
         // Buffers have about as much room to spare as they hold.
