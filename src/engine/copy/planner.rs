@@ -10,7 +10,7 @@ use crate::engine::context::WorkerContext;
 use crate::engine::health::Health;
 use crate::engine::preflight::check_key;
 use crate::engine::reporter::Task;
-use crate::model::{Reason, Result};
+use crate::model::{Reason, Result, Severity};
 use crate::sink::ledger::{Stage, TableRecord};
 use crate::split::Plan;
 
@@ -84,6 +84,7 @@ impl Planner {
         if link.sink.unindexed().await?.is_empty() {
             return Ok(());
         }
+        let mut outcome = Ok(());
         for due in link.sink.ledger.progress().await?.into_iter().filter(|table| table.awaits_indexes) {
             self.current = None;
             let Some(table) = link.sink.ledger.table(link.sink.ledger.table_id(&due.name)).await? else { continue };
@@ -99,13 +100,20 @@ impl Planner {
             }
             let target = bound?.target;
             tracing::debug!(target_table = due.target, "building the indexes of a target");
-            for problem in link.sink.build_indexes(&target).await? {
-                tracing::warn!(target_table = due.target, "leaving out an index: {problem}");
+            match link.sink.build_indexes(&target).await {
+                Ok(left_out) => {
+                    for problem in left_out {
+                        tracing::warn!(target_table = due.target, "leaving out an index: {problem}");
+                    }
+                }
+                Err(problem) if problem.severity() == Severity::Table => return Err(problem),
+                // It must not keep the other targets from their indexes.
+                Err(problem) => outcome = outcome.and(Err(problem)),
             }
             self.context.signals.copy_ended.notify_one();
         }
         self.current = None;
-        Ok(())
+        outcome
     }
 
     /// Returns when the plan is finished, or the table has moved on.

@@ -23,7 +23,8 @@ pub const LOCK_TIMEOUT: u16 = 1205;
 /// What the upsert's own check of the key raises.
 const OUT_OF_RANGE: u16 = 1690;
 const NO_LOCAL_INFILE: [u16; 2] = [1148, 3948];
-const HOLDERS: &str = "SELECT trx_mysql_thread_id, trx_started FROM information_schema.INNODB_TRX; SHOW PROCESSLIST";
+pub const HOLDERS: &str =
+    "SELECT trx_mysql_thread_id, trx_started FROM information_schema.INNODB_TRX; SHOW PROCESSLIST";
 /// An ALTER that copies the table needs its lock once more at the end, where giving way loses much work.
 const LAST_ALTER_WAIT: u64 = 10;
 
@@ -46,7 +47,7 @@ pub fn wait_for_locks(seconds: u64) -> String {
 }
 
 /// Takes the lock that an ALTER needs, and changes nothing.
-fn take_whole_table(target: &Target) -> String {
+pub fn take_whole_table(target: &Target) -> String {
     format!("ALTER TABLE {} ENABLE KEYS", sql::table(&target.table.name))
 }
 

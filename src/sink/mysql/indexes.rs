@@ -7,9 +7,9 @@ use std::ops::RangeInclusive;
 
 use async_trait::async_trait;
 
-use super::guard::{LOCK_TIMEOUT, wait_for_locks};
+use super::guard::{HOLDERS, LOCK_TIMEOUT, take_whole_table, wait_for_locks};
 use super::{Session, ddl};
-use crate::model::{Problem, Reason, Result, Severity, TableName, same_name};
+use crate::model::{Problem, Reason, Result, Severity, TableName, TargetLayout, same_name};
 use crate::mysql::sql;
 use crate::sink::watch::{ALTER_WAIT, lock_wait};
 use crate::sink::{INDEXES_PENDING, Indexes, Store, Target};
@@ -28,9 +28,13 @@ impl Session {
         self.connection.flavor().is_mysql_since((8, 0, 0))
     }
 
-    pub(super) async fn should_defer_indexes(&mut self, rows: u64) -> Result<bool> {
+    pub(super) async fn should_defer_indexes(&mut self, layout: &TargetLayout, rows: u64) -> Result<bool> {
+        // Nothing is known yet of the other tables that a merged target will get.
+        let is_merged = layout.share.source_value.is_some() || layout.share.pooled;
         // An ALTER stops all writes of a Galera cluster.
-        if !ROWS_WORTH_DEFERRING.contains(&rows)
+        if is_merged
+            || layout.indexes.is_empty()
+            || !ROWS_WORTH_DEFERRING.contains(&rows)
             || !self.lists_comments_cheaply()
             || self.connection.cluster().await?.is_some()
         {
@@ -61,24 +65,25 @@ impl Session {
         let mut indexes = self.rules().await?.indexes(&target.layout, &target.table.columns, &mut left_out);
         indexes.retain(|index| !target.table.indexes.iter().any(|own| same_name(&own.name, &index.name)));
         let statement = ddl::add_indexes(name, &indexes);
-        // The stream's writes queue behind an ALTER that waits for its lock, so it gives way long before they would.
-        let outcome = self.query(&format!("{}; {statement}", wait_for_locks(ALTER_WAIT.as_secs()))).await;
+        // It needs the table to itself at its start and at its end, and the stream's writes queue behind it meanwhile.
+        // To give way at the end loses the work, so it waits longer there, but less long than they do.
+        let (first, last) = (wait_for_locks(ALTER_WAIT.as_secs()), wait_for_locks(self.lease_seconds));
+        let outcome = self.query(&format!("{first}; {}; {last}; {statement}", take_whole_table(target))).await;
         let code = self.connection.last_error();
         self.query(&wait_for_locks(lock_wait(self.lease_seconds))).await?;
-        match (outcome, code) {
-            (Ok(_), _) => Ok(left_out),
-            (Err(_), Some(LOCK_TIMEOUT | INTERRUPTED)) => {
-                tracing::info!(target_table = name, "the indexes of a target wait for a transaction or an ALTER on it");
-                tokio::time::sleep(ALTER_WAIT).await;
-                Ok(Vec::new())
-            }
-            (Err(problem), _) if problem.severity() != Severity::Table => Err(problem),
-            // The rows are right, so this must not hold the table.
-            (Err(problem), _) => Err(Reason::ServerBusy.because(format!(
+        // The rows are right, so no failure may hold the table.
+        let Err(problem) = outcome else { return Ok(left_out) };
+        Err(match code {
+            Some(LOCK_TIMEOUT | INTERRUPTED) => Reason::Contention.because(format!(
+                "the indexes of target {name} wait for a transaction or an ALTER on it. To find its session, run on the \
+                 sink: {HOLDERS}"
+            )),
+            _ if problem.severity() != Severity::Table => problem,
+            _ => Reason::SinkMisconfigured.because(format!(
                 "the indexes of target {name} cannot be built: {problem}. The sink may need more room in tmpdir, or a \
                  larger innodb_online_alter_log_max_size. To build them yourself, run there: {statement}"
-            ))),
-        }
+            )),
+        })
     }
 }
 
@@ -97,7 +102,8 @@ impl Indexes for Session {
 
     async fn build_indexes(&mut self, target: &Target) -> Result<Vec<Problem>> {
         let name = build_lock(target);
-        let left_out = if self.try_lock(&name, 0).await? { self.add_indexes(target).await? } else { Vec::new() };
-        self.unlock(&name).await.map(|()| left_out)
+        let outcome = if self.try_lock(&name, 0).await? { self.add_indexes(target).await } else { Ok(Vec::new()) };
+        let unlocked = self.unlock(&name).await;
+        outcome.and_then(|left_out| unlocked.map(|()| left_out))
     }
 }

@@ -110,7 +110,7 @@ impl Catalog for Session {
         for column in &mut designed.columns {
             rules.collations.keep_labels_apart(&mut self.connection, &mut column.kind).await?;
         }
-        let defers = !designed.indexes.is_empty() && self.should_defer_indexes(rows).await?;
+        let defers = self.should_defer_indexes(&designed, rows).await?;
         let indexes = defers.then(|| ddl::add_indexes(&layout.share.table, &designed.indexes));
         Ok(Creation { table: ddl::create_table(&designed, &rules, defers), indexes: indexes.into_iter().collect() })
     }

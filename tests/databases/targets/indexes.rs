@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::support::{Rig, Version};
 
-const WAITS: &str = "the indexes of a target wait";
+const WAITS: &str = "the indexes of target t wait";
 
 async fn rig() -> Rig {
     let mut rig = Rig::new(Version::MySql84).await;
@@ -59,7 +59,7 @@ async fn they_come_after_the_rows_outlast_a_crash_and_keep_nothing_waiting() {
 }
 
 #[tokio::test]
-async fn they_come_with_the_table_where_the_stream_needs_them() {
+async fn they_come_with_the_table_where_the_stream_or_another_source_may_need_them() {
     let mut rig = rig().await;
     let is_deferred = async |rig: &Rig| rig.call(&["plan"]).await.succeeded().text().contains("ADD KEY");
     rig.spec["mode"] = json!("StreamOnly");
@@ -74,6 +74,39 @@ async fn they_come_with_the_table_where_the_stream_needs_them() {
     assert!(!is_deferred(&rig).await);
     rig.spec["mode"] = json!("SnapshotOnly");
     assert!(is_deferred(&rig).await);
+    rig.spec["sink"]["sourceColumn"] = json!({"name": "origin"});
+    assert!(!is_deferred(&rig).await);
+}
+
+#[tokio::test]
+async fn a_build_that_fails_says_why_and_keeps_no_other_waiting() {
+    let mut rig = Rig::new(Version::MySql84).await;
+    // The worker takes the tables in no known order, so there are several of each kind.
+    let (mut crowded, mut plain) = (Vec::new(), Vec::new());
+    for number in 0..6 {
+        let (table, columns) = (format!("t{number}"), "id INT PRIMARY KEY, a INT");
+        rig.source.run(&format!("CREATE TABLE {table} ({columns}, KEY (a)); INSERT {table} VALUES (1, 1)")).await;
+        // As the worker would have created it, but for the indexes that leave no room for another.
+        let own =
+            (1..64).filter(|_| number % 2 == 0).map(|own| format!(", KEY own{own} (a)")).collect::<Vec<_>>().concat();
+        rig.sink
+            .run(&format!(
+                "CREATE TABLE {table} ({columns}{own}) COMMENT 'TableSync builds its indexes after the copy'"
+            ))
+            .await;
+        if own.is_empty() { &mut plain } else { &mut crowded }.push(table);
+    }
+    rig.try_catch_up().await.failed().says("cannot be built").says("To build them yourself");
+    let worker = rig.start();
+    for table in &plain {
+        rig.await_phase(table, "Streaming").await;
+    }
+    for table in &crowded {
+        assert_eq!(rig.table_status(table).await["phase"], "Snapshotting");
+        rig.sink.run(&format!("DROP INDEX own1 ON {table}")).await;
+        rig.await_phase(table, "Streaming").await;
+    }
+    rig.await_equal(&worker).await;
 }
 
 #[tokio::test]
