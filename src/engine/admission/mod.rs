@@ -85,15 +85,16 @@ impl Admission {
     /// Looks at every table of the source, the spec and the ledger. `at` is where the stream stands.
     pub async fn admit_all(&mut self, sink: &mut SinkSession, at: Option<&Position>) -> Result<()> {
         let mut control = self.context.control().await?;
-        let (listed, advice) = list_tables(control.session.as_mut(), &self.router).await?;
+        let (listing, records) =
+            tokio::join!(list_tables(control.session.as_mut(), &self.router), sink.ledger.tables());
+        let (listed, advice) = listing?;
         self.listed = listed.iter().cloned().collect();
         for advice in advice {
             tracing::warn!(reason = %advice.reason, "{advice}");
         }
         self.sink_database = shared_database(&self.context.job, control.session.as_mut(), sink).await?;
         control.give_back();
-        let mut records: HashMap<_, _> =
-            sink.ledger.tables().await?.into_iter().map(|it| (it.name.clone(), it)).collect();
+        let mut records: HashMap<_, _> = records?.into_iter().map(|it| (it.name.clone(), it)).collect();
         // A table that is gone by now may still have changes in the log.
         let started = records.values().filter(|record| record.setup.is_some()).map(|record| record.name.clone());
         let selected = self.router.select(listed.iter().cloned().chain(started));

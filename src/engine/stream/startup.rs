@@ -59,8 +59,9 @@ pub async fn find_start(context: &WorkerContext, sink: &mut SinkSession, router:
     let spec = context.job.source_spec();
     let mut control = context.control().await?;
     let source = control.session.as_mut();
-    let server = source.server_identity().await?;
-    let start = if let Some(checkpoint) = sink.ledger.source().await?.and_then(|record| record.checkpoint) {
+    let (server, record) = tokio::join!(source.server_identity(), sink.ledger.source());
+    let (server, record) = (server?, record?);
+    let start = if let Some(checkpoint) = record.and_then(|record| record.checkpoint) {
         checkpoint
     } else {
         source.retain_log().await?;

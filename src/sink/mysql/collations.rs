@@ -3,17 +3,18 @@
 use std::collections::HashSet;
 
 use super::{foreign, types};
-use crate::model::{ColumnType, Encoding, Length, Result};
+use crate::model::{ColumnType, Encoding, Length, Result, RowBatch};
 use crate::mysql::{Connection, catalog, sql};
 
 pub struct Collations(HashSet<String>);
 
 impl Collations {
     /// MariaDB lists a collation that serves several character sets under its full names in one place only.
-    pub async fn read(connection: &mut Connection) -> Result<Self> {
-        let query = "SELECT COLLATION_NAME FROM information_schema.COLLATIONS /*M!101001 UNION \
-            SELECT FULL_COLLATION_NAME FROM information_schema.COLLATION_CHARACTER_SET_APPLICABILITY */";
-        Ok(Self(connection.query(query).await?.rows().map(|row| catalog::modern_name(&row.text(0))).collect()))
+    pub const QUERY: &str = "SELECT COLLATION_NAME FROM information_schema.COLLATIONS /*M!101001 UNION \
+        SELECT FULL_COLLATION_NAME FROM information_schema.COLLATION_CHARACTER_SET_APPLICABILITY */";
+
+    pub fn from_answer(answer: &RowBatch) -> Self {
+        Self(answer.rows().map(|row| catalog::modern_name(&row.text(0))).collect())
     }
 
     /// One under which only equal bytes are equal, as nearly as the server allows.

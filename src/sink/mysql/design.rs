@@ -43,10 +43,10 @@ impl Rules {
         let names = KEY_SETTINGS.join("', '");
         let query =
             format!("SHOW VARIABLES WHERE Variable_name IN ('innodb_page_size', 'innodb_strict_mode', '{names}')");
-        let settings: HashMap<_, _> =
-            connection.query(query).await?.rows().map(|it| (it.text(0), it.text(1))).collect();
+        let [settings, collations] = connection.query_all([&query, Collations::QUERY]).await?;
+        let settings: HashMap<_, _> = settings.rows().map(|it| (it.text(0), it.text(1))).collect();
         let is_on = |name: &str| settings.get(name).is_some_and(|value| value == "ON");
-        let (collations, flavor) = (Collations::read(connection).await?, connection.flavor());
+        let (collations, flavor) = (Collations::from_answer(&collations), connection.flavor());
         let page_bytes = settings.get("innodb_page_size").and_then(|size| size.parse().ok()).unwrap_or(16_384);
         Ok(Self {
             limits: Limits { page_bytes, is_mariadb: flavor.mariadb, foreign_text: collations.exact("utf8mb4") },

@@ -79,6 +79,10 @@ impl Catalog for Session {
                 sql::name(&self.database)
             )));
         }
+        // They are needed next, and the source's checks take longer than these.
+        if problems.is_empty() {
+            self.rules().await?;
+        }
         Ok(problems)
     }
 

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use super::binlog::seek;
-use super::log_state;
+use super::log_state::{self, GtidState};
 use crate::model::{DomainSet, FilePosition, GtidSet, Position, Problem, Reason, Result};
 use crate::mysql::{Connection, START_OVER, sql};
 
@@ -86,11 +86,10 @@ fn in_files(files: &[FilePosition], checkpoint: &FilePosition, needed: &FilePosi
 
 async fn in_gtids(connection: &mut Connection, checkpoint: &GtidSet, needed: &GtidSet) -> Result<Option<Fault>> {
     // The log is sent before the commit ends, so a checkpoint can hold transactions that are still owned.
-    let (owned, mut known) = log_state::owned_and_executed(connection).await?;
+    let GtidState { owned, executed: mut known, purged, is_on } = log_state::gtid_state(connection).await?;
     known.merge(&owned);
-    let lacking = needed.without(&known);
-    let lost = log_state::gtids(connection, "gtid_purged").await?.without(checkpoint);
-    Ok(if !log_state::has_gtids(connection).await? {
+    let (lacking, lost) = (needed.without(&known), purged.without(checkpoint));
+    Ok(if !is_on {
         Some(Fault::GtidsOff)
     } else if lacking.is_empty() {
         (!lost.is_empty()).then(|| Fault::Purged(brief(&lost)))

@@ -27,11 +27,24 @@ pub async fn gtids(connection: &mut Connection, variable: &str) -> Result<GtidSe
     GtidSet::parse(&text).ok_or_else(|| unreadable(connection, variable))
 }
 
-/// `gtid_owned`, and then `gtid_executed`. A commit moves from the first to the second, so it is in one of them.
-pub async fn owned_and_executed(connection: &mut Connection) -> Result<(GtidSet, GtidSet)> {
-    let found = connection.query("SET @owned = @@global.gtid_owned; SELECT @owned, @@global.gtid_executed").await?;
-    let set = |column| GtidSet::parse(&found.rows().next()?.text(column));
-    set(0).zip(set(1)).ok_or_else(|| unreadable(connection, "its GTIDs"))
+/// What MySQL says of its GTIDs at one time.
+pub struct GtidState {
+    /// Read before `executed`. A commit moves from this set to that, so it is in one of them.
+    pub owned: GtidSet,
+    pub executed: GtidSet,
+    pub purged: GtidSet,
+    pub is_on: bool,
+}
+
+pub async fn gtid_state(connection: &mut Connection) -> Result<GtidState> {
+    let query = "SET @owned = @@global.gtid_owned; \
+        SELECT @owned, @@global.gtid_executed, @@global.gtid_purged, @@global.gtid_mode";
+    let found = connection.query(query).await?;
+    let state = found.rows().next().and_then(|row| {
+        let set = |column| GtidSet::parse(&row.text(column));
+        Some(GtidState { owned: set(0)?, executed: set(1)?, purged: set(2)?, is_on: row.text(3) == "ON" })
+    });
+    state.ok_or_else(|| unreadable(connection, "its GTIDs"))
 }
 
 pub async fn domains(connection: &mut Connection, expression: &str) -> Result<DomainSet> {

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 
+use super::log_state::GtidState;
 use super::{Session, bounds, continuity, log_state, views};
 use crate::api::{StartAt, StopAt};
 use crate::model::{FilePosition, GtidSet, Position, Problem, Reason, Result, Split, TableName};
@@ -142,7 +143,7 @@ fn behind(connection: &Connection) -> Problem {
 }
 
 async fn covering_gtids(connection: &mut Connection) -> Result<GtidSet> {
-    let (mut in_flight, mut executed) = log_state::owned_and_executed(connection).await?;
+    let GtidState { owned: mut in_flight, mut executed, .. } = log_state::gtid_state(connection).await?;
     // A session can also own a GTID long before its commit, and then roll back. So let the owners finish if they can.
     for _ in 0..5 {
         if in_flight.is_empty() {
@@ -150,7 +151,7 @@ async fn covering_gtids(connection: &mut Connection) -> Result<GtidSet> {
         }
         tokio::time::sleep(POLL).await;
         let owned;
-        (owned, executed) = log_state::owned_and_executed(connection).await?;
+        GtidState { owned, executed, .. } = log_state::gtid_state(connection).await?;
         let released = in_flight.without(&owned);
         in_flight = in_flight.without(&released);
     }
