@@ -19,7 +19,7 @@ pub const DUPLICATE_TRIES: u32 = 4;
 
 /// Writes one operation, with all the checks that its target is known to need.
 pub async fn write_alone(session: &mut impl SqlWriter, target: &Target, operation: &Operation<'_>) -> Result<Answer> {
-    let is_suspect = has_meddlers(session, target).await? || session.guard().watch.has_fired_triggers(target);
+    let is_suspect = has_meddlers(session, target).await? || session.guard().watch.may_change_rows(target);
     match operation {
         Operation::Put(rows) | Operation::Load(rows) if is_suspect && target.layout.key.is_empty() => {
             append(session, target, operation, rows).await

@@ -104,6 +104,8 @@ pub struct Reply {
     pub has_run_trigger: bool,
     /// The server has only warned, but it has changed a value.
     pub rejection: Option<Problem>,
+    /// It has warned, and not said of what.
+    pub has_hidden_warnings: bool,
 }
 
 /// An error, with the place of its statement in the script unless the server refused the script as a whole.
@@ -198,6 +200,10 @@ impl<'a> Pipeline<'a> {
                 return Err(has_trigger(statement.target));
             }
             reply.rejection.map_or(Ok(()), Err)?;
+            if reply.has_hidden_warnings {
+                session.guard().watch.note_hidden_warnings(statement.target);
+            }
+            let is_meddled = is_meddled || reply.has_hidden_warnings;
             let answer = &mut self.answers[statement.operation];
             *answer = Answer { matched: answer.matched + reply.matched, is_meddled: answer.is_meddled || is_meddled };
         }

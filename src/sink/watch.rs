@@ -64,7 +64,10 @@ struct Notes {
     sighting: Option<Arc<Sighting>>,
     /// This worker has committed a row, and deleted none since.
     has_rows: bool,
+    /// A transaction has begun to write to it, and none has committed since.
+    has_open_writes: bool,
     has_fired_triggers: bool,
+    has_hidden_warnings: bool,
     /// The last insert that could tell has run no trigger.
     inserts_plainly: bool,
     /// A write has failed in a way that only a step on its own can settle.
@@ -115,15 +118,29 @@ impl Watch {
 
     /// Whether its writes have shown that they need checks between statements.
     pub(super) fn is_troublesome(&self, target: &Target) -> bool {
-        self.with(name(target), |notes| notes.has_refused || notes.has_fired_triggers)
+        self.with(name(target), |notes| notes.has_refused) || self.may_change_rows(target)
     }
 
     pub(super) fn note_trouble(&self, target: &Target) {
         self.with(name(target), |notes| notes.has_refused = true);
     }
 
-    pub(super) fn has_fired_triggers(&self, target: &Target) -> bool {
-        self.with(name(target), |notes| notes.has_fired_triggers)
+    /// Whether its writes have shown that they must be read back.
+    pub(super) fn may_change_rows(&self, target: &Target) -> bool {
+        self.with(name(target), |notes| notes.has_fired_triggers || notes.has_hidden_warnings)
+    }
+
+    pub(super) fn has_hidden_warnings(&self, target: &Target) -> bool {
+        self.with(name(target), |notes| notes.has_hidden_warnings)
+    }
+
+    pub(super) fn note_hidden_warnings(&self, target: &Target) {
+        self.with(name(target), |notes| notes.has_hidden_warnings = true);
+    }
+
+    /// Says whether an earlier write may have been undone, or still be open.
+    pub(super) fn begin_writes(&self, target: &Target) -> bool {
+        self.with(name(target), |notes| std::mem::replace(&mut notes.has_open_writes, true))
     }
 
     pub(super) fn note_triggers(&self, target: &Target, have_fired: bool) {
@@ -259,7 +276,9 @@ impl Guard {
     pub fn end_transaction(&mut self, has_committed: bool) {
         for (table, Touched { last_effect, .. }) in self.touched.drain() {
             if has_committed && last_effect != Effect::Keeps {
-                self.watch.with(&table, |notes| notes.has_rows = last_effect == Effect::Adds);
+                self.watch.with(&table, |notes| {
+                    (notes.has_rows, notes.has_open_writes) = (last_effect == Effect::Adds, false)
+                });
             }
         }
     }

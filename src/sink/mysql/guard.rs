@@ -168,8 +168,9 @@ impl Session {
         reply.is_empty = statement.expects_rows && results.next()?.1.is_empty();
         let (outcome, listed) = results.next()?;
         reply.matched = outcome.affected;
-        reply.rejection =
-            Warnings { count: outcome.warnings, listed, is_traced: !start.is_empty() }.judge(statement).err();
+        let warnings = Warnings { count: outcome.warnings, listed, is_traced: !start.is_empty() };
+        (reply.rejection, reply.has_hidden_warnings) =
+            (warnings.judge(statement).err(), warnings.are_hidden(statement));
         reply.has_run_trigger =
             !end.is_empty() && self.have_triggers_run(&results.next()?.1) && seeks_triggers(statement);
         Some(reply)

@@ -268,6 +268,9 @@ impl SqlWriter for Session {
     async fn name_meddlers(&mut self, target: &Target) -> Result<String> {
         let mut names = self.trigger_names(&target.table.name).await?;
         names.extend(sighting(self, target).await?.traits.meddlers.iter().cloned());
+        if self.guard.watch.has_hidden_warnings(target) {
+            names.push("a column's type (raise the sink's max_error_count to have it named)".into());
+        }
         if names.is_empty() {
             let table = sql::text(&target.table.name.table);
             return Ok(format!("a trigger (SHOW TRIGGERS LIKE {table} names it to a user with the TRIGGER privilege)"));

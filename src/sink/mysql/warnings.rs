@@ -25,6 +25,11 @@ impl Warnings {
         matches!((warning.parse(1), self.is_traced), (Some(1287 | 1592 | 1681), _) | (Some(1300), true))
     }
 
+    /// Then only reading the rows back shows whether they were changed. A user may not raise `max_error_count`.
+    pub fn are_hidden(&self, statement: &Statement<'_>) -> bool {
+        statement.rows.is_some() && (self.listed.len() < self.count.into() || self.count == u16::MAX)
+    }
+
     pub fn judge(&self, statement: &Statement<'_>) -> Result<()> {
         match &statement.rows {
             _ if self.count == 0 || statement.effect == Effect::Removes => Ok(()),
@@ -35,9 +40,6 @@ impl Warnings {
     }
 
     fn judge_rows(&self, encoder: &Encoder<'_>, rows: &[Row<'_>]) -> Result<()> {
-        if self.listed.len() < self.count.into() || self.count == u16::MAX {
-            return Err(encoder.rejected(None, "the server gave more warnings than it lists"));
-        }
         for warning in self.listed.rows() {
             let (code, text) = (warning.parse(1).unwrap_or(0), warning.text(2));
             let (text, number) = text.rsplit_once(" at row ").unwrap_or((&text, ""));

@@ -104,10 +104,12 @@ impl Session {
             if statement.reads_stamp {
                 write!(script, "{}; EXECUTE tablesync_stamp ({name}); ", lock_rows(statement.target)).ok();
             }
-            // The size spares a search past dead rows.
+            // The size spares a search past dead rows. But a write that was undone gives an emptied table a size again.
+            let has_open_writes = statement.reads_stamp && self.guard.watch.begin_writes(statement.target);
             if statement.expects_rows {
-                write!(script, "SELECT 1 WHERE pg_relation_size({name}) = 0 AND NOT EXISTS (SELECT FROM {table}); ")
-                    .ok();
+                let may_be_empty =
+                    if has_open_writes { "TRUE".into() } else { format!("pg_relation_size({name}) = 0") };
+                write!(script, "SELECT 1 WHERE {may_be_empty} AND NOT EXISTS (SELECT FROM {table}); ").ok();
             }
             let tail = if self.guard.checks_early(statement.target) { CHECK_DEFERRED } else { "" };
             script.reserve(statement.text.len() + 128);

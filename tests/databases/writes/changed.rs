@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{await_hold, await_table, create_tables, postgres, rig};
-use crate::support::{Server, numbers};
+use crate::support::{Server, Version, numbers};
 
 #[tokio::test]
 async fn a_new_unique_key_lets_no_source_overwrite_anothers_row() {
@@ -65,6 +65,40 @@ async fn a_changed_target_takes_exact_rows_or_none() {
         let log = worker.log();
         assert!(!log.lines().any(|line| line.contains("wider") && line.contains("copying a table again")), "{log}");
     }
+}
+
+#[tokio::test]
+async fn targets_that_are_emptied_together_are_all_filled_again() {
+    for sink in [Server::sink(), postgres()] {
+        let (mut rig, tables) = (rig(sink).await, ["a", "b", "c"]);
+        create_tables(&mut rig, &tables).await;
+        let worker = rig.start();
+        for table in tables {
+            rig.await_phase(table, "Streaming").await;
+        }
+        rig.sink.run("TRUNCATE a; TRUNCATE b; TRUNCATE c").await;
+        rig.source.run("BEGIN; INSERT a VALUES (2, 2); INSERT b VALUES (2, 2); INSERT c VALUES (2, 2); COMMIT").await;
+        rig.await_equal(&worker).await;
+    }
+}
+
+#[tokio::test]
+async fn a_value_that_is_cut_holds_its_table_where_the_server_lists_no_warning() {
+    let mut rig = rig(Server::unusual(Version::MySql84).await).await;
+    for (table, key) in [("keyed", "PRIMARY KEY"), ("keyless", "")] {
+        rig.source.run(&format!("CREATE TABLE {table} (id INT {key}, e ENUM('a'), v VARCHAR(9))")).await;
+        rig.sink.run(&format!("CREATE TABLE {table} (id INT {key}, e ENUM('a'), v VARCHAR(3))")).await;
+        rig.source.run(&format!("INSERT IGNORE {table} VALUES (1, 'none', 'abc'), (2, 'a', 'abc')")).await;
+    }
+    rig.converge().await;
+    rig.source
+        .run("INSERT IGNORE keyed VALUES (3, 'none', 'abcd'); INSERT IGNORE keyless VALUES (3, 'none', 'abcd')")
+        .await;
+    rig.try_catch_up().await.failed().says("keyed is held").says("keyless is held").says("max_error_count");
+    assert_eq!(
+        rig.sink.count("SELECT COUNT(*) FROM (SELECT id FROM keyed UNION ALL SELECT id FROM keyless) t").await,
+        4
+    );
 }
 
 #[tokio::test]
