@@ -1,6 +1,7 @@
 //! What the tasks of one worker have in common.
 
 use std::collections::HashSet;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
@@ -46,6 +47,8 @@ pub struct Signals {
     /// Where the source's log stood before this worker's first copy with no stream.
     pub before_copies: OnceCell<Option<Position>>,
     pub plans_wait: Notify,
+    /// The planner is to look for targets that await their indexes, which costs much where there are many.
+    pub indexes_wait: AtomicBool,
     pub stale_tables_wait: Notify,
     pub checks_wait: Notify,
     pub mends_wait: Notify,

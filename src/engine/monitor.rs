@@ -1,5 +1,6 @@
 //! Watches the ledger: reports progress, renews this worker's claims, and wakes the tasks that have work.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -21,7 +22,7 @@ use crate::transform::Router;
 
 const PERIOD: Duration = Duration::from_secs(1);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
-/// News must not make the progress of thousands of tables the sink's main load.
+/// News of copies must not make the progress of thousands of tables the sink's main load.
 const PAUSE_PER_TABLE: Duration = Duration::from_millis(1);
 
 pub struct Monitor {
@@ -115,7 +116,7 @@ impl Monitor {
 
     /// Ends when what is awaited has probably come, so that the end of a run is not seen a pause late.
     async fn news(&self) {
-        tokio::time::sleep(SHORTEST_PAUSE.max(PAUSE_PER_TABLE * self.tables)).await;
+        tokio::time::sleep(SHORTEST_PAUSE).await;
         let signals = &self.context.signals;
         let has_reached = |at| {
             let StreamState { position, ended } = signals.stream.borrow().clone().unwrap_or_default();
@@ -123,7 +124,10 @@ impl Monitor {
         };
         match self.awaited {
             Awaited::Start => drop(signals.stream.subscribe().wait_for(Option::is_some).await),
-            Awaited::Copies => signals.copy_ended.notified().await,
+            Awaited::Copies => {
+                tokio::time::sleep(PAUSE_PER_TABLE * self.tables).await;
+                signals.copy_ended.notified().await;
+            }
             Awaited::Stream(at) => {
                 while !has_reached(at) {
                     tokio::time::sleep(SHORTEST_PAUSE).await;
@@ -248,7 +252,9 @@ impl Monitor {
         if tables.iter().any(|table| table.stage == Stage::Stale && table.hold.is_none()) {
             signals.stale_tables_wait.notify_one();
         }
-        if tables.iter().any(|table| table.awaits_indexes || matches!(table.stage, Stage::Planning | Stage::Keyless)) {
+        let indexes_wait = tables.iter().any(|table| table.awaits_indexes);
+        signals.indexes_wait.store(indexes_wait, Ordering::Relaxed);
+        if indexes_wait || tables.iter().any(|table| matches!(table.stage, Stage::Planning | Stage::Keyless)) {
             signals.plans_wait.notify_one();
         }
         self.context.wake_readers(sink.ledger.waiting_splits().await?);

@@ -18,9 +18,10 @@ pub struct Gtid {
     pub number: u64,
 }
 
-/// Each origin's ranges are sorted, and neither overlap nor touch.
+/// The origins are sorted, and so are each one's ranges, which neither overlap nor touch. Every table keeps one, and
+/// a map would take five times the memory.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct GtidSet(BTreeMap<Origin, Vec<RangeInclusive<u64>>>);
+pub struct GtidSet(Vec<(Origin, Vec<RangeInclusive<u64>>)>);
 
 impl GtidSet {
     /// Reads the server's form, `uuid:1-5:7:tag:1-2,uuid:3`. The `#thread` suffixes of `gtid_owned` are dropped.
@@ -81,7 +82,7 @@ impl GtidSet {
         for (origin, ranges) in self.origins() {
             for range in ranges {
                 let mut next = *range.start();
-                for taken in other.0.get(origin).into_iter().flatten().filter(|taken| taken.start() <= range.end()) {
+                for taken in other.ranges(origin).iter().filter(|taken| taken.start() <= range.end()) {
                     if *taken.start() > next {
                         rest.add(origin, next..=taken.start() - 1);
                     }
@@ -95,17 +96,24 @@ impl GtidSet {
         rest
     }
 
+    fn place(&self, origin: &Origin) -> Result<usize, usize> {
+        self.0.binary_search_by(|(own, _)| own.cmp(origin))
+    }
+
+    fn ranges(&self, origin: &Origin) -> &[RangeInclusive<u64>] {
+        self.place(origin).map_or(&[], |place| &self.0[place].1)
+    }
+
     fn holds(&self, origin: &Origin, wanted: &RangeInclusive<u64>) -> bool {
-        self.0.get(origin).is_some_and(|ranges| {
-            let candidate = ranges.get(ranges.partition_point(|range| range.end() < wanted.end()));
-            candidate.is_some_and(|range| range.start() <= wanted.start())
-        })
+        let ranges = self.ranges(origin);
+        let candidate = ranges.get(ranges.partition_point(|range| range.end() < wanted.end()));
+        candidate.is_some_and(|range| range.start() <= wanted.start())
     }
 
     pub fn add(&mut self, origin: &Origin, added: RangeInclusive<u64>) {
-        let Some(ranges) = self.0.get_mut(origin) else {
-            self.0.insert(origin.clone(), vec![added]);
-            return;
+        let ranges = match self.place(origin) {
+            Ok(place) => &mut self.0[place].1,
+            Err(place) => return self.0.insert(place, (origin.clone(), vec![added])),
         };
         let (mut start, mut end) = added.into_inner();
         let first = ranges.partition_point(|range| range.end().saturating_add(1) < start);

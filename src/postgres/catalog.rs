@@ -69,15 +69,20 @@ pub async fn ask<T: DeserializeOwned>(
     let names = names.iter().filter(|name| can_exist(&name.database) && can_exist(&name.table));
     let names: Vec<_> =
         names.map(|name| format!("({}::name, {}::name)", sql::text(&name.database), sql::text(&name.table))).collect();
-    if names.is_empty() {
-        return Ok(Vec::new());
-    }
-    let query = format!(
-        "SELECT n.nspname, c.relname, {expression} FROM (VALUES {}) asked (schema, name) \
-         JOIN pg_namespace n ON n.nspname = asked.schema \
-         JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = asked.name AND c.relkind IN ('r', 'p', 'f')",
-        names.join(", ")
-    );
+    let select = |names: &str| {
+        format!(
+            "SELECT n.nspname, c.relname, {expression} FROM (VALUES {names}) asked (schema, name) \
+             JOIN pg_namespace n ON n.nspname = asked.schema \
+             JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = asked.name AND c.relkind IN ('r', 'p', 'f')"
+        )
+    };
+    let query = match &names[..] {
+        [] => return Ok(Vec::new()),
+        [name] if let Some(prepared) = connection.prepare_if_frequent(&select("($1::name, $2::name)")).await? => {
+            format!("EXECUTE {prepared} {name}")
+        }
+        _ => select(&names.join(", ")),
+    };
     let rows = self::query(connection, query).await?;
     let answers = rows.rows().map(|row| {
         let answer = serde_json::from_str(&String::from_utf8_lossy(row.get(2).unwrap_or(b"null")))

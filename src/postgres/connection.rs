@@ -1,5 +1,6 @@
 //! One connection: text queries in, bytes out, and no wait without end.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use super::Connector;
@@ -8,15 +9,20 @@ use super::wire::{Answer, Wire};
 use crate::model::{Result, RowBatch};
 use crate::network::{first_value, unreachable};
 
+/// Preparing takes a round trip, which only a query that is used more often than this wins back.
+const RARE_USES: u32 = 8;
+
 pub struct Connection {
     wire: Wire,
     watchdog: Watchdog,
+    /// For each query that may be prepared, its number and how often it was asked for.
+    uses: HashMap<String, (usize, u32)>,
 }
 
 impl Connection {
     pub(super) fn new(wire: Wire, connector: Connector) -> Self {
         let watchdog = Watchdog { process: wire.process, server: wire.input.server.clone(), connector };
-        Self { wire, watchdog }
+        Self { wire, watchdog, uses: HashMap::new() }
     }
 
     pub fn major_version(&self) -> u32 {
@@ -53,6 +59,19 @@ impl Connection {
         let mut results = Vec::new();
         let outcome = self.watchdog.guard(self.wire.script(sql, input, &mut results)).await;
         (results, outcome)
+    }
+
+    /// The name to execute a query by, once it has been asked for often. A large query of the catalog takes several
+    /// times longer to plan than to run.
+    pub async fn prepare_if_frequent(&mut self, query: &str) -> Result<Option<String>> {
+        let unused = (self.uses.len(), 0);
+        let (number, uses) = *self.uses.get(query).unwrap_or(&unused);
+        let name = format!("tablesync_{number}");
+        if uses == RARE_USES {
+            self.execute(format!("PREPARE {name} AS {query}")).await?;
+        }
+        self.uses.insert(query.into(), (number, uses.saturating_add(1)));
+        Ok((uses >= RARE_USES).then_some(name))
     }
 
     /// The server then rolls back, and all later calls fail.

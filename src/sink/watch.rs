@@ -277,7 +277,7 @@ impl Guard {
         for (table, Touched { last_effect, .. }) in self.touched.drain() {
             if has_committed && last_effect != Effect::Keeps {
                 self.watch.with(&table, |notes| {
-                    (notes.has_rows, notes.has_open_writes) = (last_effect == Effect::Adds, false)
+                    (notes.has_rows, notes.has_open_writes) = (last_effect == Effect::Adds, false);
                 });
             }
         }

@@ -11,15 +11,15 @@ use crate::query::{Expr, Item, Query};
 pub struct Projection {
     width: usize,
     outputs: Vec<Output>,
-    filter: Option<Formula>,
+    filter: Option<Box<Formula>>,
     needs: Needs,
-    facts: OnceLock<Facts>,
+    facts: OnceLock<Box<Facts>>,
 }
 
 #[derive(Clone, Debug)]
 enum Output {
     Copied(usize),
-    Computed(Formula),
+    Computed(Box<Formula>),
 }
 
 impl Projection {
@@ -49,15 +49,15 @@ impl Projection {
                 }
                 Item::One { expr, alias } => {
                     let (formula, column) = compiler.output(expr, alias.as_deref().unwrap_or_default())?;
-                    selected.push((Output::Computed(formula), column));
+                    selected.push((Output::Computed(formula.into()), column));
                 }
             }
         }
-        let filter = query.filter.as_ref().map(|filter| compiler.filter(filter)).transpose()?;
+        let filter = query.filter.as_ref().map(|filter| compiler.filter(filter).map(Box::new)).transpose()?;
         let (outputs, columns): (_, Vec<_>) = selected.into_iter().unzip();
         check(&columns, options)?;
         let needs = compiler.into_needs();
-        let facts = if needs.is_empty() { Facts::default().into() } else { OnceLock::new() };
+        let facts = if needs.is_empty() { Box::<Facts>::default().into() } else { OnceLock::new() };
         Ok((Self { width: table.columns.len(), outputs, filter, needs, facts }, columns))
     }
 
@@ -66,7 +66,7 @@ impl Projection {
     }
 
     pub fn learn(&self, facts: Facts) {
-        self.facts.get_or_init(|| facts);
+        self.facts.get_or_init(|| facts.into());
     }
 
     pub fn is_identity(&self) -> bool {

@@ -59,7 +59,13 @@ pub struct Admission {
 struct Candidate {
     name: TableName,
     route: Route,
-    record: Option<TableRecord>,
+    record: Option<Box<TableRecord>>,
+}
+
+/// Each group is freed once it is done, so that thousands of tables are not in memory twice.
+fn groups<T>(all: Vec<T>, size: usize) -> impl Iterator<Item = Vec<T>> {
+    let mut rest = all.into_iter();
+    std::iter::from_fn(move || Some(rest.by_ref().take(size).collect::<Vec<_>>()).filter(|group| !group.is_empty()))
 }
 
 impl Admission {
@@ -94,7 +100,7 @@ impl Admission {
         }
         self.sink_database = shared_database(&self.context.job, control.session.as_mut(), sink).await?;
         control.give_back();
-        let mut records: HashMap<_, _> = records?.into_iter().map(|it| (it.name.clone(), it)).collect();
+        let mut records: HashMap<_, _> = records?.into_iter().map(|it| (it.name.clone(), Box::new(it))).collect();
         // A table that is gone by now may still have changes in the log.
         let started = records.values().filter(|record| record.setup.is_some()).map(|record| record.name.clone());
         let selected = self.router.select(listed.iter().cloned().chain(started));
@@ -103,8 +109,8 @@ impl Admission {
         let candidates = candidates.collect();
         self.tables.live.clear();
         self.tables.parked.clear();
-        for record in records.values() {
-            self.park(sink, record).await?;
+        for record in records.into_values() {
+            self.park(sink, &record).await?;
         }
         self.admit(sink, candidates, &listed.into_iter().collect(), at).await
     }
@@ -120,7 +126,7 @@ impl Admission {
         let ids: Vec<_> = routed.iter().map(|(_, name)| sink.ledger.table_id(name)).collect();
         let records = sink.ledger.tables_with(&ids).await?;
         let records: HashMap<_, _> = records.into_iter().map(|record| (record.name.clone(), record)).collect();
-        let candidate = |(route, name)| Candidate { record: records.get(&name).cloned(), name, route };
+        let candidate = |(route, name)| Candidate { record: records.get(&name).cloned().map(Box::new), name, route };
         let candidates = routed.into_iter().map(candidate).collect();
         self.admit(sink, candidates, &HashSet::new(), at).await
     }
@@ -130,7 +136,8 @@ impl Admission {
     pub async fn migrate(&mut self, sink: &mut SinkSession, name: TableName, at: &Position) -> Result<()> {
         let Some(route) = self.router.route(&name) else { return Ok(()) };
         self.tables.remove(&name);
-        let candidate = Candidate { record: sink.ledger.table(sink.ledger.table_id(&name)).await?, name, route };
+        let record = sink.ledger.table(sink.ledger.table_id(&name)).await?.map(Box::new);
+        let candidate = Candidate { name, route, record };
         let findings = self.survey(sink, &[&candidate], &HashSet::new()).await?.remove(&candidate.name);
         match self.resume(sink, &candidate, findings).await {
             Ok(None) => Ok(()),
@@ -207,30 +214,30 @@ impl Admission {
         at: Option<&Position>,
     ) -> Result<()> {
         let mut starting = Vec::new();
-        let verdict_on = |it: &Candidate, spec: &_| verdict(it.record.as_ref(), &it.route, spec);
-        for group in candidates.chunks(TABLES_PER_SURVEY) {
+        let verdict_on = |it: &Candidate, spec: &_| verdict(it.record.as_deref(), &it.route, spec);
+        for group in groups(candidates, TABLES_PER_SURVEY) {
             let resuming: Vec<_> =
                 group.iter().filter(|it| verdict_on(it, &self.context.job.spec) == Verdict::Resume).collect();
             let mut findings = self.survey(sink, &resuming, listed).await?;
             for candidate in group {
                 self.tables.remove(&candidate.name);
-                let outcome = match verdict_on(candidate, &self.context.job.spec) {
-                    Verdict::Resume => self.resume(sink, candidate, findings.remove(&candidate.name)).await,
+                let outcome = match verdict_on(&candidate, &self.context.job.spec) {
+                    Verdict::Resume => self.resume(sink, &candidate, findings.remove(&candidate.name)).await,
                     Verdict::Start(start) => Ok(Some(start)),
                     Verdict::Hold(problem) => Err(problem),
                 };
                 match outcome {
                     Ok(Some(start)) => starting.push((candidate, start)),
                     Ok(None) => self.context.retries.clear(Work::Admission(sink.ledger.table_id(&candidate.name))),
-                    Err(problem) => self.hold(sink, candidate, problem).await?,
+                    Err(problem) => self.hold(sink, &candidate, problem).await?,
                 }
             }
         }
-        for group in starting.chunks(TABLES_AT_ONCE) {
+        for group in groups(starting, TABLES_AT_ONCE) {
             let names: Vec<_> = group.iter().map(|(candidate, _)| candidate.name.clone()).collect();
             let mut refusals = self.subscribe(&names).await?;
             let (mut definitions, since) = self.describe(&names, at).await?;
-            for (candidate, start) in group {
+            for (candidate, start) in &group {
                 let outcome = match definitions.remove(&candidate.name) {
                     Some(_) if let Some(refusal) = refusals.remove(&candidate.name) => Err(refusal),
                     Some(definition)

@@ -81,7 +81,8 @@ impl Admission {
         candidate: &Candidate,
         findings: Option<Findings>,
     ) -> Result<Option<Start>> {
-        let (Some(record @ TableRecord { setup: Some(stored), .. }), Some(findings)) = (&candidate.record, findings)
+        let (Some(record @ TableRecord { setup: Some(stored), .. }), Some(findings)) =
+            (candidate.record.as_deref(), findings)
         else {
             return Ok(None);
         };

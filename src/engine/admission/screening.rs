@@ -56,7 +56,7 @@ impl Admission {
         definition: &TableDefinition,
         (at, since): super::start::Positions<'_>,
     ) -> Result<bool> {
-        let Some(record @ TableRecord { setup: Some(before), .. }) = record else { return Ok(true) };
+        let Some(record @ TableRecord { setup: Some(before), .. }) = record.as_deref() else { return Ok(true) };
         if before.options.private_columns(&before.definition).is_empty() {
             return Ok(true);
         }

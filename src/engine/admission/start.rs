@@ -155,8 +155,8 @@ impl Admission {
                 let (mut control, table) = (self.context.control().await?, &entrant.setup.definition);
                 let rows = evolution::rows_before_indexes(control.session.as_mut(), table, layout, spec.mode).await?;
                 control.give_back();
-                // The planner connects while the target is being created.
-                if spec.mode != Mode::StreamOnly {
+                // The planner connects while the first target is being created.
+                if spec.mode != Mode::StreamOnly && self.tables.live.is_empty() {
                     self.context.signals.plans_wait.notify_one();
                 }
                 shares::create(sink, &entrant.setup, layout, rows).await?

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::{LINGER, Link, give_up, keyless};
@@ -80,8 +81,7 @@ impl Planner {
     }
 
     async fn build_indexes(&mut self, link: &mut Link) -> Result<()> {
-        // Progress costs much more to read where there are thousands of tables.
-        if link.sink.unindexed().await?.is_empty() {
+        if !self.context.signals.indexes_wait.swap(false, Ordering::Relaxed) {
             return Ok(());
         }
         let mut outcome = Ok(());
