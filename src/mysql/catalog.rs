@@ -8,7 +8,8 @@ use crate::model::{
     TableName,
 };
 
-const TABLES_PER_QUERY: usize = 64;
+/// MySQL 8 goes through all of a database's tables for a list of names, however short.
+const TABLES_PER_QUERY: usize = 256;
 
 pub async fn list_tables(connection: &mut Connection) -> Result<Vec<TableName>> {
     let query = "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_TYPE NOT LIKE '%VIEW' \

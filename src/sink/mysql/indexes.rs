@@ -1,22 +1,34 @@
-//! Builds the secondary indexes of a large created target once its rows are in: sorting them costs less than keeping
-//! them up row by row.
+//! Builds the secondary indexes of a large created target once its rows are in. While they fit in the server's memory,
+//! keeping them up row by row is quicker, since that uses a core for each reader. Beyond, each row would wait for the disk.
 //!
 //! One online ALTER adds them all and removes the comment which says that they are owed, so the stream goes on.
-
-use std::ops::RangeInclusive;
 
 use async_trait::async_trait;
 
 use super::guard::{HOLDERS, LOCK_TIMEOUT, take_whole_table, wait_for_locks};
-use super::{Session, ddl};
-use crate::model::{Problem, Reason, Result, Severity, TableName, TargetLayout, same_name};
+use super::{Session, ddl, sizes, types};
+use crate::model::{Column, Problem, Reason, Result, Severity, TableName, TargetLayout, same_name};
 use crate::mysql::sql;
 use crate::sink::watch::{ALTER_WAIT, lock_wait};
 use crate::sink::{INDEXES_PENDING, Indexes, Store, Target};
 
-/// Below, there is little to gain. Above, the changes made during the build may outgrow the server's log of them.
-const ROWS_WORTH_DEFERRING: RangeInclusive<u64> = 100_000..=50_000_000;
+/// Above, the changes made during the build may outgrow the server's log of them.
+const MOST_ROWS: u64 = 50_000_000;
+/// What an index entry takes beside its values, with the room that is left in its page.
+const ENTRY_BYTES: u64 = 16;
 const INTERRUPTED: u16 = 1317;
+
+/// About what one row takes in all secondary indexes. A text counts as full, since too low a guess costs far more.
+fn index_bytes(layout: &TargetLayout) -> u64 {
+    let bytes = |column: &Column, prefix: Option<u32>| match sizes::string(&column.kind) {
+        Some((length, _)) => u64::from(prefix.unwrap_or(types::size(length))),
+        None => sizes::in_row(&column.kind).into(),
+    };
+    let key: u64 = layout.key.iter().map(|part| bytes(&layout.columns[part.column], part.prefix)).sum();
+    let parts = layout.indexes.iter().flat_map(|index| &index.parts);
+    let own = parts.filter_map(|part| Some(bytes(&layout.columns[layout.position(&part.column)?], part.prefix)));
+    own.sum::<u64>() + (key + ENTRY_BYTES) * layout.indexes.len() as u64
+}
 
 fn build_lock(target: &Target) -> String {
     format!("indexes {}", target.table.name.table)
@@ -31,13 +43,14 @@ impl Session {
     pub(super) async fn should_defer_indexes(&mut self, layout: &TargetLayout, rows: u64) -> Result<bool> {
         // Nothing is known yet of the other tables that a merged target will get.
         let is_merged = layout.share.source_value.is_some() || layout.share.pooled;
-        // An ALTER stops all writes of a Galera cluster.
-        if is_merged
-            || layout.indexes.is_empty()
-            || !ROWS_WORTH_DEFERRING.contains(&rows)
-            || !self.lists_comments_cheaply()
-            || self.connection.cluster().await?.is_some()
+        if is_merged || layout.indexes.is_empty() || !(1..=MOST_ROWS).contains(&rows) || !self.lists_comments_cheaply()
         {
+            return Ok(false);
+        }
+        // The rows themselves pass through the other half.
+        let memory = self.connection.value::<u64>("SELECT @@innodb_buffer_pool_size").await?.unwrap_or(0) / 2;
+        // An ALTER stops all writes of a Galera cluster.
+        if rows.saturating_mul(index_bytes(layout)) <= memory || self.connection.cluster().await?.is_some() {
             return Ok(false);
         }
         // The privilege is checked before the table is looked for.

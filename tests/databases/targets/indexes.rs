@@ -2,15 +2,20 @@
 
 use serde_json::json;
 
-use crate::support::{Rig, Version};
+use crate::support::{Rig, Server, Version};
 
 const WAITS: &str = "the indexes of target t wait";
 
+/// The indexes outgrow the sink's memory.
 async fn rig() -> Rig {
-    let mut rig = Rig::new(Version::MySql84).await;
+    let server = Server::shared_with(Version::MySql84, &["--innodb-buffer-pool-size=32M"]);
+    rig_on(Rig::between(server.clone(), server).await).await
+}
+
+async fn rig_on(mut rig: Rig) -> Rig {
     rig.source
         .run(
-            "CREATE TABLE t (id INT PRIMARY KEY, a INT, b VARCHAR(9), UNIQUE (a), KEY (b)); \
+            "CREATE TABLE t (id INT PRIMARY KEY, a INT, b VARCHAR(190), UNIQUE (a), KEY (b)); \
              SET cte_max_recursion_depth = 400; \
              INSERT t WITH RECURSIVE s (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM s WHERE n < 349) \
              SELECT x.n * 350 + y.n, x.n * 350 + y.n, 'b' FROM s x, s y; ANALYZE TABLE t",
@@ -119,4 +124,11 @@ async fn they_come_with_the_table_for_a_user_who_may_not_alter_it() {
     rig.spec["sink"]["mysql"]["secretRef"]["name"] = json!("reader");
     rig.catch_up().await;
     assert_eq!(indexes(&mut rig).await, ["a a 1", "b b 1"]);
+}
+
+#[tokio::test]
+async fn they_come_with_the_table_where_they_fit_in_memory() {
+    let rig = rig_on(Rig::new(Version::MySql84).await).await;
+    let plan = rig.call(&["plan"]).await.succeeded().says("KEY `a` (`a`)").text();
+    assert!(!plan.contains("ADD KEY"), "{plan}");
 }
