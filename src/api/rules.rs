@@ -121,6 +121,11 @@ impl Rules for SinkSpec {
             },
         },
         Rule {
+            message: "triggers: Skip is for postgres only, since MySQL cannot skip a trigger",
+            cel: "!has(self.mysql) || self.triggers == 'Fire'",
+            holds: |sink| sink.mysql.is_none() || sink.triggers.do_fire(),
+        },
+        Rule {
             message: "sourceColumn cannot change, since it is part of each target's key; create another TableSync",
             cel: "has(self.sourceColumn) == has(oldSelf.sourceColumn) \
                   && (!has(self.sourceColumn) || self.sourceColumn.name == oldSelf.sourceColumn.name)",

@@ -230,6 +230,25 @@ pub struct SinkSpec {
     /// A key is never changed.
     #[serde(default)]
     pub unrepresentable: Unrepresentable,
+    /// Whether the targets' triggers `Fire`. With `Skip` the sync writes to PostgreSQL as a replica does: triggers and
+    /// foreign keys stay off for its sessions.
+    // Left out by default, so that a sync which has completed keeps its fingerprint.
+    #[serde(default, skip_serializing_if = "Triggers::do_fire")]
+    #[schemars(extend("default" = "Fire"))]
+    pub triggers: Triggers,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Triggers {
+    #[default]
+    Fire,
+    Skip,
+}
+
+impl Triggers {
+    pub fn do_fire(&self) -> bool {
+        *self == Self::Fire
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -5,7 +5,7 @@ use super::keys::{displaced, other_unique_keys, patched_columns};
 use super::pipeline::{Answer, Pipeline, SqlWriter, has_meddlers, has_trigger};
 use super::{Operation, Target};
 use crate::model::{
-    Cause, ColumnType, KeyPart, Problem, Reason, Result, Row, RowBatch, Severity, TargetLayout, same_name,
+    Cause, ColumnType, Dialect, KeyPart, Problem, Reason, Result, Row, RowBatch, Severity, TargetLayout, same_name,
 };
 
 /// Rows are read back so many at a time.
@@ -91,10 +91,14 @@ fn confirm_patched(target: &Target, columns: &[usize], rows: &[Row<'_>], answer:
 
 /// `deed` reads like `changed column a of the row with key (1)`.
 pub async fn meddled(session: &mut impl SqlWriter, target: &Target, deed: &str) -> Problem {
+    let skip = match target.table.dialect {
+        Dialect::Postgres => ". With sink.triggers set to Skip, only those enabled as ALWAYS or REPLICA run",
+        Dialect::MySql => "",
+    };
     match session.name_meddlers(target).await {
         Ok(meddlers) => Reason::TargetIncompatible.because(format!(
             "{meddlers} of target {} {deed}, so the write was undone. Drop it, or let it change only columns that the \
-             sync does not write",
+             sync does not write{skip}",
             target.table.name.table
         )),
         Err(problem) => problem,

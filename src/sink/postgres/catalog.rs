@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 
-use super::names;
 use super::types::Type;
+use super::{names, triggers};
 use crate::model::{ColumnType, Encoding, Length, Problem, Reason, Result, TableDefinition, TableName};
 use crate::postgres::{Connection, catalog, sql};
 use crate::sink::watch::{Sighting, Traits};
@@ -29,21 +29,24 @@ pub fn stamp() -> String {
 
 /// Of the table `c`. A domain is known by its base, which the definition has.
 fn details() -> String {
+    let (fires, applies) = (triggers::may_run("tgenabled"), triggers::may_run("ev_enabled"));
     format!(
         "json_build_object('id', c.oid::int8, 'stamp', {}, \
     'meddlers', ARRAY(SELECT 'trigger ' || tgname FROM pg_trigger WHERE tgrelid = ANY {TREE} AND NOT tgisinternal \
-        AND tgenabled <> 'D' UNION SELECT 'rule ' || rulename FROM pg_rewrite WHERE ev_class = c.oid AND ev_enabled <> 'D' ORDER BY 1), \
-    'may_defer', EXISTS (SELECT FROM pg_trigger WHERE tgrelid = ANY {TREE}) OR c.relhasrules, \
-    'rewrites', ARRAY(SELECT rulename FROM pg_rewrite WHERE ev_class = c.oid AND ev_type IN ('2', '3') AND ev_enabled <> 'D'), \
+        AND {fires} UNION SELECT 'rule ' || rulename FROM pg_rewrite WHERE ev_class = c.oid AND {applies} ORDER BY 1), \
+    'may_defer', EXISTS (SELECT FROM pg_trigger WHERE tgrelid = ANY {TREE} AND {fires}) OR c.relhasrules, \
+    'rewrites', ARRAY(SELECT rulename FROM pg_rewrite WHERE ev_class = c.oid AND ev_type IN ('2', '3') AND {applies}), \
     'hides_rows', row_security_active(c.oid), \
     'columns', (SELECT COALESCE(json_agg(json_build_object('name', a.attname, 'comment', col_description(c.oid, a.attnum), \
         'declared', CASE WHEN t.typtype <> 'd' THEN format_type(t.oid, a.atttypmod) END, \
         'labels', (SELECT json_agg(enumlabel) FROM pg_enum WHERE enumtypid = t.oid), \
         'is_loose', EXISTS (SELECT FROM pg_collation WHERE oid = a.attcollation AND NOT collisdeterministic))), '[]') \
         FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid WHERE a.attrelid = c.oid AND a.attnum > 0), \
-    'rules', ARRAY(SELECT conname FROM pg_constraint WHERE conrelid = ANY {TREE} AND contype IN ('f', 'x') UNION \
+    'skippable', ARRAY(SELECT DISTINCT conname FROM pg_constraint o WHERE conrelid = ANY {TREE} AND contype IN ('f', 'u') \
+        AND EXISTS (SELECT FROM pg_trigger WHERE tgconstraint = o.oid AND {fires}) ORDER BY 1), \
+    'rules', ARRAY(SELECT conname FROM pg_constraint WHERE conrelid = ANY {TREE} AND contype = 'x' UNION \
         SELECT x.relname FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid WHERE i.indrelid = c.oid AND i.indisunique \
-        AND (i.indpred IS NOT NULL OR NOT i.indimmediate OR NOT i.indisvalid OR to_jsonb(i) @> '{{\"indnullsnotdistinct\": true}}')), \
+        AND (i.indpred IS NOT NULL OR i.indisprimary AND NOT i.indimmediate OR NOT i.indisvalid OR to_jsonb(i) @> '{{\"indnullsnotdistinct\": true}}')), \
     'denied', ARRAY(SELECT name FROM unnest('{{SELECT,INSERT,UPDATE,DELETE}}'::text[]) name WHERE NOT has_table_privilege(c.oid, name)), \
     'is_logged', c.relpersistence = 'p')",
         stamp()
@@ -62,6 +65,8 @@ struct Details {
     columns: Vec<Attribute>,
     /// Those that depend on the order in which rows arrive, and that no upsert can settle.
     rules: Vec<String>,
+    /// The same, but checked by triggers: foreign keys and deferrable unique keys.
+    skippable: Vec<String>,
     denied: Vec<String>,
     is_logged: bool,
 }
@@ -129,13 +134,18 @@ impl Details {
                 sql::table(table)
             )));
         }
-        (!self.rules.is_empty()).then(|| {
-            Reason::TargetIncompatible.because(format!(
-                "rows reach the target in any order, so its constraint or index {} could refuse them. Drop its foreign \
-                 keys and exclusion constraints, and unique keys that are partial, deferrable or NULLS NOT DISTINCT",
-                self.rules.join(", ")
-            ))
-        })
+        let faults = [
+            (&self.rules, "Drop it until the sync ends. A primary key must stay, and not be deferrable"),
+            (&self.skippable, "Set sink.triggers to Skip, or drop it until the sync ends"),
+        ];
+        let faults = faults.into_iter().filter(|(names, _)| !names.is_empty()).map(|(names, remedy)| {
+            let names = names.join(", ");
+            format!(
+                "rows reach the target in any order, so its constraint or index {names} could refuse them. {remedy}"
+            )
+        });
+        let message = faults.collect::<Vec<_>>().join(". Also, ");
+        (!message.is_empty()).then(|| Reason::TargetIncompatible.because(message))
     }
 }
 

@@ -12,6 +12,7 @@ mod reads;
 mod rows;
 mod script;
 mod targets;
+mod triggers;
 mod types;
 mod values;
 mod widening;
@@ -25,16 +26,10 @@ use sha2::{Digest, Sha256};
 
 use super::watch::Guard;
 use super::{Backend, Blocked, Policy, Sink, Store, Syntax, Watch};
-use crate::api::{SecretStore, SinkSpec};
+use crate::api::{SecretStore, SinkSpec, Triggers};
 use crate::model::{ColumnType, Reason, Result, RowBatch, Severity};
 use crate::network::Side;
 use crate::postgres::{Connection, Connector, sql};
-
-/// A source may discard its log once the checkpoint has committed, so a commit must last. Rows are sought by key, and
-/// at the default cost of a page the planner would scan the target for a large batch.
-const SESSION: &str = "SET default_transaction_isolation = 'read committed'; SET random_page_cost = 1.1; \
-    SET array_nulls = on; SET xmloption = content; \
-    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
 const SYNTAX: Syntax = Syntax {
     now: "(extract(epoch FROM clock_timestamp()) * 1000)::bigint",
@@ -49,6 +44,7 @@ const COPY_MARK: &str = "/* tablesync waits ";
 pub struct PostgresSink {
     connector: Connector,
     schema: String,
+    triggers: Triggers,
     policy: Policy,
     watch: Watch,
 }
@@ -58,6 +54,7 @@ impl PostgresSink {
         Self {
             connector: Connector::new(Side::Sink, spec.connection().clone(), secrets),
             schema: spec.home().into(),
+            triggers: spec.triggers,
             policy,
             watch: Watch::default(),
         }
@@ -79,11 +76,14 @@ struct Session {
 impl Sink for PostgresSink {
     async fn connect(&self) -> Result<Box<dyn Backend>> {
         let (schema, lease_seconds) = (sql::name(&self.schema), self.lease_timeout().as_secs());
-        let session = format!(
-            "{SESSION}; SET search_path = {schema}; SET idle_in_transaction_session_timeout = '{lease_seconds}s'"
-        );
+        let session =
+            format!("SET search_path = {schema}; SET idle_in_transaction_session_timeout = '{lease_seconds}s'");
+        let mut connection = self.connector.connect(&session).await?;
+        if !self.triggers.do_fire() {
+            triggers::skip(&mut connection).await?;
+        }
         Ok(Box::new(Session {
-            connection: self.connector.connect(&session).await?,
+            connection,
             schema: self.schema.clone(),
             lease_seconds,
             policy: self.policy.clone(),

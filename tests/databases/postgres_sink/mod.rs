@@ -1,5 +1,6 @@
 //! What is particular to PostgreSQL as a sink. The shared cases and the fault suite cover the rest.
 
+mod application;
 mod charsets;
 mod indexes;
 mod merging;
