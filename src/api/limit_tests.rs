@@ -214,7 +214,7 @@ fn a_template_that_is_accepted_has_each_variable_filled_in() {
         let Ok(spec) = with_tables([json!({"name": "d.t", "target": template})].into_iter()) else { continue };
         let route = Router::new(spec.into(), 0).unwrap().route(&TableName::new("d", "t")).unwrap();
         let expected = template.replace("$(table)", "t").replace("$(source)", "source1").replace("$(database)", "d");
-        assert_eq!(route.options.share.table, expected);
+        assert_eq!(route.options.share.target.table, expected);
         assert!(!expected.contains("$(") && !expected.contains("${"), "{template}");
         accepted += 1;
     }

@@ -118,6 +118,10 @@ pub struct TableSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 256), pattern(TEMPLATE))]
     pub target: Option<String>,
+    /// The target's PostgreSQL schema or MySQL database; by default the sink's own. A template, like `target`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 256), pattern(TEMPLATE))]
+    pub target_schema: Option<String>,
     /// The source column's value; by default `$(source)`. A template, like `target`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 256), pattern(TEMPLATE))]

@@ -112,7 +112,7 @@ pub async fn prepare_by(mapping: &Mapping, context: &WorkerContext) -> Result<()
 
 /// Fails if the target exists and does not fit.
 async fn find_target(sink: &mut SinkSession, layout: &TargetLayout) -> Result<Option<Target>> {
-    let Some(table) = sink.describe(&layout.share.table).await? else { return Ok(None) };
+    let Some(table) = sink.describe(&layout.share.target).await? else { return Ok(None) };
     refuse(sink.check_target(layout, &table))?;
     Ok(Some(Target { layout: layout.clone(), table }))
 }
@@ -124,7 +124,7 @@ pub fn no_table() -> Problem {
 }
 
 pub fn no_target(layout: &TargetLayout) -> Problem {
-    let target = &layout.share.table;
+    let target = &layout.share.target;
     Reason::TargetNotFound.because(format!("the sink has no table {target}. Create it, or set sink.createTables"))
 }
 

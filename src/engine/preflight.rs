@@ -12,7 +12,7 @@ use super::capacity::{self, Demands};
 use super::evolution::{self, Feeder};
 use super::stream::jumps;
 use crate::api::{Mode, SchemaChanges};
-use crate::model::{Problem, Reason, Result, Severity, Share, TableDefinition, TableName, TargetLayout};
+use crate::model::{Problem, Reason, Result, Severity, Share, TableDefinition, TableName, TargetLayout, TargetName};
 use crate::sink::SinkSession;
 use crate::sink::ledger::TableRecord;
 use crate::sink::{Target, altered};
@@ -23,9 +23,9 @@ use crate::transform::{Mapping, Route};
 /// Checks the sources of one sync in turn, and remembers which shares they want.
 #[derive(Default)]
 pub struct Preflight {
-    shares: HashMap<(String, Option<String>), String>,
+    shares: HashMap<(TargetName, Option<String>), String>,
     /// The first table of each target.
-    feeders: HashMap<String, Feeder>,
+    feeders: HashMap<TargetName, Feeder>,
     demands: Demands,
     /// The tables that were looked at.
     pub tables: u64,
@@ -80,11 +80,12 @@ impl Preflight {
             sink_database = shared_database(job, source, &mut sink.session).await?;
         }
         for (name, route) in router.select(listed) {
-            if let Some(sink) = sink.as_mut().filter(|_| sink_database.as_ref() == Some(&name.database)) {
-                if !route.named && sink.records.is_some() && sink.session.ledger.is_target(&name.table).await? {
+            if let Some((sink, home)) = sink.as_mut().zip(sink_database.as_ref()) {
+                let as_target = TargetName::of(&name, home);
+                if !route.named && sink.records.is_some() && sink.session.ledger.is_target(&as_target).await? {
                     continue;
                 }
-                let refusal = refuse_own_target(&name, &route.options.share).err();
+                let refusal = refuse_own_target(&name, &route.options.share, home).err();
                 problems.extend(refusal.map(|problem| problem.about(format_args!("table {name}"))));
             }
             self.tables += 1;
@@ -132,14 +133,14 @@ impl Preflight {
             ));
         }
         let Some(sink) = sink.filter(|_| conflict.is_none()) else { return Ok(()) };
-        let first = self.feeders.get(&route.options.share.table).cloned();
+        let first = self.feeders.get(&route.options.share.target).cloned();
         let feeder = Feeder::new(description, mapping.layout.clone());
-        self.feeders.entry(route.options.share.table.clone()).or_insert(feeder);
+        self.feeders.entry(route.options.share.target.clone()).or_insert(feeder);
         check_target(job, sink, (name, route), mapping.layout, first, problems).await
     }
 
     fn take_share(&mut self, share: &Share, table: &str) -> Option<Problem> {
-        let key = (share.table.clone(), share.source_value.as_ref().map(|source_value| source_value.value.clone()));
+        let key = (share.target.clone(), share.source_value.as_ref().map(|source_value| source_value.value.clone()));
         let owner = self.shares.entry(key).or_insert_with(|| table.into());
         (*owner != table && !share.pooled).then(|| share_conflict(share, owner))
     }
@@ -199,14 +200,17 @@ async fn check_target(
     if let Verdict::Hold(problem) = verdict {
         return Err(problem);
     }
-    let Some(table) = sink.describe(&layout.share.table).await? else {
+    let Some(table) = sink.describe(&layout.share.target).await? else {
         return match first {
             _ if !spec.sink.create_tables => Err(no_target(&layout)),
             Some(first) => {
                 let target = Target { layout, table: evolution::created_for(sink, &first.layout).await? };
                 evolution::plan(sink, &target, None, &[first]).await.map(drop)
             }
-            None => evolution::check_design(sink, &layout).await.map(|advice| problems.extend(advice)),
+            None => {
+                problems.extend(evolution::check_design(sink, &layout).await?);
+                sink.creation(&layout, 0).await.map(drop)
+            }
         };
     };
     let target = Target { layout, table };

@@ -50,7 +50,7 @@ pub async fn preview(job: &Job) -> Result<Preview> {
                 definition,
                 mapping,
                 settings: route.settings,
-                target: route.options.share.table,
+                target: route.options.share.target.to_string(),
             }),
             Err(problem) => Err(problem),
         };
@@ -71,6 +71,6 @@ async fn statements(
     let comments = left_out.iter().map(|advice| format!("-- {}\n", advice.message.replace(char::is_control, " ")));
     let rows = evolution::rows_before_indexes(source, table, layout, job.spec.mode).await?;
     let creation = sink.creation(layout, rows).await?;
-    let statements = [vec![creation.table], creation.indexes].concat();
+    let statements = [Vec::from_iter(creation.schema), vec![creation.table], creation.indexes].concat();
     Ok(comments.chain([statements.join(";\n")]).collect())
 }

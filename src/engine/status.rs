@@ -40,7 +40,7 @@ pub fn table_statuses(job: &Job, tables: &[TableProgress], ended: bool) -> Vec<T
         TableStatus {
             source: job.source_spec().name.clone(),
             name: table.name.to_string(),
-            target: table.target.clone(),
+            target: table.target.to_string(),
             phase: match table.stage {
                 _ if table.hold.is_some() => TablePhase::Held,
                 _ if table.awaits_mend() && job.spec.mode == Mode::SnapshotOnly => TablePhase::Snapshotting,

@@ -2,12 +2,41 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Column, Index};
+use super::{Column, Index, TableName};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct TargetName {
+    /// A PostgreSQL schema or a MySQL database. Absent for the sink's own, which has the ledger.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema: Option<String>,
+    pub table: String,
+}
+
+impl TargetName {
+    /// `home` is the sink's own schema.
+    pub fn of(name: &TableName, home: &str) -> Self {
+        Self { schema: (name.database != home).then(|| name.database.clone()), table: name.table.clone() }
+    }
+}
+
+impl From<&str> for TargetName {
+    fn from(table: &str) -> Self {
+        Self { schema: None, table: table.into() }
+    }
+}
+
+impl std::fmt::Display for TargetName {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.schema.iter().try_for_each(|schema| write!(f, "{schema}."))?;
+        f.write_str(&self.table)
+    }
+}
 
 /// The rows of a target table that belong to one source table. Nothing is ever deleted outside it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Share {
-    pub table: String,
+    #[serde(flatten)]
+    pub target: TargetName,
     /// Without one, the share is the whole table.
     #[serde(rename = "tag")]
     pub source_value: Option<SourceValue>,
@@ -26,9 +55,9 @@ impl std::fmt::Display for Share {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match &self.source_value {
             Some(source_value) => {
-                write!(f, "target {} where {} is '{}'", self.table, source_value.column, source_value.value)
+                write!(f, "target {} where {} is '{}'", self.target, source_value.column, source_value.value)
             }
-            None => write!(f, "target {}", self.table),
+            None => write!(f, "target {}", self.target),
         }
     }
 }

@@ -99,7 +99,7 @@ pub async fn meddled(session: &mut impl SqlWriter, target: &Target, deed: &str) 
         Ok(meddlers) => Reason::TargetIncompatible.because(format!(
             "{meddlers} of target {} {deed}, so the write was undone. Drop it, or let it change only columns that the \
              sync does not write{skip}",
-            target.table.name.table
+            target.layout.share.target
         )),
         Err(problem) => problem,
     }

@@ -29,7 +29,8 @@ pub use self::spelling::comparable;
 pub use self::watch::{Blocked, LockState, Watch, probe_locks};
 use crate::api::{SecretStore, SinkSpec};
 use crate::model::{
-    Checksum, ColumnType, Instance, Problem, Result, Row, RowBatch, Split, TableDefinition, TargetLayout, Value,
+    Checksum, ColumnType, Instance, Problem, Result, Row, RowBatch, Split, TableDefinition, TableName, TargetLayout,
+    TargetName, Value,
 };
 
 pub fn open(spec: &SinkSpec, secrets: Arc<dyn SecretStore>) -> Arc<dyn Sink> {
@@ -136,6 +137,8 @@ pub struct Target {
 
 /// The statements that make a target.
 pub struct Creation {
+    /// Where the target's schema is missing.
+    pub schema: Option<String>,
     pub table: String,
     /// What [`Indexes::build_indexes`] will run.
     pub indexes: Vec<String>,
@@ -149,13 +152,13 @@ pub trait Catalog: Send {
     /// Whether the source that gave it would see this sink's tables.
     async fn is_instance(&mut self, instance: &Instance) -> Result<bool>;
 
-    /// The name under which the server knows a table.
-    fn stored_name(&self, table: &str) -> String;
+    /// The name under which the server knows a target.
+    fn stored_name(&self, target: &TargetName) -> TableName;
 
     /// For each table, its definition if it exists, or why it can be no target. Many take no longer than one.
-    async fn describe_all(&mut self, tables: &[&str]) -> Result<Vec<Result<Option<TableDefinition>>>>;
+    async fn describe_all(&mut self, tables: &[&TargetName]) -> Result<Vec<Result<Option<TableDefinition>>>>;
 
-    async fn describe(&mut self, table: &str) -> Result<Option<TableDefinition>> {
+    async fn describe(&mut self, table: &TargetName) -> Result<Option<TableDefinition>> {
         self.describe_all(&[table]).await?.pop().unwrap_or(Ok(None))
     }
 
@@ -167,7 +170,8 @@ pub trait Catalog: Send {
         keys::has_key(target)
     }
 
-    /// About so many `rows` will be copied into the target before anything needs its secondary indexes.
+    /// About so many `rows` will be copied into the target before anything needs its secondary indexes. Fails
+    /// if the user may not create tables in its schema.
     async fn creation(&mut self, layout: &TargetLayout, rows: u64) -> Result<Creation>;
 
     /// Whether the target's source column tells apart any two values that differ in more than trailing spaces.
@@ -182,8 +186,8 @@ const INDEXES_PENDING: &str = "TableSync builds its indexes after the copy";
 
 #[async_trait]
 pub trait Indexes: Send {
-    /// The stored names of the targets that lack them.
-    async fn unindexed(&mut self) -> Result<Vec<String>>;
+    /// The stored names of the targets in these schemas that lack them.
+    async fn unindexed(&mut self, schemas: &[&str]) -> Result<Vec<TableName>>;
 
     /// Outside a transaction, beside the stream, and safe to repeat. It returns at once if another worker is at it.
     /// Gives the reason for each index that cannot be built, and is left out.

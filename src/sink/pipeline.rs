@@ -168,7 +168,7 @@ impl<'a> Pipeline<'a> {
             let target = statement.target;
             self.culprit = Some(statement.operation);
             sightings.push(sighting(session, target).await?);
-            statement.reads_stamp = !session.guard().is_proven(target) && asked.insert(&target.layout.share.table);
+            statement.reads_stamp = !session.guard().is_proven(target) && asked.insert(&target.layout.share.target);
             statement.expects_rows = statement.reads_stamp && session.guard().watch.expects_rows(target);
         }
         let (replies, refusal) = session.send(&statements).await;
@@ -217,7 +217,7 @@ pub async fn sighting(session: &mut impl SqlWriter, target: &Target) -> Result<A
     if let Some(sighting) = session.guard().sighting(target) {
         return Ok(sighting);
     }
-    session.describe(&target.layout.share.table).await?;
+    session.describe(&target.layout.share.target).await?;
     session.guard().sighting(target).ok_or_else(|| lost(target))
 }
 
@@ -233,7 +233,7 @@ async fn confirm_definition(
     old: &Sighting,
     reply: &Reply,
 ) -> Result<()> {
-    let name = &target.layout.share.table;
+    let name = &target.layout.share.target;
     if reply.stamp != old.stamp {
         session.describe(name).await?;
         let new = session.guard().watch.sighting(name).filter(|new| new.traits.id == old.traits.id);
@@ -247,12 +247,13 @@ async fn confirm_definition(
 }
 
 pub fn has_trigger(target: &Target) -> Problem {
-    Reason::Contention.because(format!("target {} has a trigger; writing again with checks", target.layout.share.table))
+    Reason::Contention
+        .because(format!("target {} has a trigger; writing again with checks", target.layout.share.target))
 }
 
 fn lost(target: &Target) -> Problem {
     Reason::TargetNotFound.because(format!(
         "somebody has emptied or replaced target {}, so its tables start again",
-        target.layout.share.table
+        target.layout.share.target
     ))
 }

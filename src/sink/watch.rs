@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::{Sink, Target};
-use crate::model::{Problem, Reason, Result, TableDefinition, TableName};
+use crate::model::{Problem, Reason, Result, TableDefinition, TableName, TargetName};
 
 /// A frozen worker loses its locks after a lease, and must get no table held. So a write waits this much longer.
 const BEYOND_LEASE: Duration = Duration::from_secs(5);
@@ -81,21 +81,21 @@ struct Notes {
 /// A sink's sessions share one.
 #[derive(Clone, Default)]
 pub struct Watch {
-    targets: Arc<Mutex<HashMap<String, Notes>>>,
+    targets: Arc<Mutex<HashMap<TargetName, Notes>>>,
     /// Held by the one task that probes for locks.
     probing: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Watch {
-    fn with<T>(&self, table: &str, work: impl FnOnce(&mut Notes) -> T) -> T {
-        work(self.targets.lock().unwrap_or_else(PoisonError::into_inner).entry(table.into()).or_default())
+    fn with<T>(&self, table: &TargetName, work: impl FnOnce(&mut Notes) -> T) -> T {
+        work(self.targets.lock().unwrap_or_else(PoisonError::into_inner).entry(table.clone()).or_default())
     }
 
-    pub(super) fn saw(&self, table: &str, sighting: Option<Sighting>) {
+    pub(super) fn saw(&self, table: &TargetName, sighting: Option<Sighting>) {
         self.with(table, |notes| notes.sighting = sighting.map(Arc::new));
     }
 
-    pub(super) fn sighting(&self, table: &str) -> Option<Arc<Sighting>> {
+    pub(super) fn sighting(&self, table: &TargetName) -> Option<Arc<Sighting>> {
         self.with(table, |notes| notes.sighting.clone())
     }
 
@@ -153,21 +153,21 @@ impl Watch {
         Reason::TargetLocked.because(format!(
             "another session keeps a lock on target {}, with an open transaction or a long statement. The table goes \
              on by itself once that ends. To find the session, run on the sink: {holders}",
-            target.table.name.table
+            target.layout.share.target
         ))
     }
 
-    fn blocked(&self) -> Vec<(String, Arc<Blocked>)> {
+    fn blocked(&self) -> Vec<(TargetName, Arc<Blocked>)> {
         let targets = self.targets.lock().unwrap_or_else(PoisonError::into_inner);
         targets.iter().filter_map(|(table, notes)| Some((table.clone(), notes.blocked.clone()?))).collect()
     }
 
-    fn free(&self, table: &str) {
+    fn free(&self, table: &TargetName) {
         self.with(table, |notes| (notes.blocked, notes.is_freed) = (None, true));
     }
 
     /// `Freed` is told once.
-    pub fn take_lock_state(&self, table: &str) -> LockState {
+    pub fn take_lock_state(&self, table: &TargetName) -> LockState {
         self.with(table, |notes| match (&notes.blocked, std::mem::take(&mut notes.is_freed)) {
             (Some(_), _) => LockState::Locked,
             (None, true) => LockState::Freed,
@@ -209,7 +209,7 @@ struct Touched {
 /// One session's part: the targets of its open transaction.
 pub struct Guard {
     pub watch: Watch,
-    touched: HashMap<String, Touched>,
+    touched: HashMap<TargetName, Touched>,
 }
 
 impl Guard {
@@ -229,7 +229,7 @@ impl Guard {
             checks_early: self.watch.with(name(target), |notes| notes.checks_early),
             last_effect: Effect::Keeps,
         };
-        self.touched.insert(name(target).into(), touched);
+        self.touched.insert(name(target).clone(), touched);
         Some(sighting)
     }
 
@@ -284,6 +284,6 @@ impl Guard {
     }
 }
 
-fn name(target: &Target) -> &str {
-    &target.layout.share.table
+fn name(target: &Target) -> &TargetName {
+    &target.layout.share.target
 }

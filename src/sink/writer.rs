@@ -83,7 +83,7 @@ fn group_length(steps: &[Current<'_>]) -> usize {
     let joins = |current: &&Current<'_>| {
         let (layout, operation) = (&current.step.target.layout, &current.step.operation);
         let share = (
-            layout.share.table.clone(),
+            layout.share.target.clone(),
             layout.share.source_value.as_ref().map(|source_value| source_value.value.clone()),
         );
         let is_open = !closed.contains(&share);

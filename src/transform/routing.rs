@@ -9,7 +9,7 @@ use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 
 use crate::api::{ResyncSpec, SourceSpec, SplitSettings, TableSpec, TableSyncSpec};
-use crate::model::{Pattern, Reason, Result, Share, SourceValue, TableDefinition, TableName, same_name};
+use crate::model::{Pattern, Reason, Result, Share, SourceValue, TableDefinition, TableName, TargetName, same_name};
 use crate::query::{Expr, Item, Query};
 
 /// The working tables of gh-ost, pt-online-schema-change and the server itself.
@@ -158,7 +158,11 @@ impl Router {
             SourceValue { column: column.name.clone(), value }
         });
         let pooled = sink.keys_are_disjoint && source_value.is_none();
-        let share = Share { table: fill(table.target.as_deref().unwrap_or("$(table)")), source_value, pooled };
+        let target = TargetName {
+            schema: table.target_schema.as_deref().map(fill).filter(|schema| schema != sink.home()),
+            table: fill(table.target.as_deref().unwrap_or("$(table)")),
+        };
+        let share = Share { target, source_value, pooled };
         let mut exclude_columns = table.exclude_columns.clone();
         exclude_columns.sort();
         TableOptions { share, key: table.key.clone(), query: table.query.clone(), exclude_columns }
@@ -190,7 +194,8 @@ mod tests {
 
     #[test]
     fn a_name_beats_patterns_and_exclusions_and_the_first_pattern_wins() {
-        let target = |database, table| router().route(&TableName::new(database, table)).map(|r| r.options.share.table);
+        let target =
+            |database, table| router().route(&TableName::new(database, table)).map(|r| r.options.share.target.table);
         assert_eq!(target("shop_1", "orders").as_deref(), Some("all_orders"));
         assert_eq!(target("shop_1", "tmp").as_deref(), Some("tmp"));
         assert_eq!(target("shop_1", "$(source)").as_deref(), Some("all_$(source)"));

@@ -352,7 +352,7 @@ impl Admission {
         }
         if !record.as_ref().is_some_and(|record| record.active && record.hold.as_ref() == Some(&problem)) {
             let mut txn = sink.begin().await?;
-            txn.register(name, &route.options.share.table);
+            txn.register(name, &route.options.share.target);
             txn.mark_stale(id, Some(&problem));
             txn.commit().await?;
             self.context.reporter.held(name, &problem);

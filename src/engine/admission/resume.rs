@@ -64,7 +64,7 @@ impl Admission {
             control.give_back();
             Ok(found)
         };
-        let targets: Vec<_> = candidates.iter().map(|it| it.route.options.share.table.as_str()).collect();
+        let targets: Vec<_> = candidates.iter().map(|it| &it.route.options.share.target).collect();
         let (in_source, targets) = tokio::join!(in_source, sink.describe_all(&targets));
         let (in_source, targets): (Result<_>, _) = (in_source, targets?);
         let mut in_source: HashMap<_, _> = asked.iter().map(|(table, _)| &table.name).zip(in_source?).collect();
@@ -95,13 +95,13 @@ impl Admission {
         };
         if !record.active || setup != *stored || stored.has_private_values() {
             let mut txn = sink.begin().await?;
-            txn.register(&record.name, &setup.options.share.table);
+            txn.register(&record.name, &setup.options.share.target);
             txn.revise(record.id, &setup);
             txn.commit().await?;
         }
         let (mut target, mut stage) = (Target { layout: mapping.layout.clone(), table }, record.stage);
         if let Some(migration) = setup.migration.take() {
-            sink.lock_target(&setup.options.share.table).await?;
+            sink.lock_target(&setup.options.share.target).await?;
             let outcome = self.finish_migration(sink, record, &setup, &migration, &target.layout).await;
             (target, stage) = shares::unlock(sink, &setup.options.share, outcome).await?;
         }

@@ -72,7 +72,7 @@ impl Admission {
             if self.awaits_statements(name, at) {
                 if is_new {
                     let mut txn = sink.begin().await?;
-                    txn.register(name, &route.options.share.table);
+                    txn.register(name, &route.options.share.target);
                     txn.revise(record.id, before);
                     txn.mark_stale(record.id, None);
                     txn.commit().await?;

@@ -2,7 +2,7 @@
 
 use crate::engine::binding::no_target;
 use crate::engine::{Job, evolution};
-use crate::model::{Problem, Reason, Result, Severity, Share, TableName, TargetLayout, same_name};
+use crate::model::{Problem, Reason, Result, Severity, Share, TableName, TargetLayout, TargetName, same_name};
 use crate::sink::SinkSession;
 use crate::sink::Target;
 use crate::sink::ledger::TableSetup;
@@ -11,19 +11,19 @@ use crate::source::SourceSession;
 /// Passes on the outcome of the work under the lock. After a wider failure the connection is closed anyway.
 pub async fn unlock<T>(sink: &mut SinkSession, share: &Share, outcome: Result<T>) -> Result<T> {
     if outcome.as_ref().err().is_none_or(|problem| problem.severity() == Severity::Table) {
-        sink.unlock_target(&share.table).await?;
+        sink.unlock_target(&share.target).await?;
     }
     outcome
 }
 
 /// Under the lock. The table need not fit the layout yet.
 pub async fn find_target(sink: &mut SinkSession, layout: &TargetLayout) -> Result<Option<Target>> {
-    Ok(sink.describe(&layout.share.table).await?.map(|table| Target { layout: layout.clone(), table }))
+    Ok(sink.describe(&layout.share.target).await?.map(|table| Target { layout: layout.clone(), table }))
 }
 
 /// The setup that a target was created for by a worker that got no further, if nothing has been written to it since.
 pub async fn unused_draft(sink: &mut SinkSession, target: &Target, id: i64) -> Result<Option<TableSetup>> {
-    let draft = sink.ledger.draft(id).await?.filter(|draft| draft.options.share.table == target.layout.share.table);
+    let draft = sink.ledger.draft(id).await?.filter(|draft| draft.options.share.target == target.layout.share.target);
     let mut whole = target.clone();
     whole.layout.share.source_value = None;
     Ok(if draft.is_none() || sink.has_rows(&whole).await? { None } else { draft })
@@ -31,7 +31,7 @@ pub async fn unused_draft(sink: &mut SinkSession, target: &Target, id: i64) -> R
 
 /// Under the lock.
 pub async fn create(sink: &mut SinkSession, setup: &TableSetup, layout: &TargetLayout, rows: u64) -> Result<Target> {
-    let (name, source) = (&layout.share.table, &setup.definition.name);
+    let (name, source) = (&layout.share.target, &setup.definition.name);
     let left_out = evolution::check_design(sink, layout).await?;
     // The source may change before the table has started, and the target must not pass for the user's then.
     let id = sink.ledger.table_id(source);
@@ -42,9 +42,9 @@ pub async fn create(sink: &mut SinkSession, setup: &TableSetup, layout: &TargetL
     // First, or a crash could leave an empty table that the ledger takes for copied.
     sink.ledger.lose_target(name).await?;
     sink.create_target(layout, rows).await?;
-    tracing::info!(target_table = name, "created a target");
+    tracing::info!(target_table = %name, "created a target");
     for advice in left_out {
-        tracing::warn!(target_table = name, reason = %advice.reason, "{advice}");
+        tracing::warn!(target_table = %name, reason = %advice.reason, "{advice}");
     }
     find_target(sink, layout).await?.ok_or_else(|| no_target(layout))
 }
@@ -73,9 +73,10 @@ pub fn share_conflict(share: &Share, owner: &str) -> Problem {
     ))
 }
 
-/// For a table in the sink's own database.
-pub fn refuse_own_target(name: &TableName, share: &Share) -> Result<()> {
-    if same_name(&name.table, &share.table) {
+/// For a table on the sink's own server.
+pub fn refuse_own_target(name: &TableName, share: &Share, home: &str) -> Result<()> {
+    let TargetName { schema, table } = &share.target;
+    if name.database == schema.as_deref().unwrap_or(home) && same_name(&name.table, table) {
         return Err(
             Reason::TargetIncompatible.because("it is its own target. Set another target, or another sink database")
         );
@@ -83,7 +84,7 @@ pub fn refuse_own_target(name: &TableName, share: &Share) -> Result<()> {
     Ok(())
 }
 
-/// The sink's database, if it is on the source's server.
+/// The sink's own database, if it is on the source's server.
 pub async fn shared_database(
     job: &Job,
     source: &mut dyn SourceSession,

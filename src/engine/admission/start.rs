@@ -7,7 +7,7 @@ use crate::api::{Mode, SchemaChanges};
 use crate::engine::binding::{Binding, no_target, prepare_by, refuse, subject_of};
 use crate::engine::evolution;
 use crate::engine::verify::position_before_copy;
-use crate::model::{Damage, IndexKind, Position, Problem, Reason, Result, TableDefinition, TargetLayout};
+use crate::model::{Damage, IndexKind, Position, Problem, Reason, Result, TableDefinition, TargetLayout, TargetName};
 use crate::sink::SinkSession;
 use crate::sink::ledger::{Stage, TableSetup, Trail};
 use crate::sink::{Alteration, Changeset, LockState, Operation, Target, Txn, altered};
@@ -53,11 +53,11 @@ impl Admission {
         positions: Positions<'_>,
     ) -> Result<()> {
         let Candidate { name, route, .. } = candidate;
-        if self.sink_database.as_ref() == Some(&name.database) {
-            if !route.named && sink.ledger.is_target(&name.table).await? {
+        if let Some(home) = &self.sink_database {
+            if !route.named && sink.ledger.is_target(&TargetName::of(name, home)).await? {
                 return Ok(());
             }
-            shares::refuse_own_target(name, &route.options.share)?;
+            shares::refuse_own_target(name, &route.options.share, home)?;
         }
         // Another copy would fare no better until the user has acted, which takes a new worker.
         if candidate.is_held_for(Reason::SourceChanged) && self.tables.has_failed(name) {
@@ -71,7 +71,7 @@ impl Admission {
             return Ok(());
         }
         if let Some(target) = self.tables.resting(&definition).filter(|_| lock != LockState::Freed)
-            && sink.describe(&target.name.table).await?.as_ref() == Some(target)
+            && sink.describe(&route.options.share.target).await?.as_ref() == Some(target)
         {
             return Ok(());
         }
@@ -97,7 +97,7 @@ impl Admission {
         };
         let mut entrant = Entrant { candidate, start, setup, layout: &mapping.layout, advice };
 
-        sink.lock_target(&route.options.share.table).await?;
+        sink.lock_target(&route.options.share.target).await?;
         let outcome = self.take_share(sink, &mut entrant, positions).await;
         let (target, record) = shares::unlock(sink, &route.options.share, outcome).await?;
 
@@ -113,7 +113,7 @@ impl Admission {
             _ if start.new_share => "copying a table",
             _ => "copying a table again",
         };
-        tracing::info!(table = %name, target_table = route.options.share.table, "{deed}");
+        tracing::info!(table = %name, target_table = %route.options.share.target, "{deed}");
         let Started { id, since, stage, revision } = record;
         let live = Live { binding: Binding { id, setup, mapping, target }, since, stage, revision };
         self.tables.live.insert(name.clone(), Arc::new(live));
@@ -200,7 +200,7 @@ impl Admission {
         let rewrites = evolution::rewrites(sink, &target, &migration, &plan).await?;
         let mut txn = sink.begin().await?;
         txn.write(&Changeset::of(id, &target, rewrites)).await?;
-        txn.register(name, &layout.share.table);
+        txn.register(name, &layout.share.target);
         txn.start_table(id, &entrant.setup, since, revision, stage);
         self.request_confirmation(&mut txn, id, &entrant.setup);
         // The other tables of the snapshot that failed are to be of the same moment as this one.

@@ -28,7 +28,7 @@ pub fn verdict(record: Option<&TableRecord>, route: &Route, spec: &TableSyncSpec
     };
     let (had, wanted) = (&setup.options.share, &route.options.share);
     let start = Start {
-        new_share: (&had.table, &had.source_value) != (&wanted.table, &wanted.source_value),
+        new_share: (&had.target, &had.source_value) != (&wanted.target, &wanted.source_value),
         asked: route.revision > record.revision,
         keeps_rows: setup.keeps_rows,
     };
@@ -126,7 +126,7 @@ mod tests {
             for case in 0..64 {
                 let bit = |n: u8| case >> n & 1 == 1;
                 let start = Start { new_share: bit(0), asked: bit(1), keeps_rows: bit(2) };
-                let share = Share { table: "t".into(), source_value: None, pooled: bit(3) };
+                let share = Share { target: "t".into(), source_value: None, pooled: bit(3) };
                 let is_keyless = bit(4) && !share.pooled;
                 let ground = Ground { share: &share, has_rows: true, has_company: bit(5), is_keyless, revision: 0 };
                 if let Ok((Stage::Sweeping, _) | (Stage::Keyless, false)) = opening(start, &ground, &spec) {

@@ -99,11 +99,11 @@ impl Planner {
                 continue;
             }
             let target = bound?.target;
-            tracing::debug!(target_table = due.target, "building the indexes of a target");
+            tracing::debug!(target_table = %due.target, "building the indexes of a target");
             match link.sink.build_indexes(&target).await {
                 Ok(left_out) => {
                     for problem in left_out {
-                        tracing::warn!(target_table = due.target, "leaving out an index: {problem}");
+                        tracing::warn!(target_table = %due.target, "leaving out an index: {problem}");
                     }
                 }
                 Err(problem) if problem.severity() == Severity::Table => return Err(problem),

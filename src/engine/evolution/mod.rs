@@ -63,7 +63,7 @@ pub async fn created_for(sink: &mut SinkSession, layout: &TargetLayout) -> Resul
         column.kind = rules.own(&column.kind);
     }
     let bare = TableDefinition {
-        name: TableName::new("", &layout.share.table),
+        name: TableName::new("", &layout.share.target.table),
         columns,
         indexes: Vec::new(),
         collation: String::new(),
@@ -101,7 +101,7 @@ pub async fn plan(
 
 pub async fn feeders(sink: &mut SinkSession, target: &Target, except: i64) -> Result<Vec<Feeder>> {
     let mut feeders = Vec::new();
-    for (description, setup, awaits_copy) in sink.ledger.feeders(&target.layout.share.table, except).await? {
+    for (description, setup, awaits_copy) in sink.ledger.feeders(&target.layout.share.target, except).await? {
         let layout = Mapping::new(&setup.definition, &setup.options)?.layout;
         let renames = setup.migration.map(|migration| migration.renames).unwrap_or_default();
         let (awaits_copy, keeps_rows) = (awaits_copy && !setup.keeps_rows, setup.keeps_rows);
@@ -124,7 +124,7 @@ pub async fn clash(
     if gains.is_empty() {
         return Ok(None);
     }
-    let Some(table) = sink.describe(&target.layout.share.table).await? else { return Ok(None) };
+    let Some(table) = sink.describe(&target.layout.share.target).await? else { return Ok(None) };
     for name in gains.into_iter().filter(|name| table.column(name).is_some()) {
         let others = feeders(sink, target, id).await?;
         if !others.iter().any(|other| other.feeds(name) || was_fed(&other.former, name))
@@ -141,7 +141,7 @@ pub async fn alter(sink: &mut SinkSession, target: &mut Target, id: i64, alterat
         return Ok(());
     }
     sink.ledger.confirm_lease().await?;
-    tracing::info!(target_table = target.layout.share.table, "altering a target: {}", describe(alterations));
+    tracing::info!(target_table = %target.layout.share.target, "altering a target: {}", describe(alterations));
     // An ALTER that is refused must cost the other tables nothing, and one that succeeds must not be forgotten.
     let recopies = alterations.contains(&Alteration::Recopy);
     if recopies && let Some(mut setup) = sink.ledger.table(id).await?.and_then(|record| record.setup) {
@@ -154,9 +154,9 @@ pub async fn alter(sink: &mut SinkSession, target: &mut Target, id: i64, alterat
         sink.alter(target, alterations).await?;
     }
     if recopies {
-        sink.ledger.lose_target(&target.layout.share.table).await?;
+        sink.ledger.lose_target(&target.layout.share.target).await?;
     }
-    let altered = sink.describe(&target.layout.share.table).await?;
+    let altered = sink.describe(&target.layout.share.target).await?;
     target.table = altered.ok_or_else(|| super::binding::no_target(&target.layout))?;
     Ok(())
 }

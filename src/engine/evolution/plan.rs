@@ -168,7 +168,7 @@ impl Situation<'_> {
         Reason::SchemaConflict.because(format!(
             "{difference} in {}, so target {} cannot take both. Migrate the other tables too, or make them agree \
              with query, excludeColumns or key, or set another target",
-            other.description, self.target.layout.share.table
+            other.description, self.target.layout.share.target
         ))
     }
 }

@@ -33,7 +33,7 @@ fn target(is_keyed: bool, pooled: bool) -> Target {
     };
     Target {
         layout: TargetLayout {
-            share: Share { table: "t".into(), source_value: None, pooled },
+            share: Share { target: "t".into(), source_value: None, pooled },
             columns,
             key,
             indexes: Vec::new(),

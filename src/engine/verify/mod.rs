@@ -31,7 +31,7 @@ use super::context::WorkerContext;
 use super::copy::{Link, cost};
 use super::preflight::check_key;
 use crate::api::{Verdict, Verification};
-use crate::model::{Damage, Reason, Result, Severity, Split, TableName};
+use crate::model::{Damage, Reason, Result, Severity, Split, TableName, TargetName};
 use crate::sink::ledger::{MendRequest, TableProgress, TableRecord};
 
 const NOT_ALONE: &str = "extra rows were not looked for, since the share has rows that are not this table's";
@@ -95,8 +95,10 @@ pub async fn verify(job: &Job, repairs: bool, progress: Progress<'_>) -> Result<
         tracing::warn!(source = job.source_spec().name, reason = %advice.reason, "{advice}");
     }
     for (name, _) in router.select(listed) {
-        let is_target =
-            sink_database.as_ref() == Some(&name.database) && link.sink.ledger.is_target(&name.table).await?;
+        let is_target = match &sink_database {
+            Some(home) => link.sink.ledger.is_target(&TargetName::of(&name, home)).await?,
+            None => false,
+        };
         if !known.contains(&name) && !is_target {
             let note = Some("the sync has not taken it up yet. Run the sync".into());
             results.push((name, Verification { verdict: Verdict::Inconclusive, note, ..Verification::default() }));

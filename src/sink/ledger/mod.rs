@@ -13,6 +13,7 @@ mod session;
 mod sources;
 mod splits;
 mod tables;
+mod target_names;
 mod unlogged;
 
 use serde::Serialize;

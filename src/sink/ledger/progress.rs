@@ -2,15 +2,16 @@
 
 use std::collections::HashSet;
 
+use super::target_names::target_of;
 use super::{Ledger, MendRequest, Stage, blame_ledger, from_json, integer, tables, unlogged};
 use crate::api::{SplitCounts, Verification};
-use crate::model::{Problem, Result, Row, TableName};
+use crate::model::{Problem, Result, Row, TableName, TargetName};
 use crate::split::Choice;
 
 #[derive(Clone, Debug)]
 pub struct TableProgress {
     pub name: TableName,
-    pub target: String,
+    pub target: TargetName,
     pub generation: i64,
     pub revision: i64,
     pub stage: Stage,
@@ -71,21 +72,28 @@ impl Ledger {
             id = self.id
         );
         let mut tables: Vec<_> = self.query(&query).await?.rows().map(table_progress).collect::<Result<_>>()?;
-        let unindexed = self.due_for_indexes().await?;
+        let unindexed = self.due_for_indexes(&tables).await?;
         for table in &mut tables {
-            table.awaits_indexes = table.has_rows() && unindexed.contains(&table.target);
+            table.awaits_indexes = table.has_rows() && unindexed.contains(&self.backend.stored_name(&table.target));
         }
         Ok(tables)
     }
 
     /// The targets that lack their indexes, and to which no table of any sync is being copied.
-    async fn due_for_indexes(&mut self) -> Result<HashSet<String>> {
-        let mut targets: HashSet<_> = self.backend.unindexed().await.map_err(blame_ledger)?.into_iter().collect();
+    async fn due_for_indexes(&mut self, tables: &[TableProgress]) -> Result<HashSet<TableName>> {
+        // A held table may have a name that the server would refuse to look for.
+        let copied = tables.iter().filter(|table| table.has_rows());
+        let schemas: HashSet<_> = copied.map(|table| self.backend.stored_name(&table.target).database).collect();
+        if schemas.is_empty() {
+            return Ok(HashSet::new());
+        }
+        let schemas: Vec<_> = schemas.iter().map(String::as_str).collect();
+        let mut targets = HashSet::from_iter(self.backend.unindexed(&schemas).await.map_err(blame_ledger)?);
         if !targets.is_empty() {
             let query = "SELECT target FROM _tablesync_tables WHERE active = 1 AND hold IS NULL AND share IS NOT NULL \
                 AND (stage NOT IN ('Planned', 'Uncopied') OR splits_done < splits_planned)";
             for row in self.query(query).await?.rows() {
-                targets.remove(&row.text(0));
+                targets.remove(&self.backend.stored_name(&target_of(&row.text(0))));
             }
         }
         Ok(targets)
@@ -98,7 +106,7 @@ fn table_progress(row: Row<'_>) -> Result<TableProgress> {
     let running = open.min(integer(row, 9)?);
     Ok(TableProgress {
         name: from_json(row, 0)?,
-        target: row.text(1),
+        target: target_of(&row.text(1)),
         generation: integer(row, 2)?,
         revision: integer(row, 3)?,
         stage: tables::stage(row, 4)?,

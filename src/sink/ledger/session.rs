@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use super::sources::SourceRecord;
 use super::splits::{Claim, OpenClaim};
 use super::{Lease, Ledger, SourceKey, id_of, schema};
-use crate::model::{Position, Problem, Reason, Result, TargetLayout};
+use crate::model::{Position, Problem, Reason, Result, TargetLayout, TargetName};
 use crate::sink::{Changeset, Failure, Misses, Sink, Targets};
 
 /// One connection to the sink, on behalf of one source. It dereferences to the sink's [`Targets`].
@@ -36,24 +36,30 @@ impl SinkSession {
 
     /// A target is created, altered and shared out under a named lock, since DDL cannot be fenced by a transaction.
     /// The lock is on the connection that a successor ends.
-    pub async fn lock_target(&mut self, table: &str) -> Result<()> {
+    pub async fn lock_target(&mut self, table: &TargetName) -> Result<()> {
         let name = self.lock_name(table);
         self.ledger.backend.lock(&name).await
     }
 
-    pub async fn unlock_target(&mut self, table: &str) -> Result<()> {
+    pub async fn unlock_target(&mut self, table: &TargetName) -> Result<()> {
         let name = self.lock_name(table);
         self.ledger.backend.unlock(&name).await
     }
 
-    fn lock_name(&self, table: &str) -> String {
-        format!("target {}", self.stored_name(table))
+    fn lock_name(&self, table: &TargetName) -> String {
+        format!("target {}", self.ledger.target_key(table))
     }
 
     /// Under the target's lock.
     pub async fn create_target(&mut self, layout: &TargetLayout, rows: u64) -> Result<()> {
-        let statement = self.creation(layout, rows).await?.table;
-        self.ledger.backend.query(&statement).await.map(drop)
+        let (creation, backend) = (self.creation(layout, rows).await?, &mut self.ledger.backend);
+        if let Some(schema) = &creation.schema {
+            // PostgreSQL would fail one of two workers that create it at once.
+            backend.lock("schemas").await?;
+            let outcome = backend.query(schema).await;
+            outcome.and(backend.unlock("schemas").await)?;
+        }
+        backend.query(&creation.table).await.map(drop)
     }
 
     /// Takes the source's lock, and proves the session's lease if it has one.

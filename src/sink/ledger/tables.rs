@@ -1,7 +1,7 @@
 //! A source table's row: its share, its definition as of the checkpoint, and where its copy stands.
 
 use super::{Ledger, SplitTask, Stage, TableRecord, TableSetup, Txn, damaged, from_json, id_of, integer};
-use crate::model::{Position, Problem, Reason, Result, Row, Share, Split, TableName};
+use crate::model::{Position, Problem, Reason, Result, Row, Share, Split, TableName, TargetName};
 use crate::split::Plan;
 
 /// A table that owns a share of a target.
@@ -67,14 +67,14 @@ impl Ledger {
         } else {
             "TRUE".into()
         };
-        let query = self.select_owners("t.share", &share.table, &format!("{source_values} AND t.id <> {except}"));
+        let query = self.select_owners("t.share", &share.target, &format!("{source_values} AND t.id <> {except}"));
         let claimant = |row: Row<'_>| Ok(Claimant { description: owner(row)?, share: from_json(row, 4)? });
         self.query(&query).await?.rows().map(claimant).collect()
     }
 
     /// All other tables that write to this target, or did: each one's description and setup, and whether it is held
     /// for a conflict over the target.
-    pub async fn feeders(&mut self, target: &str, except: i64) -> Result<Vec<(String, TableSetup, bool)>> {
+    pub async fn feeders(&mut self, target: &TargetName, except: i64) -> Result<Vec<(String, TableSetup, bool)>> {
         let query = self.select_owners("t.setup, t.hold, t.active", target, &format!("t.id <> {except}"));
         let feeder = |row: Row<'_>| {
             let (hold, is_active): (Option<Problem>, _) = (from_json(row, 5)?, row.text(6) == "1");
@@ -86,17 +86,17 @@ impl Ledger {
     }
 
     /// Whether a table of this sync writes to it.
-    pub async fn is_target(&mut self, table: &str) -> Result<bool> {
+    pub async fn is_target(&mut self, table: &TargetName) -> Result<bool> {
         let (namespace, sync) = (self.text(&self.key.namespace), self.text(&self.key.sync));
         let query = self.select_owners("1", table, &format!("s.namespace = {namespace} AND s.sync = {sync} LIMIT 1"));
         Ok(!self.query(&query).await?.is_empty())
     }
 
-    fn select_owners(&self, columns: &str, target: &str, condition: &str) -> String {
+    fn select_owners(&self, columns: &str, target: &TargetName, condition: &str) -> String {
         format!(
             "SELECT t.name, s.source, s.namespace, s.sync, {columns} FROM _tablesync_tables t \
              JOIN _tablesync_sources s ON s.id = t.source_id WHERE t.target = {} AND t.share IS NOT NULL AND {condition}",
-            self.text(&self.backend.stored_name(target))
+            self.text(&self.target_key(target))
         )
     }
 
@@ -119,8 +119,8 @@ impl Ledger {
     }
 
     /// The target is gone, and with it the rows of every source that had a share. Repeating this is harmless.
-    pub async fn lose_target(&mut self, target: &str) -> Result<()> {
-        let owners = format!("target = {} AND share IS NOT NULL", self.text(&self.backend.stored_name(target)));
+    pub async fn lose_target(&mut self, target: &TargetName) -> Result<()> {
+        let owners = format!("target = {} AND share IS NOT NULL", self.text(&self.target_key(target)));
         let statements = format!(
             "UPDATE _tablesync_tables SET stage = 'Stale', generation = generation + 1, plan = NULL WHERE {owners}; \
              DELETE FROM _tablesync_splits WHERE table_id IN (SELECT id FROM _tablesync_tables WHERE {owners})"
@@ -134,7 +134,7 @@ impl Ledger {
     /// `lose_target`, for the target of this table.
     pub async fn lose_target_of(&mut self, id: i64) -> Result<()> {
         match self.table(id).await?.and_then(|table| table.setup) {
-            Some(setup) => self.lose_target(&setup.options.share.table).await,
+            Some(setup) => self.lose_target(&setup.options.share.target).await,
             None => Ok(()),
         }
     }
@@ -165,10 +165,10 @@ impl Ledger {
 
 impl Txn<'_> {
     /// Gives the table a row if it has none.
-    pub fn register(&mut self, name: &TableName, target: &str) {
+    pub fn register(&mut self, name: &TableName, target: &TargetName) {
         self.enter(|ledger| {
             let (id, source) = (ledger.table_id(name), ledger.id);
-            let target = ledger.text(&ledger.backend.stored_name(target).chars().take(255).collect::<String>());
+            let target = ledger.text(&ledger.target_key(target).chars().take(255).collect::<String>());
             format!(
                 "UPDATE _tablesync_tables SET active = 1, target = CASE WHEN share IS NULL THEN {target} ELSE target END \
                  WHERE {this}; INSERT INTO _tablesync_tables (source_id, id, name, target, stage) \
@@ -194,7 +194,7 @@ impl Txn<'_> {
                 "{}; UPDATE _tablesync_tables SET {RESET}, stage = '{stage:?}', hold = NULL, revision = {revision}, \
                  target = {}, tag = {}, share = {}, setup = {}, since = {} WHERE {}",
                 ledger.drop_splits(id),
-                ledger.text(&ledger.backend.stored_name(&share.table)),
+                ledger.text(&ledger.target_key(&share.target)),
                 source_value_id(share),
                 ledger.json(share),
                 ledger.json(&setup.without_private_values()),

@@ -99,7 +99,7 @@ impl Session {
             outcome => outcome?,
         }
         for loss in clauses.losses {
-            tracing::warn!(target_table = target.layout.share.table, "{loss}");
+            tracing::warn!(target_table = %target.layout.share.target, "{loss}");
         }
         let resets: Vec<_> =
             fills.iter().map(|(name, _)| format!("ALTER {} SET DEFAULT NULL", sql::name(name))).collect();

@@ -11,15 +11,15 @@ pub use crate::sink::keys::{is_source_column, other_unique_keys};
 
 /// With the sink's `rules`, the remedies lead to columns and indexes that it is known to take.
 pub fn check(layout: &TargetLayout, rules: Option<&Rules>, table: &TableDefinition) -> Vec<Problem> {
+    let name = super::ddl::name(&layout.share.target);
     let designed = rules.map(|rules| rules.design(layout).layout);
     let designed = designed.as_ref().unwrap_or(layout);
     let mut problems: Vec<_> = (layout.columns.iter().enumerate())
         .filter_map(|(at, column)| {
-            check_column(column, (&designed.columns[at], rules), table, layout.key_columns().contains(&at))
+            check_column(column, (&designed.columns[at], rules), (table, &name), layout.key_columns().contains(&at))
         })
         .collect();
     let mut refuse = |message: String| problems.push(Reason::TargetIncompatible.because(message));
-    let name = sql::name(&table.name.table);
     if !table.transactional {
         refuse(format!("the target has no transactions. Run: ALTER TABLE {name} ENGINE=InnoDB"));
     }
@@ -70,10 +70,10 @@ fn refit_indexes(rules: &Rules, table: &TableDefinition, column: &str, kind: &Co
 fn check_column(
     source: &Column,
     (designed, rules): (&Column, Option<&Rules>),
-    table: &TableDefinition,
+    (table, name): (&TableDefinition, &str),
     in_key: bool,
 ) -> Option<Problem> {
-    let (name, column) = (sql::name(&table.name.table), table.column(&source.name));
+    let column = table.column(&source.name);
     // The rows that the target has may lack a value.
     let nullable = !in_key && (designed.nullable || column.is_none_or(|column| column.nullable));
     let wanted = ddl::column(&source.name, &designed.kind, nullable);

@@ -2,7 +2,7 @@
 
 use super::design::Rules;
 use super::types;
-use crate::model::{ColumnType, Index, IndexPart, Length, TargetLayout};
+use crate::model::{ColumnType, Index, IndexPart, Length, TargetLayout, TargetName};
 use crate::mysql::{Flavor, sql};
 use crate::sink::{INDEXES_PENDING, primary_key};
 
@@ -58,7 +58,7 @@ pub fn create_table(designed: &TargetLayout, rules: &Rules, defers_indexes: bool
     }
     lines.extend(designed.indexes.iter().filter(|_| !defers_indexes).map(index));
     let comment = if defers_indexes { format!(" COMMENT='{INDEXES_PENDING}'") } else { String::new() };
-    let (name, lines) = (sql::name(&designed.share.table), lines.join(",\n  "));
+    let (name, lines) = (name(&designed.share.target), lines.join(",\n  "));
     format!("CREATE TABLE {name} (\n  {lines}\n) ENGINE=InnoDB ROW_FORMAT=DYNAMIC{comment}")
 }
 
@@ -67,7 +67,15 @@ fn index(index: &Index) -> String {
 }
 
 /// It removes the table's comment in the same step, and lets others read and write meanwhile.
-pub fn add_indexes(table: &str, indexes: &[Index]) -> String {
+pub fn add_indexes(table: &TargetName, indexes: &[Index]) -> String {
     let clauses: Vec<_> = indexes.iter().map(|it| format!("ADD {}, ", index(it))).collect();
-    format!("ALTER TABLE {} {}COMMENT='', ALGORITHM=INPLACE, LOCK=NONE", sql::name(table), clauses.concat())
+    format!("ALTER TABLE {} {}COMMENT='', ALGORITHM=INPLACE, LOCK=NONE", name(table), clauses.concat())
+}
+
+pub fn create_database(name: &str) -> String {
+    format!("CREATE DATABASE IF NOT EXISTS {} CHARACTER SET utf8mb4", sql::name(name))
+}
+
+pub fn name(TargetName { schema, table }: &TargetName) -> String {
+    schema.iter().chain([table]).map(|part| sql::name(part)).collect::<Vec<_>>().join(".")
 }

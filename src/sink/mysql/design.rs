@@ -104,7 +104,7 @@ impl Rules {
 
     /// `columns` are those of the design, with the source column.
     fn faults(&self, designed: &TargetLayout, columns: &[Column]) -> Vec<Problem> {
-        let (table, key, mut faults) = (&designed.share.table, primary_key(designed), Vec::new());
+        let (table, key, mut faults) = (&designed.share.target.table, primary_key(designed), Vec::new());
         let mut refuse = |message: String| faults.push(Reason::TargetIncompatible.because(message));
         if !is_valid_name(table) {
             refuse(format!("the sink cannot name a table {table:?}. Set another target"));
@@ -136,7 +136,7 @@ impl Rules {
     }
 }
 
-fn is_valid_name(name: &str) -> bool {
+pub fn is_valid_name(name: &str) -> bool {
     name.chars().count() <= 64 && !name.ends_with(' ') && name.chars().all(|c| c.len_utf8() < 4)
 }
 

@@ -172,7 +172,7 @@ impl<'a> Encoder<'a> {
         let row = name_row(&self.target.layout, row);
         Reason::ValueRejected.because(format!(
             "{row} does not fit target {}: {cause}. Change the target, or the row in the source",
-            self.target.table.name.table
+            self.target.layout.share.target
         ))
     }
 

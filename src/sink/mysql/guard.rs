@@ -12,7 +12,7 @@ use regex::Regex;
 use super::Session;
 use super::encode::Encoder;
 use super::warnings::Warnings;
-use crate::model::{Problem, Reason, Result, RowBatch, TableDefinition, TableName};
+use crate::model::{Problem, Reason, Result, RowBatch, TableDefinition, TableName, TargetName};
 use crate::mysql::{Outcome, catalog, sql};
 use crate::network::unanswered_statement;
 use crate::sink::pipeline::{Refusal, Reply, Statement};
@@ -78,7 +78,7 @@ impl Session {
     /// Describes tables, and notes how they were seen. Each comes with its name in the spec.
     pub(super) async fn sight(
         &mut self,
-        targets: &[(&str, TableName)],
+        targets: &[(&TargetName, TableName)],
     ) -> Result<Vec<Result<Option<TableDefinition>>>> {
         let queries: Vec<_> =
             targets.iter().map(|(_, name)| format!("SHOW CREATE TABLE {}", sql::table(name))).collect();
@@ -95,7 +95,7 @@ impl Session {
         });
         // A stamp has all of the definition, and costs the server far less than the catalog.
         let watch = self.guard.watch.clone();
-        let recall = |(stamp, (target, _)): (Result<String>, &(&str, TableName))| {
+        let recall = |(stamp, (target, _)): (Result<String>, &(&TargetName, TableName))| {
             let stamp = stamp?;
             Ok((watch.sighting(target).filter(|it| !stamp.is_empty() && it.stamp == stamp), stamp))
         };
@@ -105,7 +105,7 @@ impl Session {
         let unknown: Vec<_> = unknown.map(|((_, name), _)| name.clone()).collect();
         let found = catalog::describe(&mut self.connection, &unknown).await?;
         let found: HashMap<_, _> = found.iter().map(|table| (&table.name, table)).collect();
-        let sight = |((target, name), recalled): (&(&str, TableName), Result<Recalled>)| {
+        let sight = |((target, name), recalled): (&(&TargetName, TableName), Result<Recalled>)| {
             let (known, stamp) = recalled?;
             if let Some(known) = known {
                 return Ok(Some(known.table.clone()));

@@ -7,10 +7,10 @@ use async_trait::async_trait;
 
 use super::guard::{HOLDERS, LOCK_TIMEOUT, take_whole_table, wait_for_locks};
 use super::{Session, ddl, sizes, types};
-use crate::model::{Column, Problem, Reason, Result, Severity, TableName, TargetLayout, same_name};
+use crate::model::{Column, Problem, Reason, Result, RowBatch, Severity, TableName, TargetLayout, same_name};
 use crate::mysql::sql;
 use crate::sink::watch::{ALTER_WAIT, lock_wait};
-use crate::sink::{INDEXES_PENDING, Indexes, Store, Target};
+use crate::sink::{Catalog, INDEXES_PENDING, Indexes, Store, Target};
 
 /// Above, the changes made during the build may outgrow the server's log of them.
 const MOST_ROWS: u64 = 50_000_000;
@@ -31,7 +31,7 @@ fn index_bytes(layout: &TargetLayout) -> u64 {
 }
 
 fn build_lock(target: &Target) -> String {
-    format!("indexes {}", target.table.name.table)
+    format!("indexes {}", target.table.name)
 }
 
 impl Session {
@@ -54,7 +54,7 @@ impl Session {
             return Ok(false);
         }
         // The privilege is checked before the table is looked for.
-        let absent = sql::table(&TableName::new(&self.database, "_tablesync_absent"));
+        let absent = sql::table(&TableName::new(self.stored_name(&layout.share.target).database, "_tablesync_absent"));
         match self.query(&format!("ALTER TABLE {absent} ENABLE KEYS")).await {
             Err(problem) if problem.severity() == Severity::Transient => Err(problem),
             outcome => Ok(outcome.is_err_and(|problem| problem.reason == Reason::TableNotFound)),
@@ -71,8 +71,8 @@ impl Session {
     }
 
     async fn add_indexes(&mut self, target: &Target) -> Result<Vec<Problem>> {
-        let (name, mut left_out) = (&target.table.name.table, Vec::new());
-        if !self.unindexed().await?.contains(name) {
+        let (name, mut left_out) = (&target.layout.share.target, Vec::new());
+        if !self.unindexed(&[&target.table.name.database]).await?.contains(&target.table.name) {
             return Ok(left_out);
         }
         let mut indexes = self.rules().await?.indexes(&target.layout, &target.table.columns, &mut left_out);
@@ -102,15 +102,21 @@ impl Session {
 
 #[async_trait]
 impl Indexes for Session {
-    async fn unindexed(&mut self) -> Result<Vec<String>> {
+    async fn unindexed(&mut self, schemas: &[&str]) -> Result<Vec<TableName>> {
         if !self.lists_comments_cheaply() {
             return Ok(Vec::new());
         }
-        let query = format!(
-            "SELECT TABLE_NAME FROM information_schema.TABLES WHERE TABLE_SCHEMA = {} AND TABLE_COMMENT = '{INDEXES_PENDING}'",
-            sql::text(&self.database)
-        );
-        Ok(self.query(&query).await?.rows().map(|row| row.text(0)).collect())
+        // The server may spell a database in another case than it was asked for.
+        let select = |schema: &&str| {
+            format!(
+                "SELECT {0}, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_SCHEMA = {0} \
+                 AND TABLE_COMMENT = '{INDEXES_PENDING}'",
+                sql::text(schema)
+            )
+        };
+        let queries: Vec<_> = schemas.iter().map(select).collect();
+        let found = self.connection.query_each(&queries).await?.into_iter().collect::<Result<Vec<_>>>()?;
+        Ok(found.iter().flat_map(RowBatch::rows).map(|row| TableName::new(row.text(0), row.text(1))).collect())
     }
 
     async fn build_indexes(&mut self, target: &Target) -> Result<Vec<Problem>> {

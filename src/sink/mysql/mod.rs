@@ -211,9 +211,7 @@ impl Store for Session {
 
     async fn ensure_database(&mut self) -> Result<()> {
         if !self.uses_database {
-            let database = sql::name(&self.database);
-            self.query(&format!("CREATE DATABASE IF NOT EXISTS {database} CHARACTER SET utf8mb4; USE {database}"))
-                .await?;
+            self.query(&format!("{}; USE {}", ddl::create_database(&self.database), sql::name(&self.database))).await?;
             self.uses_database = true;
         }
         Ok(())

@@ -273,7 +273,17 @@ impl SqlWriter for Session {
         }
         if names.is_empty() {
             let table = sql::text(&target.table.name.table);
-            return Ok(format!("a trigger (SHOW TRIGGERS LIKE {table} names it to a user with the TRIGGER privilege)"));
+            let from = target
+                .layout
+                .share
+                .target
+                .schema
+                .as_ref()
+                .map(|it| format!("FROM {} ", sql::name(it)))
+                .unwrap_or_default();
+            return Ok(format!(
+                "a trigger (SHOW TRIGGERS {from}LIKE {table} names it to a user with the TRIGGER privilege)"
+            ));
         }
         Ok(names.join(" or "))
     }

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::design::Rules;
+use super::design::{Rules, is_valid_name};
 use super::{Session, compatibility, ddl};
-use crate::model::{ColumnType, Instance, Problem, Reason, Result, Severity, TableDefinition, TableName, TargetLayout};
+use crate::model::{
+    ColumnType, Instance, Problem, Reason, Result, Severity, TableDefinition, TableName, TargetLayout, TargetName,
+};
 use crate::mysql::settings::{Scope, Settings};
 use crate::mysql::sql;
 use crate::network::Side;
@@ -35,8 +37,8 @@ impl Session {
     }
 
     /// Preparing a statement checks its privilege without running it, and also sees what roles grant.
-    async fn missing_privileges(&mut self) -> Result<Vec<&'static str>> {
-        let table = sql::table(&TableName::new(&self.database, "_tablesync_probe"));
+    async fn check_privileges(&mut self, database: &str) -> Result<Option<Problem>> {
+        let table = sql::table(&TableName::new(database, "_tablesync_probe"));
         let mut missing = Vec::new();
         for (privilege, statement) in [
             ("SELECT", format!("SELECT 1 FROM {table}")),
@@ -51,12 +53,31 @@ impl Session {
                 _ => {}
             }
         }
-        Ok(missing)
+        Ok((!missing.is_empty()).then(|| {
+            Reason::MissingPrivilege.because(format!(
+                "the user of {} lacks privileges. Run there: GRANT {} ON {}.* TO that user",
+                self.connection.server(),
+                missing.join(", "),
+                sql::name(database)
+            ))
+        }))
+    }
+
+    /// The statement that creates a target's database, if that is missing.
+    async fn database_creation(&mut self, database: &str) -> Result<Option<String>> {
+        self.check_privileges(database).await?.map_or(Ok(()), Err)?;
+        let query = format!("SELECT 1 FROM information_schema.SCHEMATA WHERE SCHEMA_NAME = {}", sql::text(database));
+        Ok(self.connection.query(query).await?.is_empty().then(|| ddl::create_database(database)))
     }
 }
 
 /// False for a name that the server would refuse to look for.
-fn may_exist(table: &str) -> Result<bool> {
+fn may_exist(TargetName { schema, table }: &TargetName) -> Result<bool> {
+    if let Some(schema) = schema.as_ref().filter(|schema| !is_valid_name(schema)) {
+        return Err(Reason::TargetIncompatible.because(format!(
+            "the sink cannot name a database {schema:?}. Set a targetSchema of at most 64 plain characters"
+        )));
+    }
     if table.chars().count() > 64 || table.starts_with("_tablesync_") {
         return Err(Reason::TargetIncompatible.because(format!(
             "a target cannot be named {table}. Set target to at most 64 characters that do not start with _tablesync_"
@@ -72,13 +93,7 @@ impl Catalog for Session {
         let mut problems = Settings::read(&mut self.connection).await?.problems(Scope::Only(Side::Sink));
         problems.extend(self.connection.flavor().unsupported());
         let mut problems: Vec<_> = problems.into_iter().map(|problem| problem.about(&server)).collect();
-        let missing = self.missing_privileges().await?.join(", ");
-        if !missing.is_empty() {
-            problems.push(Reason::MissingPrivilege.because(format!(
-                "the user of {server} lacks privileges. Run there: GRANT {missing} ON {}.* TO that user",
-                sql::name(&self.database)
-            )));
-        }
+        problems.extend(self.check_privileges(&self.database.clone()).await?);
         // They are needed next, and the source's checks take longer than these.
         if problems.is_empty() {
             self.rules().await?;
@@ -90,17 +105,20 @@ impl Catalog for Session {
         self.connection.is_instance(instance).await
     }
 
-    fn stored_name(&self, table: &str) -> String {
-        if self.lower_case_names { table.to_lowercase() } else { table.to_owned() }
+    fn stored_name(&self, TargetName { schema, table }: &TargetName) -> TableName {
+        let stored = |name: &str| if self.lower_case_names { name.to_lowercase() } else { name.to_owned() };
+        let other = schema.as_deref().map(stored).filter(|schema| *schema != stored(&self.database));
+        TableName::new(other.as_ref().unwrap_or(&self.database), stored(table))
     }
 
-    async fn describe_all(&mut self, tables: &[&str]) -> Result<Vec<Result<Option<TableDefinition>>>> {
+    async fn describe_all(&mut self, tables: &[&TargetName]) -> Result<Vec<Result<Option<TableDefinition>>>> {
         // `check_target` cannot ask for them.
         self.rules().await?;
         let sought = tables.iter().filter(|table| may_exist(table) == Ok(true));
-        let sought: Vec<_> = sought.map(|it| (*it, TableName::new(&self.database, self.stored_name(it)))).collect();
+        let sought: Vec<_> = sought.map(|it| (*it, self.stored_name(it))).collect();
         let mut found = self.sight(&sought).await?.into_iter();
-        let describe = |table: &&str| if may_exist(table)? { found.next().unwrap_or(Ok(None)) } else { Ok(None) };
+        let describe =
+            |table: &&TargetName| if may_exist(table)? { found.next().unwrap_or(Ok(None)) } else { Ok(None) };
         Ok(tables.iter().map(describe).collect())
     }
 
@@ -115,8 +133,12 @@ impl Catalog for Session {
             rules.collations.keep_labels_apart(&mut self.connection, &mut column.kind).await?;
         }
         let defers = self.should_defer_indexes(&designed, rows).await?;
-        let indexes = defers.then(|| ddl::add_indexes(&layout.share.table, &designed.indexes));
-        Ok(Creation { table: ddl::create_table(&designed, &rules, defers), indexes: indexes.into_iter().collect() })
+        let indexes = defers.then(|| ddl::add_indexes(&layout.share.target, &designed.indexes));
+        let schema = match &layout.share.target.schema {
+            Some(database) => self.database_creation(database).await?,
+            None => None,
+        };
+        Ok(Creation { schema, table: ddl::create_table(&designed, &rules, defers), indexes: Vec::from_iter(indexes) })
     }
 
     fn has_exact_source_values(&self, target: &Target) -> bool {

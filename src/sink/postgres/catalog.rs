@@ -48,12 +48,14 @@ fn details() -> String {
         SELECT x.relname FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid WHERE i.indrelid = c.oid AND i.indisunique \
         AND (i.indpred IS NOT NULL OR i.indisprimary AND NOT i.indimmediate OR NOT i.indisvalid OR to_jsonb(i) @> '{{\"indnullsnotdistinct\": true}}')), \
     'denied', ARRAY(SELECT name FROM unnest('{{SELECT,INSERT,UPDATE,DELETE}}'::text[]) name WHERE NOT has_table_privilege(c.oid, name)), \
+    'may_use_schema', has_schema_privilege(n.oid, 'USAGE'), \
     'is_logged', c.relpersistence = 'p')",
         stamp()
     )
 }
 
 #[derive(Deserialize)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent")]
 struct Details {
     id: u64,
     stamp: String,
@@ -68,6 +70,7 @@ struct Details {
     /// The same, but checked by triggers: foreign keys and deferrable unique keys.
     skippable: Vec<String>,
     denied: Vec<String>,
+    may_use_schema: bool,
     is_logged: bool,
 }
 
@@ -112,12 +115,14 @@ fn sighting(details: Details, mut table: TableDefinition) -> Result<Sighting> {
 
 impl Details {
     fn obstacle(&self, table: &TableName) -> Option<Problem> {
-        if !self.denied.is_empty() {
-            return Some(Reason::MissingPrivilege.because(format!(
-                "the sink's user lacks privileges on the target. Run there: GRANT {} ON {} TO that user",
-                self.denied.join(", "),
-                sql::table(table)
-            )));
+        let grants = [
+            (!self.may_use_schema).then(|| format!("GRANT USAGE ON SCHEMA {}", sql::name(&table.database))),
+            (!self.denied.is_empty()).then(|| format!("GRANT {} ON {}", self.denied.join(", "), sql::table(table))),
+        ];
+        let grants: Vec<_> = grants.into_iter().flatten().map(|grant| grant + " TO that user").collect();
+        if !grants.is_empty() {
+            let message = format!("the sink's user lacks privileges on the target. Run there: {}", grants.join("; "));
+            return Some(Reason::MissingPrivilege.because(message));
         }
         if self.hides_rows {
             return Some(Reason::TargetIncompatible.because(format!(

@@ -84,7 +84,7 @@ impl Columns for Session {
             }
         }
         for loss in statements.losses {
-            tracing::warn!(target_table = layout.share.table, "{loss}");
+            tracing::warn!(target_table = %layout.share.target, "{loss}");
         }
         Ok(())
     }

@@ -140,7 +140,7 @@ impl<'a> Encoder<'a> {
         Reason::ValueRejected.because(format!(
             "{} does not fit target {}: column {} {fault} there. Change the target, or the row in the source",
             name_row(&self.target.layout, row),
-            self.target.table.name.table,
+            self.target.layout.share.target,
             slot.column.name
         ))
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::types::Type;
 use super::{COPY_MARK, Session, catalog, widening};
-use crate::model::{Cause, Problem, Reason, Result, RowBatch, Severity, TableDefinition};
+use crate::model::{Cause, Problem, Reason, Result, RowBatch, Severity, TableDefinition, TargetName};
 use crate::network::unanswered_statement;
 use crate::postgres::catalog::money_scale;
 use crate::postgres::sql;
@@ -42,7 +42,7 @@ impl Session {
     /// Notes how a table was seen. `target` is its name in the spec.
     pub(super) async fn sight(
         &mut self,
-        target: &str,
+        target: &TargetName,
         sighting: Result<Option<Sighting>>,
     ) -> Result<Option<TableDefinition>> {
         let table = sighting.as_ref().ok().and_then(|it| Some(it.as_ref()?.table.clone()));
@@ -221,7 +221,7 @@ impl Session {
             Some(error) if problem.cause == Cause::Duplicate => Reason::ValueRejected.because(format!(
                 "a write to target {} gives a duplicate in the unique index {} of table {}. Make that a plain index, \
                  or change the row in the source",
-                target.table.name.table,
+                target.layout.share.target,
                 error.constraint.as_deref().unwrap_or("?"),
                 error.table.as_deref().unwrap_or("?")
             )).with_cause(Cause::Duplicate),

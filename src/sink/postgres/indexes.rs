@@ -43,7 +43,7 @@ pub fn wanted(layout: &TargetLayout) -> Vec<Wanted<'_>> {
             *room = room.checked_sub(entry_bytes(&layout.columns[layout.position(&part.column)?].kind, part)?)?;
             Some(part.column.as_str())
         });
-        Wanted { name: names::index_name(&layout.share.table, &index.name), columns: fitting.collect() }
+        Wanted { name: names::index_name(&layout.share.target.table, &index.name), columns: fitting.collect() }
     });
     all.filter(|index| !index.columns.is_empty()).collect()
 }
@@ -52,7 +52,7 @@ pub fn wanted(layout: &TargetLayout) -> Vec<Wanted<'_>> {
 pub fn left_out(layout: &TargetLayout) -> Vec<Problem> {
     let wanted = wanted(layout);
     let problem = |index: &Index| {
-        let name = names::index_name(&layout.share.table, &index.name);
+        let name = names::index_name(&layout.share.target.table, &index.name);
         let kept = wanted.iter().find(|wanted| wanted.name == name).map_or(0, |wanted| wanted.columns.len());
         let cause = format!("a value of column {} can be too long for it", index.parts.get(kept)?.column);
         let what =
@@ -72,8 +72,8 @@ impl Wanted<'_> {
 
 impl Session {
     /// A build that is cut short leaves an index that is kept up and never used.
-    async fn drop_invalid(&mut self, name: &str) -> Result<()> {
-        let name = sql::table(&TableName::new(&self.schema, name));
+    async fn drop_invalid(&mut self, target: &Target, name: &str) -> Result<()> {
+        let name = sql::table(&TableName::new(&target.table.name.database, name));
         let query =
             format!("SELECT 1 FROM pg_index WHERE indexrelid = to_regclass({}) AND NOT indisvalid", sql::text(&name));
         if !self.query(&query).await?.is_empty() {
@@ -84,16 +84,16 @@ impl Session {
 
     async fn build_all(&mut self, target: &Target) -> Result<Vec<Problem>> {
         let (table, mut failures) = (sql::table(&target.table.name), Vec::new());
-        if !self.unindexed().await?.contains(&target.table.name.table) {
+        if !self.unindexed(&[&target.table.name.database]).await?.contains(&target.table.name) {
             return Ok(failures);
         }
         for index in wanted(&target.layout) {
-            self.drop_invalid(&index.name).await?;
+            self.drop_invalid(target, &index.name).await?;
             match self.query(&index.statement(&table, |name| names::in_target(target, name))).await {
                 // A column has just been renamed. The next attempt knows its name.
                 Err(problem) if problem.reason == Reason::SchemaChanged => return Ok(failures),
                 Err(problem) if problem.severity() == Severity::Table => {
-                    self.drop_invalid(&index.name).await?;
+                    self.drop_invalid(target, &index.name).await?;
                     failures.push(problem.about(format_args!("index {}", index.name)));
                 }
                 outcome => drop(outcome?),
@@ -105,20 +105,20 @@ impl Session {
 
 #[async_trait]
 impl Indexes for Session {
-    async fn unindexed(&mut self) -> Result<Vec<String>> {
+    async fn unindexed(&mut self, schemas: &[&str]) -> Result<Vec<TableName>> {
         // Lower ids are those of the system's own objects, which have most of the comments.
         let query = format!(
-            "SELECT c.relname FROM pg_description d JOIN pg_class c ON c.oid = d.objoid AND c.tableoid = d.classoid \
+            "SELECT n.nspname, c.relname FROM pg_description d JOIN pg_class c ON c.oid = d.objoid AND c.tableoid = d.classoid \
              JOIN pg_namespace n ON n.oid = c.relnamespace WHERE d.objoid >= 16384 AND d.objsubid = 0 \
-             AND d.description = '{INDEXES_PENDING}' AND n.nspname = {} AND pg_has_role(c.relowner, 'USAGE')",
-            sql::text(&self.schema)
+             AND d.description = '{INDEXES_PENDING}' AND n.nspname IN ({}) AND pg_has_role(c.relowner, 'USAGE')",
+            schemas.iter().map(|schema| sql::text(schema)).collect::<Vec<_>>().join(", ")
         );
-        Ok(self.query(&query).await?.rows().map(|row| row.text(0)).collect())
+        Ok(self.query(&query).await?.rows().map(|row| TableName::new(row.text(0), row.text(1))).collect())
     }
 
     async fn build_indexes(&mut self, target: &Target) -> Result<Vec<Problem>> {
         // Waiting for the lock would be a transaction, which the holder's build would wait for in turn.
-        let name = format!("indexes {}", target.table.name.table);
+        let name = format!("indexes {}", target.table.name);
         let take = format!("{}; SELECT pg_try_advisory_lock({})", self.arm_idle_timeout(), self.lock_key(&name));
         let is_ours = self.connection.value::<String>(take).await?.is_some_and(|taken| taken == "t");
         let failures = if is_ours { self.build_all(target).await? } else { Vec::new() };

@@ -134,7 +134,7 @@ impl Script<'_> {
         let is_outgrown = |index: &&Index| {
             let fitting = wanted.iter().find(|it| it.name == index.name).map_or(0, |it| it.columns.len());
             index.kind == IndexKind::Plain
-                && names::is_own_index(&layout.share.table, &index.name)
+                && names::is_own_index(&layout.share.target.table, &index.name)
                 && index.parts.len() > fitting
                 && index.parts.iter().any(is_retyped)
         };

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 
 use super::types::Type;
 use super::{Session, catalog, compatibility, ddl, indexes, names};
-use crate::model::{Instance, Problem, Reason, Result, TableDefinition, TableName, TargetLayout};
+use crate::model::{Instance, Problem, Reason, Result, TableDefinition, TableName, TargetLayout, TargetName};
 use crate::network::Side;
 use crate::postgres::settings::{self, Scope};
 use crate::postgres::sql;
@@ -13,57 +13,60 @@ use crate::sink::{Catalog, Creation, Target};
 const OLDEST: u32 = 14;
 
 impl Session {
-    pub(super) fn name_of(&self, target: &str) -> TableName {
-        TableName::new(&self.schema, names::table_name(target))
+    /// Fails unless the user can create tables in the schema. Says whether it exists.
+    async fn check_schema(&mut self, schema: &str) -> Result<bool> {
+        let query = format!(
+            "SELECT quote_ident(current_user), quote_ident(current_database()), has_database_privilege(current_database(), 'CREATE'), \
+             (SELECT has_schema_privilege(oid, 'USAGE') AND has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE nspname = {})",
+            sql::text(schema)
+        );
+        let facts = self.connection.query(query).await?;
+        let [user, database, may_create, may_use] = std::array::from_fn(|at| facts.row(0).text(at));
+        let schema = sql::name(schema);
+        let fault = match (may_use.as_str(), may_create.as_str()) {
+            ("f", _) => {
+                format!("denies the user its schema. Run there: GRANT USAGE, CREATE ON SCHEMA {schema} TO {user}")
+            }
+            ("", "f") => {
+                format!("has no such schema. Run there, in {database}: CREATE SCHEMA {schema} AUTHORIZATION {user}")
+            }
+            _ => return Ok(!may_use.is_empty()),
+        };
+        Err(Reason::MissingPrivilege.because(format!("{} {fault}", self.connection.server())))
     }
 }
 
 #[async_trait]
 impl Catalog for Session {
     async fn check_server(&mut self) -> Result<Vec<Problem>> {
-        let query = format!(
-            "SELECT quote_ident(current_user), quote_ident(current_database()), has_database_privilege(current_database(), 'CREATE'), \
-             (SELECT has_schema_privilege(oid, 'USAGE') AND has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE nspname = {})",
-            sql::text(&self.schema)
-        );
         let unfit = settings::problems(&mut self.connection, Scope::Only(Side::Sink)).await?;
-        let facts = self.connection.query(query).await?;
-        let [user, database, may_create, may_use] = std::array::from_fn(|at| facts.row(0).text(at));
-        let (server, version, schema) =
-            (self.connection.server(), self.connection.major_version(), sql::name(&self.schema));
-        let checks = [
-            (version < OLDEST, Reason::UnsupportedServer, format!("is PostgreSQL {version}. Use {OLDEST} or later")),
-            (
-                may_use == "f",
-                Reason::MissingPrivilege,
-                format!("denies the user its schema. Run there: GRANT USAGE, CREATE ON SCHEMA {schema} TO {user}"),
-            ),
-            (
-                may_use.is_empty() && may_create == "f",
-                Reason::MissingPrivilege,
-                format!("has no such schema. Run there, in {database}: CREATE SCHEMA {schema} AUTHORIZATION {user}"),
-            ),
-        ];
-        let failed = checks.into_iter().filter(|check| check.0);
-        let failed = failed.map(|(_, reason, fault)| reason.because(format!("{server} {fault}")));
-        Ok(unfit.into_iter().map(|problem| problem.about(server)).chain(failed).collect())
+        let denied = Problem::keep_to_table(self.check_schema(&self.schema.clone()).await)?.err();
+        let (server, version) = (self.connection.server(), self.connection.major_version());
+        let outdated = (version < OLDEST).then(|| {
+            Reason::UnsupportedServer.because(format!("{server} is PostgreSQL {version}. Use {OLDEST} or later"))
+        });
+        Ok(unfit.into_iter().map(|problem| problem.about(server)).chain(outdated).chain(denied).collect())
     }
 
     async fn is_instance(&mut self, instance: &Instance) -> Result<bool> {
         Ok(crate::postgres::instance(&mut self.connection).await? == *instance)
     }
 
-    fn stored_name(&self, table: &str) -> String {
-        names::table_name(table).into()
+    fn stored_name(&self, TargetName { schema, table }: &TargetName) -> TableName {
+        TableName::new(
+            schema.as_deref().map_or(self.schema.as_str().into(), names::table_name),
+            names::table_name(table),
+        )
     }
 
-    async fn describe_all(&mut self, tables: &[&str]) -> Result<Vec<Result<Option<TableDefinition>>>> {
-        let names: Vec<_> = tables.iter().map(|table| self.name_of(table)).collect();
+    async fn describe_all(&mut self, tables: &[&TargetName]) -> Result<Vec<Result<Option<TableDefinition>>>> {
+        let names: Vec<_> = tables.iter().map(|table| self.stored_name(table)).collect();
         let (found, mut described) = (catalog::describe(&mut self.connection, &names).await?, Vec::new());
         for (table, name) in tables.iter().zip(&names) {
-            described.push(if name.is_ledger() || table.is_empty() {
+            described.push(if name.is_ledger() || name.table.is_empty() {
                 Err(Reason::TargetIncompatible.because(format!(
-                    "a target cannot be named {table:?}. Set a target that does not start with _tablesync_"
+                    "a target cannot be named {:?}. Set a target that does not start with _tablesync_",
+                    table.table
                 )))
             } else {
                 self.sight(table, found.get(name).cloned().transpose()).await
@@ -77,9 +80,12 @@ impl Catalog for Session {
     }
 
     async fn creation(&mut self, layout: &TargetLayout, _: u64) -> Result<Creation> {
-        let table = sql::table(&self.name_of(&layout.share.table));
+        let name = self.stored_name(&layout.share.target);
+        let lacks_schema = name.database != self.schema && !self.check_schema(&name.database).await?;
+        let schema = lacks_schema.then(|| format!("CREATE SCHEMA IF NOT EXISTS {}", sql::name(&name.database)));
+        let table = sql::table(&name);
         let indexes = indexes::wanted(layout).iter().map(|index| index.statement(&table, names::column)).collect();
-        Ok(Creation { table: ddl::create_table(&table, layout), indexes })
+        Ok(Creation { schema, table: ddl::create_table(&table, layout), indexes })
     }
 
     /// A source column with a looser collation is refused.

@@ -81,9 +81,9 @@ async fn a_patch_sets_its_columns_and_never_hides_a_displaced_row() {
             .connect()
             .await
             .unwrap();
-            let table = sink.describe("t").await.unwrap().unwrap();
+            let table = sink.describe(&"t".into()).await.unwrap().unwrap();
             let (share, key) = (
-                Share { table: "t".into(), source_value: None, pooled: false },
+                Share { target: "t".into(), source_value: None, pooled: false },
                 vec![KeyPart { column: 0, prefix: None }],
             );
             let target = Target {

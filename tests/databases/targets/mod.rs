@@ -7,6 +7,7 @@ mod indexes;
 mod keyless;
 mod limits;
 mod properties;
+mod schemas;
 
 use std::collections::BTreeMap;
 
