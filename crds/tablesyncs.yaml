@@ -414,6 +414,15 @@ spec:
                     required:
                     - name
                     type: object
+                  triggers:
+                    default: Fire
+                    description: |-
+                      Whether the targets' triggers `Fire`. With `Skip` the sync writes to PostgreSQL as a replica does: triggers and
+                      foreign keys stay off for its sessions.
+                    enum:
+                    - Fire
+                    - Skip
+                    type: string
                   unrepresentable:
                     default: Hold
                     description: |-
@@ -437,6 +446,8 @@ spec:
                   rule: '!has(self.postgres) || has(self.postgres.database)'
                 - message: serverId, slot and publication are for sources only
                   rule: '!has(self.postgres) || !(has(self.postgres.serverId) || has(self.postgres.slot) || has(self.postgres.publication))'
+                - message: 'triggers: Skip is for postgres only, since MySQL cannot skip a trigger'
+                  rule: '!has(self.mysql) || self.triggers == ''Fire'''
                 - message: sourceColumn cannot change, since it is part of each target's key; create another TableSync
                   rule: has(self.sourceColumn) == has(oldSelf.sourceColumn) && (!has(self.sourceColumn) || self.sourceColumn.name == oldSelf.sourceColumn.name)
               snapshot:
@@ -1061,6 +1072,13 @@ spec:
                             type: string
                           target:
                             description: The target table; by default `$(table)`. May use `$(source)`, `$(database)` and `$(table)`.
+                            maxLength: 256
+                            minLength: 1
+                            nullable: true
+                            pattern: ^([^$]|\$+[^$({]|\$+\((source|database|table)\))*\$*$
+                            type: string
+                          targetSchema:
+                            description: The target's PostgreSQL schema or MySQL database; by default the sink's own. A template, like `target`.
                             maxLength: 256
                             minLength: 1
                             nullable: true
