@@ -42,7 +42,7 @@ impl Binding {
         position: Option<&Position>,
     ) -> Result<RowBatch> {
         // The columns that a filter reads come along with the keys.
-        let wanted = self.mapping.wanted_for_keys();
+        let wanted = self.mapping.wanted_for(&[]);
         let sought = self.mapping.source_keys(&keys.rows().collect::<Vec<_>>());
         let (sought, mut present): (Vec<_>, _) = (sought.rows().collect(), RowBatch::new(keys.width()));
         for sought in sought.chunks(rows_at_once(&self.setup.definition.columns, &wanted)) {

@@ -79,6 +79,9 @@ pub struct Attribute {
     pub type_id: u32,
     pub modifier: i32,
     pub generated: bool,
+    /// It is generated when it is read, so its values can change with no rewrite.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_virtual: bool,
     /// Changes whenever the column is altered.
     pub version: u32,
     /// As the server prints it: the value of the rows that are older than the column.
@@ -137,10 +140,11 @@ pub struct LoggedColumn {
     pub has_old_value: bool,
 }
 
-/// The filler is left out: it changes only with the version, and the ledger has none for a private column.
+/// The filler and `is_virtual` are left out: they change only with the version, and the ledger has no filler for
+/// a private column.
 impl PartialEq for Attribute {
     fn eq(&self, other: &Self) -> bool {
-        let Self { number, name, type_id, modifier, generated, version, filler: _, printing } = self;
+        let Self { number, name, type_id, modifier, generated, is_virtual: _, version, filler: _, printing } = self;
         (*number, *type_id, *modifier, *generated, *version)
             == (other.number, other.type_id, other.modifier, other.generated, other.version)
             && (name, printing) == (&other.name, &other.printing)

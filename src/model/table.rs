@@ -187,6 +187,11 @@ impl ColumnType {
         }
     }
 
+    /// Whether the catalog's type is the one that the ledger has. Format 1 has none for PostgreSQL's generated columns.
+    pub fn is_as_stored(&self, stored: &Self) -> bool {
+        self == stored || matches!(stored, Self::Unsupported { declared } if declared == "GENERATED ALWAYS")
+    }
+
     pub fn encoding(&self) -> Option<&Encoding> {
         match self {
             Self::Text { encoding, .. } | Self::Enum { encoding, .. } | Self::Set { encoding, .. } => Some(encoding),

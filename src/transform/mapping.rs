@@ -82,6 +82,12 @@ impl Mapping {
         Ok(Self { layout, source_key, key_is_enforced, wanted, private, projection })
     }
 
+    /// Per source column, whether it is needed for the filter, the key and these further `columns` of the layout.
+    pub fn wanted_for(&self, columns: &[usize]) -> Vec<bool> {
+        let key = self.layout.key_columns();
+        self.projection.reads(|output| key.contains(&output) || columns.contains(&output))
+    }
+
     /// Fails unless the log has the old values that tell which row of the target a change is about.
     pub fn check_log(&self, table: &TableDefinition) -> Result<()> {
         let Some(lineage) = &table.lineage else { return Ok(()) };
@@ -90,6 +96,13 @@ impl Mapping {
             !self.key_is_enforced || self.origin_of(output).is_none() || self.layout.key_columns().contains(&output)
         });
         let mut attributes = lineage.attributes.iter().zip(needed);
+        if let Some((attribute, _)) = attributes.clone().find(|(attribute, needed)| *needed && attribute.generated) {
+            return Err(Reason::UnsupportedType.because(format!(
+                "the log lacks the generated column {}, so it is read from the source by the row's key. Give the table \
+                 a primary key without it and only copy it in query, or name it in excludeColumns",
+                attribute.name
+            )));
+        }
         match attributes.find(|(attribute, needed)| *needed && !lineage.old_values.contains(&attribute.number)) {
             Some((attribute, _)) => Err(Reason::NoReplicaIdentity.because(format!(
                 "its key or query needs the old values of column {}, which the log leaves out. Give the table, or \
@@ -152,11 +165,6 @@ impl Mapping {
             parts.filter(|(part, _)| self.origin_of(part.column).is_some()).for_each(|(_, value)| found.push(value));
         }
         found
-    }
-
-    /// Per source column, whether [`Self::keys_of`] needs its value.
-    pub fn wanted_for_keys(&self) -> Vec<bool> {
-        self.projection.reads(|output| self.layout.key.iter().any(|part| part.column == output))
     }
 
     /// The layout's keys of those source rows that pass the filter.

@@ -48,7 +48,8 @@ impl Doubts {
     }
 }
 
-fn agree(a: &TableDefinition, b: &TableDefinition) -> bool {
-    let mut pairs = a.columns.iter().zip(&b.columns);
-    a.columns.len() == b.columns.len() && pairs.all(|(a, b)| same_name(&a.name, &b.name) && a.kind == b.kind)
+fn agree(found: &TableDefinition, stored: &TableDefinition) -> bool {
+    let mut pairs = found.columns.iter().zip(&stored.columns);
+    found.columns.len() == stored.columns.len()
+        && pairs.all(|(a, b)| same_name(&a.name, &b.name) && a.kind.is_as_stored(&b.kind))
 }

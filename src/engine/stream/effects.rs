@@ -195,7 +195,8 @@ fn effect_of_alteration(
         altered.definition.columns.iter().zip(&binding.setup.definition.columns).zip(&altered.origins).enumerate();
     let is_unchanged = altered.origins.len() == binding.setup.definition.columns.len()
         && pairs.all(|(at, ((new, old), origin))| {
-            (&new.name, &new.kind, new.nullable, origin) == (&old.name, &old.kind, old.nullable, &Origin::Kept(at))
+            (&new.name, new.nullable, origin) == (&old.name, old.nullable, &Origin::Kept(at))
+                && new.kind.is_as_stored(&old.kind)
         });
     let is_excluded =
         |name: &str| binding.setup.options.exclude_columns.iter().any(|excluded| same_name(excluded, name));

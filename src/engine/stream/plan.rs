@@ -85,7 +85,7 @@ impl<'a> TableEffect<'a> {
         if has_unchanged_values {
             let paired = steps.iter().copied().zip(rows.iter().map(|row| row.follows_directly));
             let unchanged =
-                effect.unchanged.insert(UnchangedValues::of(paired, layout, facts.contents == Contents::Exact));
+                effect.unchanged.insert(UnchangedValues::of(paired, facts.target, facts.contents == Contents::Exact));
             unchanged.spare_origins(&mut folded.deletes);
             folded.upserts.retain(|row| !unchanged::is_in(*row));
         }

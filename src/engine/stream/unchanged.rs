@@ -3,20 +3,25 @@
 //! Such a value comes from an earlier change in the batch, or stays where it is in the target, or is read from the
 //! source. That may give a newer value than the update saw, which a later change then writes once more.
 //!
+//! A generated column is left out of every change, and may have changed all the same. So it is read from the source,
+//! unless the target generates it too.
+//!
 //! The source may no longer have a row under the key that an update has moved it to. The values then come from the
 //! target's row under the old key, so that readers never miss the row. They are not taken from there otherwise: an
 //! earlier read of the source may have met another row on that key, and the last move has to mend that.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::fold::Step;
-use crate::engine::binding::Binding;
+use crate::engine::binding::{Binding, rows_at_once};
 use crate::engine::context::WorkerContext;
-use crate::model::{Position, Result, Row, RowBatch, TargetLayout};
-use crate::sink::{Operation, Txn};
+use crate::model::{Column, Position, Result, Row, RowBatch};
+use crate::sink::{Operation, Target, Txn};
 
 /// Few, since each row has a large value.
 const LOOKUPS_AT_ONCE: usize = 32;
+/// Where only small values are missing.
+const MOST_LOOKUPS: usize = 4096;
 
 type Key<'a> = Vec<Option<&'a [u8]>>;
 
@@ -39,6 +44,10 @@ struct Known<'a> {
 impl<'a> Known<'a> {
     fn is_whole(&self) -> bool {
         self.holders.iter().all(Option::is_some)
+    }
+
+    fn missing(&self) -> impl Iterator<Item = usize> {
+        (0..self.holders.len()).filter(|column| self.holders[*column].is_none())
     }
 
     /// `other` gives the columns that are not known.
@@ -76,8 +85,13 @@ pub struct UnchangedValues<'a> {
 }
 
 /// Each step comes with whether it directly follows the one before. A row that lacks a value follows its old row.
-fn follow_rows<'a>(steps: impl Iterator<Item = (Step<'a>, bool)>, key: &[usize]) -> BTreeMap<Key<'a>, Known<'a>> {
-    let (mut rows, mut removed) = (BTreeMap::new(), None);
+fn follow_rows<'a>(
+    steps: impl Iterator<Item = (Step<'a>, bool)>,
+    Target { layout, table }: &Target,
+) -> BTreeMap<Key<'a>, Known<'a>> {
+    let (mut rows, mut removed, key) = (BTreeMap::new(), None, &layout.key_columns());
+    let is_written = |column: &Column| table.column(&column.name).is_none_or(|own| !own.generated);
+    let written: Vec<_> = layout.columns.iter().map(is_written).collect();
     for (step, is_paired) in steps {
         let own = step.row().pick(key);
         let Step::Put(row) = step else {
@@ -86,7 +100,9 @@ fn follow_rows<'a>(steps: impl Iterator<Item = (Step<'a>, bool)>, key: &[usize])
         };
         let (before, old_row): (Option<Option<Known<'a>>>, _) = removed.take().filter(|_| is_paired).unzip();
         let before = before.flatten();
-        let holder = |column| if row.is_unchanged(column) { before.as_ref()?.holders[column] } else { Some(row) };
+        let holder = |column| {
+            if row.is_unchanged(column) && written[column] { before.as_ref()?.holders[column] } else { Some(row) }
+        };
         let holders = (0..row.values().len()).map(holder).collect();
         let origin = before.as_ref().map_or(old_row, |before| before.origin);
         let has_stayed =
@@ -98,18 +114,19 @@ fn follow_rows<'a>(steps: impl Iterator<Item = (Step<'a>, bool)>, key: &[usize])
 
 impl<'a> UnchangedValues<'a> {
     /// Unless the share `is_exact`, a row need not be in the target.
-    pub fn of(steps: impl Iterator<Item = (Step<'a>, bool)>, layout: &TargetLayout, is_exact: bool) -> Self {
+    pub fn of(steps: impl Iterator<Item = (Step<'a>, bool)>, target: &Target, is_exact: bool) -> Self {
+        let layout = &target.layout;
         let (width, key) = (layout.columns.len(), layout.key_columns());
         let (mut completed, mut patches) = (RowBatch::new(width), BTreeMap::new());
         let (mut moved, mut unmoved) = (BTreeMap::new(), Vec::new());
-        for (own, known) in follow_rows(steps, &key).into_iter().filter(|(_, known)| known.is_open) {
+        for (own, known) in follow_rows(steps, target).into_iter().filter(|(_, known)| known.is_open) {
             // In a pooled share, an old key may be another table's by now.
             let origin = known.origin.filter(|_| !known.has_stayed && !layout.share.pooled);
             if known.is_whole() {
                 known.push(None, &mut completed);
             } else if let Some(origin) = origin {
                 unmoved.extend(moved.insert(origin.pick(&key), (own, known)));
-            } else if is_exact && known.has_stayed {
+            } else if is_exact && known.has_stayed && known.missing().all(|at| !layout.columns[at].generated) {
                 let columns: Vec<_> = (0..width).filter(|column| known.holders[*column].is_some()).collect();
                 known.push(None, patches.entry(columns).or_insert_with(|| RowBatch::new(width)));
             } else {
@@ -152,7 +169,9 @@ impl<'a> UnchangedValues<'a> {
             lookup.write(&lifted, txn).await?;
             lifted = next;
         }
-        for some in self.unmoved.chunks(LOOKUPS_AT_ONCE) {
+        let wanted = lookup.wanted(self.unmoved.iter().map(|(_, known)| known));
+        let at_once = rows_at_once(&lookup.binding.setup.definition.columns, &wanted);
+        for some in self.unmoved.chunks(at_once.clamp(LOOKUPS_AT_ONCE, MOST_LOOKUPS)) {
             lookup.write(&some.iter().map(Sought::new).collect::<Vec<_>>(), txn).await?;
         }
         Ok(())
@@ -181,6 +200,11 @@ pub struct Lookup<'a> {
 }
 
 impl Lookup<'_> {
+    fn wanted<'k>(self, rows: impl Iterator<Item = &'k Known<'k>>) -> Vec<bool> {
+        let missing: BTreeSet<_> = rows.flat_map(Known::missing).collect();
+        self.binding.mapping.wanted_for(&Vec::from_iter(missing))
+    }
+
     /// A row that neither side has is left out: a later change takes it off this key.
     async fn write(self, sought: &[Sought<'_, '_>], txn: &mut Txn<'_>) -> Result<()> {
         let Self { context, binding, checkpoint } = self;
@@ -189,8 +213,9 @@ impl Lookup<'_> {
         sought.iter().flat_map(|row| row.key).for_each(|value| keys.push(*value));
         let keys = mapping.source_keys(&keys.rows().collect::<Vec<_>>());
         let keys: Vec<_> = keys.rows().collect();
+        let wanted = self.wanted(sought.iter().map(|row| row.known));
         let mut control = context.control().await?;
-        let found = control.session.look_up(binding.subject(), &keys, &mapping.wanted, Some(checkpoint)).await?;
+        let found = control.session.look_up(binding.subject(), &keys, &wanted, Some(checkpoint)).await?;
         control.give_back();
         let found = mapping.apply(found)?;
         let found: HashMap<_, _> = found.rows().map(|row| (row.pick(&key), row)).collect();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::{Session, printing};
-use crate::model::{ColumnType, Problem, Reason, Result, Row, TableDefinition, TableName};
+use crate::model::{Problem, Reason, Result, Row, TableDefinition, TableName};
 use crate::postgres::catalog;
 use crate::query::mysql::{Collation, Facts, Needs};
 use crate::source::{Catalog, QueryFacts};
@@ -53,9 +53,7 @@ impl Catalog for Session {
             let lineage =
                 lineages.remove(&definition.name).ok_or_else(|| Reason::Contention.because("a table is gone"))?;
             for (column, attribute) in definition.columns.iter_mut().zip(&lineage.attributes) {
-                if attribute.generated {
-                    column.kind = ColumnType::Unsupported { declared: "GENERATED ALWAYS".into() };
-                } else if let Some(scale) = attribute.printing.as_ref().and_then(|printing| printing.money_scale) {
+                if let Some(scale) = attribute.printing.as_ref().and_then(|printing| printing.money_scale) {
                     column.kind = printing::rescaled(&column.kind, scale);
                 }
             }

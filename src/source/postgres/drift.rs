@@ -74,6 +74,9 @@ fn origin(
     is_rewritten: bool,
 ) -> Result<Origin, Doubt> {
     let Some(position) = old.attributes.iter().position(|it| it.number == attribute.number) else {
+        if attribute.is_virtual {
+            return Err("the log lacks the values of its new generated column");
+        }
         if attribute.filler.as_ref().is_some_and(|text| text.contains(char::REPLACEMENT_CHARACTER)) {
             return Err("the default of its new column may be no text");
         }
@@ -87,6 +90,8 @@ fn origin(
         Err("a column has another type")
     } else if is_rewritten && was.version != attribute.version {
         Err("it was rewritten, and a column that was altered may have other values")
+    } else if attribute.is_virtual && was.version != attribute.version {
+        Err("a generated column may have another expression")
     } else if old.old_values.contains(&was.number) != new.old_values.contains(&was.number) {
         Err("it has another replica identity")
     } else if is_reprinted(was, attribute) {

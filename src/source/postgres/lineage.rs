@@ -43,7 +43,7 @@ impl Session {
                  AND o.conrelid = c.oid AND o.contype IN ('p', 'u') WHERE i.indrelid = c.oid AND i.indisunique AND i.indisvalid), \
              'attributes', ARRAY(SELECT json_build_object('number', a.attnum, 'name', a.attname, \
                  'type_id', a.atttypid::int8, 'modifier', a.atttypmod, 'generated', a.attgenerated <> '', \
-                 'version', a.xmin::text::int8, 'printing', {PRINTING}, \
+                 'is_virtual', a.attgenerated = 'v', 'version', a.xmin::text::int8, 'printing', {PRINTING}, \
                  'filler', CASE c.relkind WHEN 'r' THEN array_to_string(a.attmissingval, '') \
                  ELSE (SELECT min(array_to_string(m.attmissingval, '')) FROM {TREE} JOIN pg_attribute m \
                  ON m.attrelid = t.oid AND m.attname = a.attname) END) FROM {COLUMNS} ORDER BY a.attnum))"

@@ -2,6 +2,7 @@
 
 mod changes;
 mod databases;
+mod generated;
 mod migrations;
 mod patches;
 mod publications;

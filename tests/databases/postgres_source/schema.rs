@@ -128,13 +128,12 @@ async fn partitions_come_and_go() {
 }
 
 #[tokio::test]
-async fn a_generated_column_must_be_left_out_and_an_heir_is_a_table_of_its_own() {
+async fn a_generated_column_can_be_left_out_and_an_heir_is_a_table_of_its_own() {
     let mut rig = into_mysql().await;
     let setup = "CREATE TABLE t (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED, n int); \
         CREATE TABLE heir () INHERITS (t); INSERT INTO t (id) VALUES (1); INSERT INTO heir (id) VALUES (2)";
     rig.source.run(setup).await;
     *rig.table() = json!({"name": rig.full_name("t")});
-    rig.call(&["check"]).await.failed().says("column twice").says("excludeColumns");
     rig.table()["excludeColumns"] = json!(["twice"]);
     rig.spec["sources"][0]["exclude"] = json!([r".*\.heir"]);
     rig.catch_up().await;

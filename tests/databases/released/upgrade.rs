@@ -182,3 +182,26 @@ async fn a_table_that_has_lost_its_grant_holds_up_no_other() {
     rig.try_catch_up().await.failed().says("GRANT SELECT");
     rig.compare("a").await.unwrap();
 }
+
+#[tokio::test]
+async fn an_excluded_generated_column_is_no_change_now_that_it_has_a_type() {
+    let mut rig = Rig::between(Server::shared(Version::Postgres), Server::sink()).await;
+    let today = std::mem::replace(&mut rig.program, program());
+    let table = "CREATE TABLE t (id int PRIMARY KEY, n int, twice int GENERATED ALWAYS AS (n * 2) STORED)";
+    rig.source.run(&format!("{table}; INSERT INTO t VALUES (1, 1)")).await;
+    *rig.table() = json!({"name": rig.full_name("t"), "excludeColumns": ["twice"]});
+    rig.spec["schemaChanges"] = json!("Hold");
+    rig.catch_up().await;
+    let generations = rig.sink.rows(GENERATIONS).await;
+
+    rig.program = today;
+    let worker = rig.start();
+    for change in ["UPDATE t SET n = 2", "CREATE INDEX ON t (n); UPDATE t SET n = 3"] {
+        rig.source.run(change).await;
+        let n = rig.source.value("SELECT n FROM t").await;
+        rig.await_count(&format!("SELECT COUNT(*) FROM t WHERE n = {n}"), 1).await;
+    }
+    worker.stop().await;
+    rig.catch_up().await;
+    assert_eq!(rig.sink.rows(GENERATIONS).await, generations);
+}

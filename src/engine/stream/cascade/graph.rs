@@ -185,7 +185,7 @@ fn own_damage(child: &Member, edge: &Edge, outcome: Fate) -> Damage {
     }
     // A row that gets another key, or leaves the filter, is extra where it was.
     let stays = child.live.as_ref().is_some_and(|live| {
-        let (definition, decides) = (&live.binding.setup.definition, live.binding.mapping.wanted_for_keys());
+        let (definition, decides) = (&live.binding.setup.definition, live.binding.mapping.wanted_for(&[]));
         let is_derived = definition.columns.iter().zip(&decides).any(|(column, decides)| column.generated && *decides);
         !live.binding.is_keyless()
             && !is_derived

@@ -26,7 +26,7 @@ pub struct Rows {
 struct Field<'a> {
     column: &'a Column,
     attribute: &'a Attribute,
-    /// Absent if the column is younger than the tuples.
+    /// Absent if the column is younger than the tuples, or generated.
     place: Option<usize>,
     trust: Trust<'a>,
     has_old_value: bool,
@@ -138,6 +138,7 @@ impl RowEvent for Rows {
                     _ if is_old && !field.has_old_value || wanted.get(at) == Some(&false) => out.push(None),
                     (Some(Datum::Text(text)), _) => self.push_value(field, text, out)?,
                     (Some(Datum::Unchanged), _) => out.push_unchanged(),
+                    (None, _) if field.attribute.generated && !is_old => out.push_unchanged(),
                     (None, Some(filler)) => {
                         out.push_with(|out| values::canonical(&field.column.kind, filler.as_bytes(), out));
                     }

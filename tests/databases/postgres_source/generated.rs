@@ -1,0 +1,87 @@
+//! Generated columns, which the log leaves out.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use crate::support::{Rig, Server, Version};
+
+const TABLE: &str = "CREATE TABLE t (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (n * 2) STORED, n int, body text, \
+    size int GENERATED ALWAYS AS (length(body)) STORED)";
+
+async fn rig(sink: Arc<Server>) -> Rig {
+    let mut rig = Rig::between(Server::shared(Version::Postgres), sink).await;
+    let rows = "INSERT INTO t (id, n, body) SELECT n, n, repeat('x', 9000 + n) FROM generate_series(1, 5) n";
+    rig.source.run(&format!("{TABLE}; ALTER TABLE t ALTER body SET STORAGE EXTERNAL; {rows}")).await;
+    rig
+}
+
+async fn expect_followed(rig: &mut Rig) {
+    rig.converge().await;
+    for changes in [
+        "INSERT INTO t (id, n) SELECT n, n FROM generate_series(10, 5000) n; UPDATE t SET n = 70 WHERE id = 1",
+        "UPDATE t SET id = 6, n = 60 WHERE id = 2; UPDATE t SET id = 2, n = NULL WHERE id = 3; DELETE FROM t WHERE id > 11",
+        "UPDATE t SET n = 1 WHERE id = 4; DELETE FROM t WHERE id = 4; INSERT INTO t (id, n, body) VALUES (4, 44, 'new')",
+        "ALTER TABLE t REPLICA IDENTITY DEFAULT, ADD later int DEFAULT 3; UPDATE t SET body = 'short', n = n + 1",
+    ] {
+        rig.source.run(changes).await;
+        let log = rig.converge().await.stderr;
+        assert!(!log.contains("again"), "{changes}: {log}");
+    }
+}
+
+#[tokio::test]
+async fn they_are_read_from_the_source_into_mysql() {
+    expect_followed(&mut rig(Server::sink()).await).await;
+}
+
+#[tokio::test]
+async fn they_are_read_from_the_source_into_postgres() {
+    expect_followed(&mut rig(Server::shared(Version::Postgres)).await).await;
+}
+
+#[tokio::test]
+async fn a_target_may_generate_them_itself() {
+    let mut rig = rig(Server::shared(Version::Postgres)).await;
+    rig.sink.run(&format!("{TABLE}; ALTER TABLE t OWNER TO writer")).await;
+    expect_followed(&mut rig).await;
+}
+
+#[tokio::test]
+async fn they_follow_under_a_filter_and_a_full_identity() {
+    let mut rig = rig(Server::sink()).await;
+    rig.source.run("ALTER TABLE t REPLICA IDENTITY FULL").await;
+    rig.table()["query"] = json!("SELECT id, twice AS more FROM t WHERE n < 3");
+    rig.catch_up().await;
+    rig.source.run("UPDATE t SET n = 5 - n").await;
+    rig.catch_up().await;
+    assert_eq!(rig.sink.rows("SELECT * FROM t ORDER BY id").await, [["3", "4"], ["4", "2"], ["5", "0"]]);
+}
+
+#[tokio::test]
+async fn a_new_column_or_expression_reaches_the_rows_that_exist() {
+    let mut rig = rig(Server::sink()).await;
+    rig.converge().await;
+    for change in [
+        "ADD more int GENERATED ALWAYS AS (n + 1) STORED",
+        "ALTER twice SET EXPRESSION AS (n * 3)",
+        "ALTER size DROP EXPRESSION",
+    ] {
+        rig.source
+            .run(&format!("UPDATE t SET n = n + 1; ALTER TABLE t {change}; UPDATE t SET n = 9 WHERE id = 1"))
+            .await;
+        rig.converge().await;
+    }
+}
+
+#[tokio::test]
+async fn one_that_cannot_be_looked_up_is_refused_with_its_remedy() {
+    let mut rig = rig(Server::sink()).await;
+    rig.table()["query"] = json!("SELECT * FROM t WHERE twice > 2");
+    rig.call(&["check"]).await.failed().says("the log lacks the generated column twice");
+    rig.table()["query"].take();
+    rig.source.run("ALTER TABLE t DROP CONSTRAINT t_pkey, REPLICA IDENTITY FULL").await;
+    rig.call(&["check"]).await.failed().says("the log lacks the generated column twice").says("excludeColumns");
+    rig.spec["mode"] = json!("SnapshotOnly");
+    rig.converge().await;
+}
