@@ -85,7 +85,7 @@ impl Preflight {
                 if !route.named && sink.records.is_some() && sink.session.ledger.is_target(&as_target).await? {
                     continue;
                 }
-                let refusal = refuse_own_target(&name, &route.options.share, home).err();
+                let refusal = refuse_own_target(&name, &route.options.share, &sink.session).err();
                 problems.extend(refusal.map(|problem| problem.about(format_args!("table {name}"))));
             }
             self.tables += 1;

@@ -162,6 +162,11 @@ impl Attribute {
 }
 
 impl Lineage {
+    /// Follows the advice of `REPLICA IDENTITY FULL`.
+    pub const GENERATED_IDENTITY: &str = ". From PostgreSQL 18 on, that makes the source refuse updates to a table with \
+        a generated column. There, use REPLICA IDENTITY USING INDEX with a unique index on the key and the columns \
+        that are needed, or name a publication of your own with publish_generated_columns = stored";
+
     /// The highest number that a column has been given.
     pub fn highest(&self) -> i16 {
         self.dropped_last.or(self.attributes.last().map(|attribute| attribute.number)).unwrap_or(0)

@@ -20,6 +20,8 @@ pub use connector::Connector;
 use crate::model::{Instance, Result};
 use crate::network::required_value;
 
+pub const LOCK_TIMEOUT: &str = "55P03";
+
 /// The database, and the microsecond at which its server started. A clone of the cluster has all ids in common with
 /// it, and some clouds refuse the functions that read the log's position.
 pub async fn instance(connection: &mut Connection) -> Result<Instance> {

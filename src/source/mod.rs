@@ -235,6 +235,18 @@ pub trait Lookup: Send {
         position: Option<&Position>,
     ) -> Result<RowBatch>;
 
+    /// As `look_up`, for a stream whose log leaves values out. It fails with `QueryFailed` where the table stays locked.
+    async fn look_up_briefly(
+        &mut self,
+        subject: Subject<'_>,
+        keys: &[Row<'_>],
+        wanted: &[bool],
+        position: &Position,
+        _lock_wait: std::time::Duration,
+    ) -> Result<RowBatch> {
+        self.look_up(subject, keys, wanted, Some(position)).await
+    }
+
     /// As `look_up`, for a key that many rows may have. It may stop after the first.
     async fn look_up_any(&mut self, subject: Subject<'_>, key: Row<'_>, wanted: &[bool]) -> Result<RowBatch> {
         self.look_up(subject, &[key], wanted, None).await

@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use super::TableOptions;
 use super::projection::Projection;
 use crate::model::{
-    Index, IndexKind, IndexPart, KeyPart, Reason, Result, Row, RowBatch, TableDefinition, TargetLayout, same_name,
+    Index, IndexKind, IndexPart, KeyPart, Lineage, Reason, Result, Row, RowBatch, TableDefinition, TargetLayout,
+    same_name,
 };
 use crate::query::mysql::{Facts, Needs};
 
@@ -106,8 +107,9 @@ impl Mapping {
         match attributes.find(|(attribute, needed)| *needed && !lineage.old_values.contains(&attribute.number)) {
             Some((attribute, _)) => Err(Reason::NoReplicaIdentity.because(format!(
                 "its key or query needs the old values of column {}, which the log leaves out. Give the table, or \
-                 each of its partitions, REPLICA IDENTITY FULL",
-                attribute.name
+                 each of its partitions, REPLICA IDENTITY FULL{}",
+                attribute.name,
+                if lineage.attributes.iter().any(|it| it.generated) { Lineage::GENERATED_IDENTITY } else { "" }
             ))),
             None => Ok(()),
         }

@@ -74,9 +74,10 @@ pub fn share_conflict(share: &Share, owner: &str) -> Problem {
 }
 
 /// For a table on the sink's own server.
-pub fn refuse_own_target(name: &TableName, share: &Share, home: &str) -> Result<()> {
-    let TargetName { schema, table } = &share.target;
-    if name.database == schema.as_deref().unwrap_or(home) && same_name(&name.table, table) {
+pub fn refuse_own_target(name: &TableName, share: &Share, sink: &SinkSession) -> Result<()> {
+    let own = sink.stored_name(&TargetName { schema: Some(name.database.clone()), table: name.table.clone() });
+    let target = sink.stored_name(&share.target);
+    if own.database == target.database && same_name(&own.table, &target.table) {
         return Err(
             Reason::TargetIncompatible.because("it is its own target. Set another target, or another sink database")
         );

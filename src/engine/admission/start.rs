@@ -57,7 +57,7 @@ impl Admission {
             if !route.named && sink.ledger.is_target(&TargetName::of(name, home)).await? {
                 return Ok(());
             }
-            shares::refuse_own_target(name, &route.options.share, home)?;
+            shares::refuse_own_target(name, &route.options.share, sink)?;
         }
         // Another copy would fare no better until the user has acted, which takes a new worker.
         if candidate.is_held_for(Reason::SourceChanged) && self.tables.has_failed(name) {

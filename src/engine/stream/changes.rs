@@ -42,6 +42,7 @@ struct Note {
     /// Its number in the batch.
     transaction: u64,
     is_put: bool,
+    is_update: bool,
 }
 
 /// Those changes that the target has yet to get, as rows of the layout.
@@ -64,8 +65,8 @@ impl DueChanges<'_> {
         for (chunk, mapped) in &self.chunks {
             let mut last = None;
             for (at, row) in mapped.rows() {
-                let Note { transaction, is_put } = chunk.notes[at];
-                let follows_directly = last.replace(at).is_some_and(|last| last + 1 == at);
+                let Note { transaction, is_put, is_update } = chunk.notes[at];
+                let follows_directly = last.replace(at).is_some_and(|last| last + 1 == at) && is_update;
                 let step = if is_put { Step::Put(row) } else { Step::Remove(row) };
                 rows.push(LoggedRow { step, transaction, follows_directly });
             }
@@ -91,7 +92,7 @@ impl Changes {
                 let frees = |at: usize| !puts[at] && (puts.get(at + 1) != Some(&true) || key(at) != key(at + 1));
                 let frees_keys =
                     !mapping.key_is_enforced && !mapping.layout.key.is_empty() && (0..puts.len()).any(frees);
-                let notes = puts.iter().map(|is_put| Note { transaction, is_put: *is_put }).collect();
+                let notes = puts.iter().map(|is_put| Note { is_update: false, transaction, is_put: *is_put }).collect();
                 let transaction_id = transaction_id.clone();
                 self.chunks.push(Chunk {
                     transaction_id,
@@ -121,12 +122,13 @@ impl Changes {
     ) -> usize {
         let mapping = &self.table.binding.mapping;
         let is_update = kind == ChangeKind::Update;
-        let has_unchanged_values = is_update && rows.has_unchanged_values();
+        let has_unchanged_values = kind != ChangeKind::Delete && rows.has_unchanged_values();
         let is_moved = |at| mapping.source_key.iter().any(|key| rows.row(at).get(*key) != rows.row(at + 1).get(*key));
         let frees_keys = !mapping.key_is_enforced
             && !mapping.layout.key.is_empty()
             && (kind == ChangeKind::Delete || is_update && (0..rows.len()).step_by(2).any(is_moved));
-        let note = |at: usize| Note { transaction, is_put: kind == ChangeKind::Insert || is_update && at % 2 == 1 };
+        let note =
+            |at: usize| Note { transaction, is_update, is_put: kind == ChangeKind::Insert || is_update && at % 2 == 1 };
         let (changes, size) = (rows.len() as u64 >> u8::from(is_update), rows.size());
         let has_room = |chunk: &&mut Chunk| {
             !chunk.is_mapped && chunk.rows.size() + size <= CHUNK_BYTES && chunk.rows.width() == rows.width()

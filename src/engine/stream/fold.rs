@@ -23,7 +23,7 @@ pub struct LoggedRow<'a> {
     pub step: Step<'a>,
     /// The transaction's number in the batch.
     pub transaction: u64,
-    /// The filter has dropped no row between this and the one before.
+    /// It is of an update, and the filter has dropped no row between it and the one before.
     pub follows_directly: bool,
 }
 

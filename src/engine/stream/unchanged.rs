@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::fold::Step;
 use crate::engine::binding::{Binding, rows_at_once};
 use crate::engine::context::WorkerContext;
-use crate::model::{Column, Position, Result, Row, RowBatch};
+use crate::model::{Column, IndexKind, Position, Result, Row, RowBatch};
 use crate::sink::{Operation, Target, Txn};
 
 /// Few, since each row has a large value.
@@ -90,8 +90,10 @@ fn follow_rows<'a>(
     Target { layout, table }: &Target,
 ) -> BTreeMap<Key<'a>, Known<'a>> {
     let (mut rows, mut removed, key) = (BTreeMap::new(), None, &layout.key_columns());
-    let is_written = |column: &Column| table.column(&column.name).is_none_or(|own| !own.generated);
-    let written: Vec<_> = layout.columns.iter().map(is_written).collect();
+    // The target computes the others, and no row can stand in the way of their values.
+    let unique = || table.indexes.iter().filter(|it| it.kind != IndexKind::Plain).flat_map(|index| &index.parts);
+    let is_needed = |own: &Column| !own.generated || unique().any(|part| part.column == own.name);
+    let needed: Vec<_> = layout.columns.iter().map(|it| table.column(&it.name).is_none_or(is_needed)).collect();
     for (step, is_paired) in steps {
         let own = step.row().pick(key);
         let Step::Put(row) = step else {
@@ -101,7 +103,7 @@ fn follow_rows<'a>(
         let (before, old_row): (Option<Option<Known<'a>>>, _) = removed.take().filter(|_| is_paired).unzip();
         let before = before.flatten();
         let holder = |column| {
-            if row.is_unchanged(column) && written[column] { before.as_ref()?.holders[column] } else { Some(row) }
+            if row.is_unchanged(column) && needed[column] { before.as_ref()?.holders[column] } else { Some(row) }
         };
         let holders = (0..row.values().len()).map(holder).collect();
         let origin = before.as_ref().map_or(old_row, |before| before.origin);
@@ -214,8 +216,10 @@ impl Lookup<'_> {
         let keys = mapping.source_keys(&keys.rows().collect::<Vec<_>>());
         let keys: Vec<_> = keys.rows().collect();
         let wanted = self.wanted(sought.iter().map(|row| row.known));
+        // A table is held at its fourth such failure, so the others wait for about a lease.
+        let lock_wait = context.sink.lease_timeout() / 4;
         let mut control = context.control().await?;
-        let found = control.session.look_up(binding.subject(), &keys, &wanted, Some(checkpoint)).await?;
+        let found = control.session.look_up_briefly(binding.subject(), &keys, &wanted, checkpoint, lock_wait).await?;
         control.give_back();
         let found = mapping.apply(found)?;
         let found: HashMap<_, _> = found.rows().map(|row| (row.pick(&key), row)).collect();

@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use super::sources::SourceRecord;
 use super::splits::{Claim, OpenClaim};
 use super::{Lease, Ledger, SourceKey, id_of, schema};
-use crate::model::{Position, Problem, Reason, Result, TargetLayout, TargetName};
+use crate::model::{Cause, Position, Problem, Reason, Result, TargetLayout, TargetName};
 use crate::sink::{Changeset, Failure, Misses, Sink, Targets};
 
 /// One connection to the sink, on behalf of one source. It dereferences to the sink's [`Targets`].
@@ -54,10 +54,11 @@ impl SinkSession {
     pub async fn create_target(&mut self, layout: &TargetLayout, rows: u64) -> Result<()> {
         let (creation, backend) = (self.creation(layout, rows).await?, &mut self.ledger.backend);
         if let Some(schema) = &creation.schema {
-            // PostgreSQL would fail one of two workers that create it at once.
-            backend.lock("schemas").await?;
-            let outcome = backend.query(schema).await;
-            outcome.and(backend.unlock("schemas").await)?;
+            match backend.query(schema).await {
+                // Another worker has created it at the same moment.
+                Err(problem) if problem.cause == Cause::Duplicate => {}
+                outcome => drop(outcome?),
+            }
         }
         backend.query(&creation.table).await.map(drop)
     }

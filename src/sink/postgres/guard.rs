@@ -8,13 +8,12 @@ use super::{COPY_MARK, Session, catalog, widening};
 use crate::model::{Cause, Problem, Reason, Result, RowBatch, Severity, TableDefinition, TargetName};
 use crate::network::unanswered_statement;
 use crate::postgres::catalog::money_scale;
-use crate::postgres::sql;
 use crate::postgres::values::PRINTED_MONEY_SCALE;
+use crate::postgres::{LOCK_TIMEOUT, sql};
 use crate::sink::Target;
 use crate::sink::pipeline::{Refusal, Reply, Statement};
 use crate::sink::watch::{ALTER_WAIT, Blocked, Sighting, lock_wait};
 
-const LOCK_TIMEOUT: &str = "55P03";
 /// A longer statement is not kept to probe with.
 const LONGEST_PROBE: usize = 4 << 20;
 const CHECK_DEFERRED: &str = "; SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED";

@@ -1,11 +1,13 @@
 //! Reads rows by key.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 
 use super::Session;
 use super::dialect::POSTGRES;
-use crate::model::{Column, Key, Position, Result, Row, RowBatch};
-use crate::postgres::values;
+use crate::model::{Column, Key, Position, Reason, Result, Row, RowBatch};
+use crate::postgres::{LOCK_TIMEOUT, values};
 use crate::source::Lookup;
 use crate::split::{Select, Subject};
 
@@ -19,27 +21,17 @@ impl Session {
         self.connection.stream(query).next_batch(usize::MAX, usize::MAX, convert).await
     }
 
-    pub async fn keys(&mut self, query: String, columns: &[&Column]) -> Result<Vec<Key>> {
-        Ok(self.read(query, columns).await?.rows().map(|row| row.key(0..columns.len())).collect())
-    }
-}
-
-#[async_trait]
-impl Lookup for Session {
-    async fn look_up(
+    async fn read_by_key(
         &mut self,
         Subject { table, key, .. }: Subject<'_>,
         keys: &[Row<'_>],
         wanted: &[bool],
-        position: Option<&Position>,
+        settings: &str,
     ) -> Result<RowBatch> {
-        if position.is_some() {
-            self.await_commits(Some(table)).await?;
-        }
         let columns: Vec<_> = table.columns.iter().collect();
         let select = Select::all(POSTGRES, table);
         let names = select.list(&key.iter().map(|at| columns[*at]).collect::<Vec<_>>());
-        let head = format!("{} AND ({names}) IN", select.page_sql(wanted, None));
+        let head = format!("{settings}{} AND ({names}) IN", select.page_sql(wanted, None));
         let tuple = |row: &Row<'_>| {
             let literal = |(at, value): (&usize, Option<&[u8]>)| {
                 value.map_or("NULL".into(), |it| values::literal(&columns[*at].kind, it))
@@ -52,6 +44,47 @@ impl Lookup for Session {
             self.read(query, &columns).await?.rows().for_each(|row| found.push_row(row));
         }
         Ok(found)
+    }
+
+    pub async fn keys(&mut self, query: String, columns: &[&Column]) -> Result<Vec<Key>> {
+        Ok(self.read(query, columns).await?.rows().map(|row| row.key(0..columns.len())).collect())
+    }
+}
+
+#[async_trait]
+impl Lookup for Session {
+    async fn look_up(
+        &mut self,
+        subject: Subject<'_>,
+        keys: &[Row<'_>],
+        wanted: &[bool],
+        position: Option<&Position>,
+    ) -> Result<RowBatch> {
+        if position.is_some() {
+            self.await_commits(Some(subject.table)).await?;
+        }
+        self.read_by_key(subject, keys, wanted, "").await
+    }
+
+    async fn look_up_briefly(
+        &mut self,
+        subject: Subject<'_>,
+        keys: &[Row<'_>],
+        wanted: &[bool],
+        _: &Position,
+        lock_wait: Duration,
+    ) -> Result<RowBatch> {
+        self.await_commits(Some(subject.table)).await?;
+        let settings = format!("SET LOCAL lock_timeout = {}; ", lock_wait.as_millis());
+        match self.read_by_key(subject, keys, wanted, &settings).await {
+            Err(_) if self.connection.last_error().is_some_and(|error| error.code == LOCK_TIMEOUT) => {
+                Err(Reason::QueryFailed.because(
+                    "the stream must read values that the log leaves out, and another session keeps the table locked \
+                     in the source. The table comes back by itself once that ends",
+                ))
+            }
+            found => found,
+        }
     }
 
     async fn has_duplicates(&mut self, Subject { table, key, .. }: Subject<'_>) -> Result<bool> {

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::Session;
 use super::lineage::{IDENTITY, TREE};
 use super::positions::WRITE_LOCKS;
-use crate::model::{Problem, Reason, Result, Severity, TableName};
+use crate::model::{Lineage, Problem, Reason, Result, Severity, TableName};
 use crate::postgres::{catalog, sql};
 
 /// For the lock of `ALTER PUBLICATION`, which stops no writer. Autovacuum gives way only after a second.
@@ -130,8 +130,9 @@ impl Session {
         } else if !standing.has_identity {
             let message = format!(
                 "it has no replica identity that the log can carry, so publishing it would make the source refuse its \
-                 updates. Add a primary key, or run ALTER TABLE {} REPLICA IDENTITY FULL",
-                sql::table(name)
+                 updates. Add a primary key, or run ALTER TABLE {} REPLICA IDENTITY FULL{}",
+                sql::table(name),
+                if is_ours && self.connection.major_version() >= 18 { Lineage::GENERATED_IDENTITY } else { "" }
             );
             (Reason::NoReplicaIdentity, message)
         } else if is_ours && standing.lacks_common_key {

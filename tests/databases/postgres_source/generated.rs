@@ -19,7 +19,9 @@ async fn rig(sink: Arc<Server>) -> Rig {
 async fn expect_followed(rig: &mut Rig) {
     rig.converge().await;
     for changes in [
+        "INSERT INTO t (id, n) VALUES (9, 9)",
         "INSERT INTO t (id, n) SELECT n, n FROM generate_series(10, 5000) n; UPDATE t SET n = 70 WHERE id = 1",
+        "DELETE FROM t WHERE id = 9; INSERT INTO t (id, n, body) VALUES (8, 8, 'eight')",
         "UPDATE t SET id = 6, n = 60 WHERE id = 2; UPDATE t SET id = 2, n = NULL WHERE id = 3; DELETE FROM t WHERE id > 11",
         "UPDATE t SET n = 1 WHERE id = 4; DELETE FROM t WHERE id = 4; INSERT INTO t (id, n, body) VALUES (4, 44, 'new')",
         "ALTER TABLE t REPLICA IDENTITY DEFAULT, ADD later int DEFAULT 3; UPDATE t SET body = 'short', n = n + 1",
@@ -84,4 +86,62 @@ async fn one_that_cannot_be_looked_up_is_refused_with_its_remedy() {
     rig.call(&["check"]).await.failed().says("the log lacks the generated column twice").says("excludeColumns");
     rig.spec["mode"] = json!("SnapshotOnly");
     rig.converge().await;
+}
+
+#[tokio::test]
+async fn rows_may_trade_the_values_of_a_unique_key_on_one() {
+    let mut rig = rig(Server::shared(Version::Postgres)).await;
+    let unique = "ALTER TABLE t ADD UNIQUE (twice)";
+    rig.source.run(unique).await;
+    rig.sink.run(&format!("{TABLE}; {unique}")).await;
+    rig.converge().await;
+    rig.source.run("UPDATE t SET n = 9 WHERE id = 2; UPDATE t SET n = 2 WHERE id = 1").await;
+    assert!(!rig.converge().await.stderr.contains("again"));
+}
+
+#[tokio::test]
+async fn a_table_that_stays_locked_in_the_source_is_held_alone() {
+    let mut rig = rig(Server::sink()).await;
+    rig.source.run("CREATE TABLE other (id int PRIMARY KEY)").await;
+    rig.spec["sink"]["mysql"]["connectTimeout"] = json!("5s");
+    rig.converge().await;
+    let worker = rig.start();
+    rig.source.run("INSERT INTO t (id, n) VALUES (6, 6); INSERT INTO other VALUES (1)").await;
+    rig.await_equal(&worker).await;
+
+    worker.signal("STOP");
+    rig.source.run("UPDATE t SET n = 0; INSERT INTO other VALUES (2)").await;
+    let mut locker = rig.source_server.client_in(&rig.database).await;
+    locker.run("BEGIN; LOCK TABLE t").await;
+    worker.signal("CONT");
+    rig.await_count("SELECT COUNT(*) FROM other", 2).await;
+    worker.await_log("keeps the table locked").await;
+    locker.run("COMMIT").await;
+    worker.stop().await;
+    rig.converge().await;
+}
+
+/// The target's values are checked against the source's own, whatever the batches were.
+#[tokio::test]
+async fn they_end_right_under_random_writes() {
+    let (mut rig, mut random) = (rig(Server::sink()).await, fastrand::Rng::with_seed(1));
+    let worker = rig.start();
+    for _ in 0..600 {
+        let (a, b) = (random.u8(..12), random.u8(..12));
+        let change = match random.u8(..5) {
+            0 => {
+                format!("INSERT INTO t (id, n, body) VALUES ({a}, {b}, repeat('y', 9000 + {b})) ON CONFLICT DO NOTHING")
+            }
+            1 => format!("DELETE FROM t WHERE id = {a}"),
+            2 => format!("UPDATE t SET n = {b} WHERE id = {a}"),
+            3 => format!("UPDATE t SET body = repeat('z', 3000 * {b}) WHERE id = {a}"),
+            _ => {
+                format!("UPDATE t SET id = {b}, n = n + 1 WHERE id = {a} AND NOT EXISTS (SELECT FROM t WHERE id = {b})")
+            }
+        };
+        rig.source.run(&change).await;
+    }
+    rig.await_equal(&worker).await;
+    let log = worker.stop().await.stderr;
+    assert!(!log.contains("again"), "{log}");
 }

@@ -116,3 +116,14 @@ async fn a_target_on_the_sources_server_is_not_synced_in_turn() {
     assert!(rig.catch_up().await.stdout.contains("1 table,"));
     rig.call(&["verify"]).await.succeeded();
 }
+
+#[tokio::test]
+async fn a_table_is_its_own_target_in_any_case_where_the_server_folds_names() {
+    let server = Arc::new(Server::start(Version::MySql57, &["--lower-case-table-names=1"]));
+    let mut rig = Rig::between(server.clone(), server).await;
+    rig.source.run("CREATE TABLE t (id INT PRIMARY KEY); INSERT t VALUES (1)").await;
+    rig.table()["targetSchema"] = json!(rig.database.to_uppercase());
+    rig.spec["sink"]["existingRows"] = json!("Delete");
+    rig.call(&["check"]).await.failed().says("it is its own target");
+    rig.try_catch_up().await.failed().says("it is its own target");
+}
