@@ -423,6 +423,12 @@ spec:
                     - Fire
                     - Skip
                     type: string
+                  types:
+                    additionalProperties:
+                      type: string
+                    description: 'PostgreSQL types for the targets'' columns, by the source''s type, such as `datetime: timestamptz`.'
+                    maxProperties: 64
+                    type: object
                   unrepresentable:
                     default: Hold
                     description: |-
@@ -1084,6 +1090,12 @@ spec:
                             nullable: true
                             pattern: ^([^$]|\$+[^$({]|\$+\((source|database|table)\))*\$*$
                             type: string
+                          types:
+                            additionalProperties:
+                              type: string
+                            description: PostgreSQL types for the target's columns, named as after `query`. They beat `sink.types`.
+                            maxProperties: 1024
+                            type: object
                         type: object
                         x-kubernetes-validations:
                         - message: set either name or pattern

@@ -92,7 +92,8 @@ fn violation(schema: &JSONSchemaProps, value: &Value) -> Option<String> {
             }),
         Value::Array(items) => wrong_size(items.len(), schema.min_items, schema.max_items, "entries")
             .or_else(|| repeated(schema, items).map(|key| format!("{key} is listed twice"))),
-        Value::Null | Value::Bool(_) | Value::Object(_) => None,
+        Value::Object(entries) => wrong_size(entries.len(), None, schema.max_properties, "entries"),
+        Value::Null | Value::Bool(_) => None,
     }
 }
 

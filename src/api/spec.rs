@@ -1,5 +1,7 @@
 #![allow(clippy::duplicated_attributes, reason = "printer columns share their type")]
 
+use std::collections::BTreeMap;
+
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -138,6 +140,10 @@ pub struct TableSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 16384))]
     pub query: Option<String>,
+    /// PostgreSQL types for the target's columns, named as after `query`. They beat `sink.types`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 1024))]
+    pub types: BTreeMap<String, String>,
     /// The column to split on; by default it is chosen from the indexes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 64))]
@@ -240,6 +246,10 @@ pub struct SinkSpec {
     #[serde(default, skip_serializing_if = "Triggers::do_fire")]
     #[schemars(extend("default" = "Fire"))]
     pub triggers: Triggers,
+    /// PostgreSQL types for the targets' columns, by the source's type, such as `datetime: timestamptz`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 64))]
+    pub types: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -1,15 +1,25 @@
 //! Everything that can be said against a spec without asking a database.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use super::rules::{BOUNDS_CROSS, Rules};
 use super::{ConnectionSpec, SourceSpec, TableSpec, TableSyncSpec, check_copies, schema};
 use crate::model::limits::{QUERY_CHARACTERS, TEMPLATE_CHARACTERS, on_deep_stack};
-use crate::model::{PatternBudget, PatternFault, Problem, Reason, Result};
+use crate::model::{PatternBudget, PatternFault, Problem, Reason, Result, TypeName};
 use crate::query::Query;
 
 /// More than this hides the first ones.
 const SHOWN: usize = 20;
+const TYPE_BYTES: usize = 256;
+/// As a `TypeName` has them.
+const MYSQL_TYPES: &str = "boolean,tinyint,smallint,mediumint,integer,bigint,numeric,float,double precision,bit,year,date,\
+    time without time zone,datetime,timestamp without time zone,character,character varying,tinytext,text,mediumtext,\
+    longtext,binary,varbinary,tinyblob,blob,mediumblob,longblob,enum,set,json,geometry,point,linestring,polygon,\
+    multipoint,multilinestring,multipolygon,geometrycollection";
+
+fn is_mysql_type(name: &str) -> bool {
+    MYSQL_TYPES.split(',').any(|known| known == name.trim_end_matches(" unsigned"))
+}
 
 /// Refuses what the API server refuses, and what it cannot check. Each finding starts with its field's path.
 pub fn validate(spec: &TableSyncSpec) -> Result<()> {
@@ -40,6 +50,15 @@ impl Findings {
         self.rules("spec.sink", Some(&spec.sink));
         self.connection("spec.sink.mysql", spec.sink.mysql.as_ref());
         self.connection("spec.sink.postgres", spec.sink.postgres.as_ref());
+        self.types("spec.sink.types", &spec.sink.types, spec);
+        let is_all_mysql = spec.sources.iter().all(|source| source.mysql.is_some());
+        for from in spec.sink.types.keys() {
+            if !TypeName::parse(from).is_some_and(|from| !is_all_mysql || is_mysql_type(&from.name)) {
+                self.found.push(format!(
+                    "spec.sink.types: {from:.80?} is no type of the source. Write it like tinyint(1) or datetime"
+                ));
+            }
+        }
         self.rules("spec.snapshot.distributionFactor", Some(&spec.snapshot.distribution_factor));
         self.rules("spec.verify", spec.verify.as_ref());
         for (index, source) in spec.sources.iter().enumerate() {
@@ -73,6 +92,7 @@ impl Findings {
     fn table(&mut self, path: &str, table: &TableSpec, spec: &TableSyncSpec) {
         self.rules(path, Some(table));
         self.expression(&format!("{path}.pattern"), table.pattern.as_ref());
+        self.types(&format!("{path}.types"), &table.types, spec);
         // The schema has named one that is too long.
         if let Some(query) = table.query.as_ref().filter(|query| query.chars().count() <= QUERY_CHARACTERS) {
             self.query(&format!("{path}.query"), query, table, spec);
@@ -84,6 +104,15 @@ impl Findings {
             if own.lower.is_some() != own.upper.is_some() && merged.lower > merged.upper {
                 self.found.push(format!("{path}: {BOUNDS_CROSS}, counting the bound that spec.snapshot gives"));
             }
+        }
+    }
+
+    fn types(&mut self, path: &str, types: &BTreeMap<String, String>, spec: &TableSyncSpec) {
+        if spec.sink.mysql.is_some() && !types.is_empty() {
+            self.found.push(format!("{path}: it is for a postgres sink only. In MySQL, create the target yourself"));
+        }
+        for to in types.values().filter(|to| to.len() > TYPE_BYTES || TypeName::parse(to).is_none()) {
+            self.found.push(format!("{path}: {to:.80?} is no type. Write it like uuid, numeric(9,2) or app.mood"));
         }
     }
 

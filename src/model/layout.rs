@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Column, Index, TableName};
+use super::{Column, Index, TableName, TypeName};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TargetName {
@@ -71,6 +71,8 @@ pub struct TargetLayout {
     pub key: Vec<KeyPart>,
     /// The source's other indexes, as far as their columns reach the sink.
     pub indexes: Vec<Index>,
+    /// The types that the spec asks for in the target, each with its column's name.
+    pub types: Vec<(String, TypeName)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,6 +84,15 @@ pub struct KeyPart {
 impl TargetLayout {
     pub fn position(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| super::same_name(&column.name, name))
+    }
+
+    pub fn chosen_type(&self, column: &str) -> Option<&TypeName> {
+        self.types.iter().find(|(name, _)| name == column).map(|(_, chosen)| chosen)
+    }
+
+    /// Whether other tables may write to the same target.
+    pub fn is_merged(&self) -> bool {
+        self.share.source_value.is_some() || self.share.pooled
     }
 
     pub fn key_columns(&self) -> Vec<usize> {

@@ -15,6 +15,7 @@ mod problem;
 mod rows;
 mod split;
 mod table;
+mod type_name;
 
 pub use cascade::*;
 pub use gtid::*;
@@ -27,3 +28,4 @@ pub use problem::*;
 pub use rows::*;
 pub use split::*;
 pub use table::*;
+pub use type_name::*;

@@ -49,7 +49,7 @@ pub enum Dialect {
     Postgres,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Eq, Serialize, Deserialize)]
 pub struct Column {
     pub name: String,
     pub kind: ColumnType,
@@ -58,7 +58,22 @@ pub struct Column {
     pub generated: bool,
     /// An insert may leave it out.
     pub optional: bool,
+    /// What the server calls its type, where `kind` does not tell: `tinyint(1)`, an enum's or an extension's type.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub type_name: Option<String>,
 }
+
+/// The name of its type is left out: it changes no value, and format 1 has none.
+impl PartialEq for Column {
+    fn eq(&self, other: &Self) -> bool {
+        let Self { name, kind, nullable, generated, optional, type_name: _ } = self;
+        (name, kind) == (&other.name, &other.kind)
+            && [*nullable, *generated, *optional] == [other.nullable, other.generated, other.optional]
+    }
+}
+
+/// How MySQL keeps a boolean.
+pub const FLAG_TYPE: &str = "tinyint(1)";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ColumnType {

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Connection, Flavor, sql};
 use crate::model::{
-    Column, ColumnType, Encoding, Index, IndexKind, IndexPart, Length, Result, Row, RowBatch, TableDefinition,
-    TableName,
+    Column, ColumnType, Encoding, FLAG_TYPE, Index, IndexKind, IndexPart, Length, Result, Row, RowBatch,
+    TableDefinition, TableName,
 };
 
 /// MySQL 8 goes through all of a database's tables for a list of names, however short.
@@ -94,7 +94,8 @@ pub fn column(row: Row<'_>) -> Column {
     let generated = extra.contains("VIRTUAL GENERATED") || extra.contains("STORED GENERATED");
     let nullable = row.text(11) == "YES";
     let optional = nullable || generated || extra.contains("auto_increment") || row.text(13) == "1";
-    Column { name: row.text(0), kind: column_type(row), nullable, generated, optional }
+    let type_name = Some(row.text(2)).filter(|declared| declared == FLAG_TYPE);
+    Column { name: row.text(0), kind: column_type(row), nullable, generated, optional, type_name }
 }
 
 fn column_type(row: Row<'_>) -> ColumnType {

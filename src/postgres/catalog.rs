@@ -136,6 +136,7 @@ fn definition((name, Described { columns, indexes, .. }): (TableName, Described)
         nullable,
         generated,
         optional: nullable || has_default,
+        type_name: (!kind.built_in).then_some(kind.declared),
     };
     let index = |Ordered { name, kind, columns }| Index {
         name,

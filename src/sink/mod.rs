@@ -196,7 +196,8 @@ pub trait Indexes: Send {
 
 #[async_trait]
 pub trait Columns: Send {
-    async fn type_rules(&mut self) -> Result<Arc<dyn TypeRules>>;
+    /// They know the types that this layout names.
+    async fn type_rules(&mut self, layout: &TargetLayout) -> Result<Arc<dyn TypeRules>>;
 
     /// All or nothing. The table need not fit the layout yet. Fails with `InvalidKey` if rows have the same new key.
     async fn alter(&mut self, target: &Target, alterations: &[Alteration]) -> Result<()>;

@@ -3,6 +3,8 @@
 mod mapping;
 mod projection;
 mod routing;
+mod types;
 
 pub use mapping::{Mapped, Mapping};
 pub use routing::{Route, Router, TableOptions, rebuilt_table};
+pub use types::Types;

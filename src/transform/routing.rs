@@ -8,6 +8,7 @@ use std::sync::{Arc, LazyLock};
 use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 
+use super::Types;
 use crate::api::{ResyncSpec, SourceSpec, SplitSettings, TableSpec, TableSyncSpec};
 use crate::model::{Pattern, Reason, Result, Share, SourceValue, TableDefinition, TableName, TargetName, same_name};
 use crate::query::{Expr, Item, Query};
@@ -28,9 +29,17 @@ pub struct TableOptions {
     /// Sorted, because their order changes no row.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exclude_columns: Vec<String>,
+    /// They change no row, so they need no resync.
+    #[serde(default, skip_serializing_if = "Types::is_empty")]
+    pub types: Types,
 }
 
 impl TableOptions {
+    pub fn has_same_rows(&self, other: &Self) -> bool {
+        let Self { share, key, query, exclude_columns, types: _ } = self;
+        (share, key, query, exclude_columns) == (&other.share, &other.key, &other.query, &other.exclude_columns)
+    }
+
     /// The positions of the columns that do not reach the sink as they are: excluded, left out or masked.
     pub fn private_columns(&self, table: &TableDefinition) -> Vec<usize> {
         let query = self.query.as_deref().map_or(Ok(Query::all()), Query::parse);
@@ -165,7 +174,8 @@ impl Router {
         let share = Share { target, source_value, pooled };
         let mut exclude_columns = table.exclude_columns.clone();
         exclude_columns.sort();
-        TableOptions { share, key: table.key.clone(), query: table.query.clone(), exclude_columns }
+        let types = Types { by_type: sink.types.clone(), by_column: table.types.clone() };
+        TableOptions { share, key: table.key.clone(), query: table.query.clone(), exclude_columns, types }
     }
 }
 

@@ -37,14 +37,15 @@ pub fn verdict(record: Option<&TableRecord>, route: &Route, spec: &TableSyncSpec
     options.share.pooled |= wanted.pooled;
     let (mode, holds_changes) = (spec.mode, spec.schema_changes == SchemaChanges::Hold);
     // No sweep could make up for the deletes that a new start would skip.
-    let goes_on = had.pooled && options == route.options && record.stage != Stage::Stale && record.since.is_some();
+    let goes_on =
+        had.pooled && options.has_same_rows(&route.options) && record.stage != Stage::Stale && record.since.is_some();
     if start.asked && goes_on {
         Verdict::Resume
     } else if start.asked {
         Verdict::Start(start)
     } else if let Some(hold) = record.hold.clone().filter(|hold| holds_changes && hold.cause == Cause::HeldByPolicy) {
         Verdict::Hold(hold)
-    } else if options != route.options {
+    } else if !options.has_same_rows(&route.options) {
         Verdict::Hold(resync_required("its target, key or columns were changed in the spec", record.revision))
     } else if record.stage == Stage::Stale
         || mode != Mode::SnapshotOnly && record.since.is_none()

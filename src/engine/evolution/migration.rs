@@ -60,7 +60,8 @@ pub fn for_new_copy(
         return None;
     }
     // A column that the user has taken out is not wanted, whatever the policy.
-    let mut migration = difference(&old, new, policy == SchemaChanges::Mirror || before.options != *options);
+    let mut migration =
+        difference(&old, new, policy == SchemaChanges::Mirror || !before.options.has_same_rows(options));
     let owed = before.migration.clone().unwrap_or_default();
     let is_gone = |name: &String| new.position(name).is_none();
     migration.renames = owed.renames.into_iter().filter(|(from, to)| is_gone(from) && !is_gone(to)).collect();

@@ -35,7 +35,7 @@ pub async fn alterations(
 
 /// Fails if no target can be created for the layout. Gives the indexes that it will lack.
 pub async fn check_design(sink: &mut SinkSession, layout: &TargetLayout) -> Result<Vec<Problem>> {
-    super::binding::refuse(sink.type_rules().await?.design(layout).problems)
+    super::binding::refuse(sink.type_rules(layout).await?.design(layout).problems)
 }
 
 /// About how many rows a new target will take before anything needs its secondary indexes. The stream needs them to
@@ -56,7 +56,7 @@ pub async fn rows_before_indexes(
 
 /// The target that will be created for the layout, as far as it matters to a table that joins later.
 pub async fn created_for(sink: &mut SinkSession, layout: &TargetLayout) -> Result<TableDefinition> {
-    let rules = sink.type_rules().await?;
+    let rules = sink.type_rules(layout).await?;
     let designed = rules.design(layout).layout;
     let mut columns = designed.columns.clone();
     for column in &mut columns {
@@ -89,7 +89,7 @@ pub async fn plan(
     if migration.is_none() && others.is_empty() {
         return Ok(Vec::new());
     }
-    let (rules, migration) = (sink.type_rules().await?, &migration.cloned().unwrap_or_default());
+    let (rules, migration) = (sink.type_rules(&target.layout).await?, &migration.cloned().unwrap_or_default());
     let design = rules.design(&target.layout);
     let (rules, has_key) = (rules.as_ref(), sink.has_key(target));
     let plan = Situation { target, designed: &design.layout, migration, others, rules, has_key }.plan()?;

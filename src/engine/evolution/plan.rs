@@ -99,7 +99,7 @@ impl Situation<'_> {
             .iter()
             .find(|(name, _)| *name == column.name && share.source_value.is_none() && !share.pooled);
         let (kind, nullable) = (self.rules.own(&column.kind), !is_in_key(self.designed, &column.name));
-        let added = Column { name: column.name.clone(), kind, nullable, generated: false, optional: nullable };
+        let added = Column { kind, nullable, generated: false, optional: nullable, ..column.clone() };
         Alteration::Add(added, fill.and_then(|(_, value)| value.clone()))
     }
 

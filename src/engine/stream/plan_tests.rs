@@ -19,6 +19,7 @@ fn target(is_keyed: bool, pooled: bool) -> Target {
         nullable: false,
         generated: false,
         optional: false,
+        type_name: None,
     };
     let columns = Vec::from(["key", "small", "large"].map(column));
     let key = Vec::from_iter(is_keyed.then_some(KeyPart { column: 0, prefix: None }));
@@ -33,6 +34,7 @@ fn target(is_keyed: bool, pooled: bool) -> Target {
     };
     Target {
         layout: TargetLayout {
+            types: Vec::new(),
             share: Share { target: "t".into(), source_value: None, pooled },
             columns,
             key,

@@ -75,7 +75,8 @@ impl<'a> Compiler<'a> {
     pub fn output(&mut self, expr: &Expr, name: &str) -> Result<(Formula, Column)> {
         let term = self.term(expr)?;
         let (kind, nullable) = (columns::stored_type(&term.kind)?, term.constant.is_none());
-        let column = Column { name: name.into(), kind, nullable, generated: false, optional: nullable };
+        let column =
+            Column { name: name.into(), kind, nullable, generated: false, optional: nullable, type_name: None };
         Ok((Formula { term, name: format!("column {name}").into(), reads: std::mem::take(&mut self.reads) }, column))
     }
 

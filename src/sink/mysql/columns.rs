@@ -178,7 +178,7 @@ pub fn move_values<'a>(target: &'a Target, from: &str, to: &str) -> Statement<'a
 
 #[async_trait]
 impl Columns for Session {
-    async fn type_rules(&mut self) -> Result<std::sync::Arc<dyn TypeRules>> {
+    async fn type_rules(&mut self, _: &crate::model::TargetLayout) -> Result<std::sync::Arc<dyn TypeRules>> {
         Ok(self.rules().await?)
     }
 

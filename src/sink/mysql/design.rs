@@ -64,7 +64,7 @@ impl Rules {
             encoding: self.collations.exact("utf8mb4"),
         };
         let name = layout.share.source_value.as_ref()?.column.clone();
-        Some(Column { name, kind, nullable: false, generated: false, optional: false })
+        Some(Column { name, kind, nullable: false, generated: false, optional: false, type_name: None })
     }
 
     /// A type that merges no two keys of the source. Every collation of MySQL 5.7 ignores trailing spaces, so there

@@ -42,8 +42,10 @@ impl Session {
 
     pub(super) async fn should_defer_indexes(&mut self, layout: &TargetLayout, rows: u64) -> Result<bool> {
         // Nothing is known yet of the other tables that a merged target will get.
-        let is_merged = layout.share.source_value.is_some() || layout.share.pooled;
-        if is_merged || layout.indexes.is_empty() || !(1..=MOST_ROWS).contains(&rows) || !self.lists_comments_cheaply()
+        if layout.is_merged()
+            || layout.indexes.is_empty()
+            || !(1..=MOST_ROWS).contains(&rows)
+            || !self.lists_comments_cheaply()
         {
             return Ok(false);
         }

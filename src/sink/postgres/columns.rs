@@ -8,7 +8,7 @@ use super::encode::{Encoder, in_share, literal, prints_as};
 use super::script::{EXTRAS, Emptied, Extras, Script, conversion};
 use super::types::Type;
 use super::{Session, names, widening};
-use crate::model::{Reason, Result, Severity};
+use crate::model::{Reason, Result, Severity, TargetLayout};
 use crate::postgres::{catalog, sql};
 use crate::sink::{Alteration, Columns, Policy, Target, TypeRules, altered, refused_alteration, touches_key};
 
@@ -49,8 +49,9 @@ pub fn move_values(target: &Target, from: &str, to: &str) -> String {
 
 #[async_trait]
 impl Columns for Session {
-    async fn type_rules(&mut self) -> Result<Arc<dyn TypeRules>> {
-        Ok(Arc::new(widening::Rules { rescales_money: self.rescales_money().await? }))
+    async fn type_rules(&mut self, layout: &TargetLayout) -> Result<Arc<dyn TypeRules>> {
+        let user_types = self.find_user_types(layout).await?;
+        Ok(Arc::new(widening::Rules { rescales_money: self.rescales_money().await?, user_types }))
     }
 
     async fn alter(&mut self, target: &Target, alterations: &[Alteration]) -> Result<()> {

@@ -2,8 +2,8 @@
 
 use super::catalog::is_exact;
 use super::types::{self, Fit, Type};
-use super::{ddl, names};
-use crate::model::{Column, ColumnType, Problem, Reason, TableDefinition, TargetLayout};
+use super::{chosen, ddl, names};
+use crate::model::{Column, ColumnType, Problem, Reason, TableDefinition, TargetLayout, TypeName};
 use crate::postgres::sql;
 use crate::sink::keys::{check_keys, is_source_column};
 
@@ -37,12 +37,25 @@ pub fn check(layout: &TargetLayout, table: &TableDefinition) -> Vec<Problem> {
             Type::of(&column.kind)
         ));
     }
-    let columns = layout.columns.iter().filter_map(|column| check_column(column, table, &name));
+    for source in layout.key.iter().map(|part| &layout.columns[part.column]) {
+        if table
+            .column(&source.name)
+            .is_some_and(|own| is_exact(&own.kind) && !types::keeps_apart(&source.kind, &own.kind))
+        {
+            faults.push(format!(
+                "the type of the target's key column {} can merge keys that differ in the source. \
+                 Run: ALTER TABLE {name} ALTER {} TYPE text",
+                source.name,
+                names::column(&source.name)
+            ));
+        }
+    }
+    let columns = layout.columns.iter().filter_map(|it| check_column(it, layout.chosen_type(&it.name), table, &name));
     let faults = faults.into_iter().map(|fault| Reason::TargetIncompatible.because(fault));
-    columns.chain(faults).chain(check_keys(layout, table, |_, target| is_exact(target))).collect()
+    columns.chain(faults).chain(check_keys(layout, table, types::keeps_apart)).collect()
 }
 
-fn check_column(source: &Column, table: &TableDefinition, name: &str) -> Option<Problem> {
+fn check_column(source: &Column, chosen: Option<&TypeName>, table: &TableDefinition, name: &str) -> Option<Problem> {
     let wanted = Type::of(&source.kind);
     let Some(own) = table.column(&source.name) else {
         let add = format!("ALTER TABLE {name} ADD {} {wanted}", names::column(&source.name));
@@ -51,11 +64,19 @@ fn check_column(source: &Column, table: &TableDefinition, name: &str) -> Option<
             Reason::TargetIncompatible.because(format!("the target lacks the column {}. Run: {add}", source.name)),
         );
     };
+    if let Some(chosen) = chosen.filter(|chosen| !chosen::has_type(own, chosen)) {
+        return Some(chosen::mismatch(own, chosen, name));
+    }
+    let fit = match (if chosen.is_some() { chosen::fit } else { types::fit })(&source.kind, &own.kind) {
+        // The user knows what such a type takes.
+        Fit::Narrow if chosen.is_some() || chosen::is_kept(source, own) => Fit::Whole,
+        fit => fit,
+    };
     let column = names::column(&own.name);
     let allow_null =
         if source.nullable && !own.nullable { format!(", ALTER {column} DROP NOT NULL") } else { String::new() };
     let retype = format!("TYPE {wanted} USING {column}::text::{wanted}{allow_null}");
-    let (reason, fault, remedy) = match types::fit(&source.kind, &own.kind) {
+    let (reason, fault, remedy) = match fit {
         _ if own.generated && source.generated => return None,
         _ if own.generated => (Reason::TargetIncompatible, "is generated, and the source's is not", "DROP EXPRESSION"),
         Fit::No => (Reason::TargetIncompatible, "has a type that would change the source's values", retype.as_str()),

@@ -50,9 +50,8 @@ pub fn key<'a>(layout: &TargetLayout, name: impl Fn(&str) -> Option<&'a str>) ->
     (!names.is_empty()).then(|| format!("PRIMARY KEY ({})", names.join(", ")))
 }
 
-/// Values always come from the source, so there are no defaults and nothing is generated.
-pub fn create_table(table: &str, layout: &TargetLayout) -> String {
-    let layout = &design(layout).layout;
+/// `layout` is the designed one. Values always come from the source, so there are no defaults and nothing is generated.
+pub fn create_table(table: &str, layout: &TargetLayout, has_indexes: bool) -> String {
     let own = |Column { name, kind, nullable, .. }: &Column| column(name, kind, *nullable);
     let source_value = layout.share.source_value.iter().map(|source_value| &source_value.column);
     let lines =
@@ -61,7 +60,7 @@ pub fn create_table(table: &str, layout: &TargetLayout) -> String {
     let mut statements = vec![format!("CREATE TABLE {table} (\n  {}\n)", lines.join(",\n  "))];
     statements
         .extend(layout.columns.iter().map(|it| &it.name).chain(source_value).filter_map(|name| note_name(table, name)));
-    if !indexes::wanted(layout).is_empty() {
+    if has_indexes {
         statements.push(format!("COMMENT ON TABLE {table} IS '{INDEXES_PENDING}'"));
     }
     statements.join(";\n")

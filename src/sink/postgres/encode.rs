@@ -127,6 +127,9 @@ impl<'a> Encoder<'a> {
         let text = match written.transpose() {
             Ok(text) => text,
             Err(Fault::TooLong) => return Err(self.rejected(row, slot, "is too short")),
+            Err(Fault::NoUuid) => {
+                return Err(self.rejected(row, slot, "takes only UUIDs, in 16 bytes or in lower case with dashes,"));
+            }
             Err(Fault::Foreign(what)) => {
                 self.policy.allow_null(&self.target.layout, slot.index, row, what)?;
                 *replaced += 1;

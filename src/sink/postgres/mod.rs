@@ -1,6 +1,7 @@
 //! PostgreSQL as a sink.
 
 mod catalog;
+mod chosen;
 mod columns;
 mod compatibility;
 mod ddl;

@@ -8,7 +8,7 @@ use crate::model::{Instance, Problem, Reason, Result, TableDefinition, TableName
 use crate::network::Side;
 use crate::postgres::settings::{self, Scope};
 use crate::postgres::sql;
-use crate::sink::{Catalog, Creation, Target};
+use crate::sink::{Catalog, Columns, Creation, Target};
 
 const OLDEST: u32 = 14;
 
@@ -84,8 +84,10 @@ impl Catalog for Session {
         let lacks_schema = name.database != self.schema && !self.check_schema(&name.database).await?;
         let schema = lacks_schema.then(|| format!("CREATE SCHEMA IF NOT EXISTS {}", sql::name(&name.database)));
         let table = sql::table(&name);
-        let indexes = indexes::wanted(layout).iter().map(|index| index.statement(&table, names::column)).collect();
-        Ok(Creation { schema, table: ddl::create_table(&table, layout), indexes })
+        let designed = self.type_rules(layout).await?.design(layout).layout;
+        let indexes: Vec<_> =
+            indexes::wanted(layout).iter().map(|index| index.statement(&table, names::column)).collect();
+        Ok(Creation { schema, table: ddl::create_table(&table, &designed, !indexes.is_empty()), indexes })
     }
 
     /// A source column with a looser collation is refused.

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::catalog::is_exact;
 use crate::model::{ColumnType, Length};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,6 +23,7 @@ pub enum Type {
     Text(Option<u32>),
     Bytes,
     Jsonb,
+    Uuid,
     /// As it is declared.
     Other(String),
 }
@@ -99,6 +101,7 @@ impl Type {
             ("character varying" | "text", sizes) => Self::Text(sizes.first().copied()),
             ("bytea", []) => Self::Bytes,
             ("jsonb", []) => Self::Jsonb,
+            ("uuid", []) => Self::Uuid,
             _ => return None,
         })
     }
@@ -169,6 +172,7 @@ impl fmt::Display for Type {
             Self::Text(None) => f.write_str("text"),
             Self::Bytes => f.write_str("bytea"),
             Self::Jsonb => f.write_str("jsonb"),
+            Self::Uuid => f.write_str("uuid"),
             Self::Other(declared) => f.write_str(declared),
         }
     }
@@ -200,7 +204,16 @@ pub fn fit(source: &ColumnType, target: &ColumnType) -> Fit {
         // In the other direction, trailing spaces would lose their meaning.
         (P::Char(length), P::Char(_) | P::Text(_)) if longest(source).is_some() => takes(Some(*length)),
         (P::Text(length), P::Text(_)) => takes(length.or_else(|| longest(source))),
-        (P::Other(_), P::Text(_)) if matches!(source.plain(), T::Text { .. }) => takes(longest(source)),
+        (P::Other(_) | P::Uuid, P::Text(_)) if matches!(source.plain(), T::Text { .. }) => takes(longest(source)),
+        (P::Char(_) | P::Text(_), P::Uuid)
+            if longest(source).is_none_or(|it| it >= 36) && matches!(source.plain(), T::Text { .. }) =>
+        {
+            Fit::Narrow
+        }
+        (P::Bytes, P::Uuid) if matches!(source, T::Binary { length } if !matches!(length, Length::Fixed(size) if *size != 16)) => {
+            whole_if(*source == T::Binary { length: Length::Fixed(16) })
+        }
+        (P::Char(_) | P::Text(_), P::Other(_)) if is_citext(&to) && !is_stand_in(source) => Fit::Whole,
         (P::Jsonb, P::Text(_)) => takes(None),
         (P::Jsonb, P::Other(name)) if name == "json" => Fit::Whole,
         (P::Char(_) | P::Text(_), P::Other(_)) if let T::Enum { labels, .. } = target.plain() => {
@@ -212,7 +225,16 @@ pub fn fit(source: &ColumnType, target: &ColumnType) -> Fit {
     }
 }
 
-fn is_stand_in(kind: &ColumnType) -> bool {
+fn is_citext(kind: &Type) -> bool {
+    matches!(kind, Type::Other(declared) if declared == "citext" || declared.ends_with(".citext"))
+}
+
+/// Whether the target's type takes no two values for equal that are not equal in the source's.
+pub fn keeps_apart(source: &ColumnType, target: &ColumnType) -> bool {
+    is_exact(target) && (is_stand_in(source) || !is_citext(&Type::of(target)))
+}
+
+pub fn is_stand_in(kind: &ColumnType) -> bool {
     matches!(kind, ColumnType::Native { declared, .. } if declared == "text" || declared == "text[]")
 }
 

@@ -16,6 +16,8 @@ pub enum Fault {
     /// No PostgreSQL could store it. It reads like `a zero date`.
     Foreign(&'static str),
     TooLong,
+    /// The server would refuse it, or print it otherwise.
+    NoUuid,
 }
 
 /// How the values of a source's column meet a type.
@@ -48,6 +50,9 @@ impl<'a> Codec<'a> {
             ColumnType::Date | ColumnType::DateTime { .. } | ColumnType::Timestamp { .. } if !is_real_day(value) => {
                 return Err(Fault::Foreign("a zero or impossible date"));
             }
+            ColumnType::Binary { .. } if self.target == Type::Uuid => {
+                return if value.len() == 16 { Ok(in_hex(b"", value).into()) } else { Err(Fault::NoUuid) };
+            }
             ColumnType::Binary { .. } | ColumnType::Geometry { .. } => return Ok(in_hex(b"\\x", value).into()),
             ColumnType::Bit { .. } => {
                 let width = if let Type::Bit(bits) = self.target { bits as usize } else { 1 };
@@ -58,6 +63,7 @@ impl<'a> Codec<'a> {
         };
         match text.ok_or(Fault::Foreign("bytes that are no character of Unicode"))? {
             text if memchr::memchr(0, text.as_bytes()).is_some() => Err(Fault::Foreign("a NUL character")),
+            text if self.target == Type::Uuid && !is_printed_uuid(text.as_bytes()) => Err(Fault::NoUuid),
             text if self.room.is_some_and(|room| text.chars().count() > room) => Err(Fault::TooLong),
             Cow::Borrowed(text) => Ok(text.as_bytes().into()),
             Cow::Owned(text) => Ok(text.into_bytes().into()),
@@ -110,6 +116,7 @@ impl<'a> Codec<'a> {
         match (self.source, &self.target) {
             (_, Type::Boolean) => Some(if text == "t" { b"1" } else { b"0" }.into()),
             (_, Type::Bytes) => hex::decode(text.get(2..)?).ok().map(Cow::Owned),
+            (ColumnType::Binary { .. }, Type::Uuid) => hex::decode(text.replace('-', "")).ok().map(Cow::Owned),
             (ColumnType::Text { .. }, _) => self.charset?.encode(text),
             (ColumnType::Enum { labels, .. }, _) => match labels.iter().position(|label| label == text) {
                 Some(at) => spelled((at + 1).to_string()),
@@ -137,6 +144,14 @@ pub fn read_back<'v>(kind: &ColumnType, value: &'v [u8]) -> Option<Cow<'v, [u8]>
     let codec = Codec::new(kind, Type::Text(None));
     let text = codec.write(value).ok()?;
     Some(if codec.is_legacy_text() { codec.read(&text).into_owned().into() } else { value.into() })
+}
+
+fn is_printed_uuid(text: &[u8]) -> bool {
+    let is_right = |(at, byte): (usize, &u8)| match at {
+        8 | 13 | 18 | 23 => *byte == b'-',
+        _ => matches!(byte, b'0'..=b'9' | b'a'..=b'f'),
+    };
+    text.len() == 36 && text.iter().enumerate().all(is_right)
 }
 
 fn in_hex(start: &[u8], bytes: &[u8]) -> Vec<u8> {

@@ -1,5 +1,6 @@
 //! The type that holds the values of two others.
 
+use super::chosen::UserTypes;
 use super::ddl;
 use super::types::{Clock, Fit, Type, fit};
 use crate::model::{Column, ColumnType, Problem, Reason, TargetLayout};
@@ -9,6 +10,7 @@ use crate::sink::{Design, TypeRules};
 pub struct Rules {
     /// The sink's clients would see other amounts in `money` than are written.
     pub rescales_money: bool,
+    pub user_types: UserTypes,
 }
 
 /// For the first such column, where the sink's currency has other decimals.
@@ -25,6 +27,7 @@ pub fn refuse_money(columns: &[Column]) -> Option<Problem> {
 impl TypeRules for Rules {
     fn design(&self, layout: &TargetLayout) -> Design {
         let mut design = ddl::design(layout);
+        self.user_types.apply(&mut design);
         design.problems.extend(refuse_money(&layout.columns).filter(|_| self.rescales_money));
         design
     }

@@ -2,6 +2,7 @@
 
 mod application;
 mod charsets;
+mod chosen_types;
 mod indexes;
 mod merging;
 mod targets;

@@ -3,7 +3,7 @@
 use super::clause::Clause;
 use super::column::{Declared, Fill, Place};
 use super::defaults;
-use crate::model::{Column, ColumnType, Encoding, Index, IndexKind, TableDefinition, same_name};
+use crate::model::{Column, ColumnType, Encoding, FLAG_TYPE, Index, IndexKind, TableDefinition, same_name};
 use crate::source::{AlterEvent, Altered, Origin};
 
 pub struct AlterTable {
@@ -102,7 +102,15 @@ fn resolved(column: &Declared, table: &TableDefinition) -> Option<Declared> {
 
 fn column(new: &Declared) -> Column {
     let optional = new.nullable || new.counts || new.default != Fill::Implicit;
-    Column { name: new.name.clone(), kind: new.kind.clone(), nullable: new.nullable, generated: false, optional }
+    let type_name = new.is_flag.then(|| FLAG_TYPE.into());
+    Column {
+        name: new.name.clone(),
+        kind: new.kind.clone(),
+        nullable: new.nullable,
+        generated: false,
+        optional,
+        type_name,
+    }
 }
 
 /// `None` where a unique key loses a column, and with it its meaning.

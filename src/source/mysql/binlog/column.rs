@@ -32,6 +32,8 @@ pub struct Declared {
     pub nullable: bool,
     pub default: Fill,
     pub counts: bool,
+    /// It is a signed `TINYINT(1)`.
+    pub is_flag: bool,
     pub place: Option<Place>,
 }
 
@@ -57,8 +59,10 @@ pub fn name(tokens: &mut Tokens<'_>) -> Option<String> {
 
 /// Stops before the comma or parenthesis that ends it.
 pub fn parse(tokens: &mut Tokens<'_>, rules: Rules<'_>) -> Option<Declared> {
-    let (name, kind) = (name(tokens)?, kind(tokens, rules).filter(|_| rules.sql_mode & FOREIGN_MODES == 0)?);
-    let mut column = Declared { name, kind, nullable: true, default: Fill::Implicit, counts: false, place: None };
+    let (name, is_flag) = (name(tokens)?, is_flag(tokens.clone()));
+    let kind = kind(tokens, rules).filter(|_| rules.sql_mode & FOREIGN_MODES == 0)?;
+    let mut column =
+        Declared { name, kind, nullable: true, default: Fill::Implicit, counts: false, is_flag, place: None };
     let (mut charset, mut collation, mut says_null) = (None, None, false);
     while !matches!(tokens.peek(), None | Some(Token::Symbol(',' | ')' | ';'))) {
         match word(tokens)?.as_str() {
@@ -71,7 +75,7 @@ pub fn parse(tokens: &mut Tokens<'_>, rules: Rules<'_>) -> Option<Declared> {
             "VISIBLE" | "INVISIBLE" | "SIGNED" => {}
             "UNSIGNED" | "ZEROFILL" => {
                 if let ColumnType::Integer { unsigned, .. } = &mut column.kind {
-                    *unsigned = true;
+                    (*unsigned, column.is_flag) = (true, false);
                 }
             }
             "CHARACTER" => charset = Some(tokens.take_any(&["SET"]).then(|| label(tokens))??),
@@ -96,6 +100,11 @@ pub fn parse(tokens: &mut Tokens<'_>, rules: Rules<'_>) -> Option<Declared> {
         _ => {}
     }
     Some(column)
+}
+
+fn is_flag(mut tokens: Tokens<'_>) -> bool {
+    tokens.take_any(&["BOOL", "BOOLEAN"])
+        || tokens.take_any(&["TINYINT"]) && tokens.take_symbol('(') && word(&mut tokens).is_some_and(|size| size == "1")
 }
 
 fn resolve(charset: Option<String>, collation: Option<String>, rules: Rules<'_>) -> Option<Encoding> {
