@@ -65,6 +65,10 @@ impl Client {
         self.rows(sql).await.remove(0).remove(0)
     }
 
+    pub async fn postgres_version(&mut self) -> u64 {
+        self.count("SELECT current_setting('server_version_num')::int / 10000").await
+    }
+
     pub async fn count(&mut self, sql: &str) -> u64 {
         self.value(sql).await.parse().unwrap()
     }

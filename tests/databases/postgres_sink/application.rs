@@ -7,7 +7,12 @@ use serde_json::json;
 use super::differences;
 use crate::support::{Rig, Server, Version};
 
-const GRANT: &str = "GRANT SET ON PARAMETER session_replication_role TO writer";
+async fn grant(rig: &mut Rig) -> &'static str {
+    match rig.sink.postgres_version().await {
+        15.. => "GRANT SET ON PARAMETER session_replication_role TO writer",
+        _ => "ALTER ROLE writer SUPERUSER",
+    }
+}
 
 /// Shops and their staff refer to each other, and every update of a shop is stamped.
 const SCHEMA: &str = "CREATE TYPE state AS ENUM ('open', 'closed'); \
@@ -58,9 +63,10 @@ async fn fills_and_follows(source: Version) {
         .failed()
         .says("shop_boss_fkey, shop_place_key could refuse them. Set sink.triggers to Skip");
     rig.spec["sink"]["triggers"] = json!("Skip");
-    rig.call(&["check"]).await.failed().says(GRANT);
-    rig.try_catch_up().await.failed().says(GRANT);
-    rig.sink.run(GRANT).await;
+    let grant = grant(&mut rig).await;
+    rig.call(&["check"]).await.failed().says(grant);
+    rig.try_catch_up().await.failed().says(grant);
+    rig.sink.run(grant).await;
     rig.call(&["check"]).await.succeeded();
     expect_equal(&mut rig).await;
 
@@ -90,7 +96,8 @@ async fn it_is_filled_and_followed_from_postgres_with_its_triggers_and_foreign_k
 async fn a_trigger_that_runs_on_replicas_too_cannot_change_a_row_unseen() {
     let mut rig = rig(Version::MySql84).await;
     rig.spec["sink"]["triggers"] = json!("Skip");
-    rig.sink.run(GRANT).await;
+    let grant = grant(&mut rig).await;
+    rig.sink.run(grant).await;
     let worker = rig.start();
     rig.await_phase("shop", "Streaming").await;
     rig.sink.run("ALTER TABLE shop ENABLE ALWAYS TRIGGER stamp").await;

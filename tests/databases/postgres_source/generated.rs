@@ -50,9 +50,15 @@ async fn a_target_may_generate_them_itself() {
 }
 
 #[tokio::test]
-async fn they_follow_under_a_filter_and_a_full_identity() {
+async fn they_follow_under_a_filter() {
     let mut rig = rig(Server::sink()).await;
-    rig.source.run("ALTER TABLE t REPLICA IDENTITY FULL").await;
+    let identity = match rig.source.postgres_version().await {
+        18.. => {
+            "CREATE UNIQUE INDEX needed ON t (id, n); ALTER TABLE t ALTER n SET NOT NULL, REPLICA IDENTITY USING INDEX needed"
+        }
+        _ => "ALTER TABLE t REPLICA IDENTITY FULL",
+    };
+    rig.source.run(identity).await;
     rig.table()["query"] = json!("SELECT id, twice AS more FROM t WHERE n < 3");
     rig.catch_up().await;
     rig.source.run("UPDATE t SET n = 5 - n").await;
@@ -64,13 +70,18 @@ async fn they_follow_under_a_filter_and_a_full_identity() {
 async fn a_new_column_or_expression_reaches_the_rows_that_exist() {
     let mut rig = rig(Server::sink()).await;
     rig.converge().await;
-    for change in [
-        "ADD more int GENERATED ALWAYS AS (n + 1) STORED",
-        "ALTER twice SET EXPRESSION AS (n * 3)",
-        "ALTER size DROP EXPRESSION",
-    ] {
+    let version = rig.source.postgres_version().await;
+    let changes = [
+        (14, "ADD more int GENERATED ALWAYS AS (n + 1) STORED"),
+        (17, "ALTER twice SET EXPRESSION AS (n * 3)"),
+        (14, "ALTER size DROP EXPRESSION"),
+        (18, "ADD late int GENERATED ALWAYS AS (n + 2) VIRTUAL"),
+    ];
+    for (_, change) in changes.into_iter().filter(|(since, _)| version >= *since) {
         rig.source
-            .run(&format!("UPDATE t SET n = n + 1; ALTER TABLE t {change}; UPDATE t SET n = 9 WHERE id = 1"))
+            .run(&format!(
+                "UPDATE t SET n = n + 1 WHERE id = 2; ALTER TABLE t {change}; UPDATE t SET n = 9 WHERE id = 1"
+            ))
             .await;
         rig.converge().await;
     }
