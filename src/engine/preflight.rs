@@ -121,6 +121,9 @@ impl Preflight {
         let freezes = mapping.layout.key.is_empty() && job.spec.mode == Mode::SnapshotAndStream;
         problems.extend(prepare(&mapping, source).await.err());
         problems.extend(split::check(subject).err());
+        problems.extend(
+            route.options.types.idle_entry(&mapping.layout.columns, record.is_some_and(|it| it.setup.is_some())),
+        );
         problems.extend(source.check_table(&definition, job.follows_log(), freezes).await?);
         if job.follows_log() {
             problems.extend(mapping.check_log(&definition).err());

@@ -78,7 +78,7 @@ impl Mapping {
         for part in &key {
             columns[part.column].nullable = false;
         }
-        let types = options.types.choose(&columns, table.dialect)?;
+        let types = options.types.choose(&columns, table.dialect);
         let layout = TargetLayout { share: options.share.clone(), columns, key, indexes, types };
         let (wanted, private) = (projection.reads(|_| true), options.private_columns(table));
         Ok(Self { layout, source_key, key_is_enforced, wanted, private, projection })

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Column, ColumnType, Dialect, FLAG_TYPE, Length, Reason, Result, TypeName, same_name};
+use crate::model::{Column, ColumnType, Dialect, FLAG_TYPE, Length, Problem, Reason, TypeName, same_name};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -18,15 +18,20 @@ impl Types {
         self.by_type.is_empty() && self.by_column.is_empty()
     }
 
+    /// Names a column that is not among these. That is a fault before the first copy. Later, it may be about to come.
+    pub fn idle_entry(&self, columns: &[Column], has_started: bool) -> Option<Problem> {
+        let name = self.by_column.keys().find(|name| !columns.iter().any(|it| same_name(&it.name, name)))?;
+        let reason = if has_started { Reason::NoTablesMatch } else { Reason::TargetIncompatible };
+        Some(
+            reason
+                .because(format!("types names the column {name}, which the table lacks or leaves out. Correct types")),
+        )
+    }
+
     /// A column's own entry comes first, then one for its type with sizes, then one without.
-    pub fn choose(&self, columns: &[Column], dialect: Dialect) -> Result<Vec<(String, TypeName)>> {
+    pub fn choose(&self, columns: &[Column], dialect: Dialect) -> Vec<(String, TypeName)> {
         if self.is_empty() {
-            return Ok(Vec::new());
-        }
-        if let Some(name) = self.by_column.keys().find(|name| !columns.iter().any(|it| same_name(&it.name, name))) {
-            return Err(Reason::TargetIncompatible.because(format!(
-                "types names the column {name}, which the table lacks or leaves out. Correct types"
-            )));
+            return Vec::new();
         }
         let from = |text: &str| match TypeName::parse(text)? {
             from if from.name == "boolean" && dialect == Dialect::MySql => TypeName::parse(FLAG_TYPE),
@@ -42,7 +47,7 @@ impl Types {
             let by_column = self.by_column.iter().find(|(name, _)| same_name(name, &column.name)).map(|(_, to)| to);
             Some((column.name.clone(), TypeName::parse(by_column.or_else(by_type)?)?))
         };
-        Ok(columns.iter().filter_map(choose).collect())
+        columns.iter().filter_map(choose).collect()
     }
 }
 
@@ -104,7 +109,7 @@ mod tests {
         };
         let types = json!({"by_type": {"TINYINT": "int", "tinyint(1)": "bool"}, "by_column": {"C": "int8"}});
         let columns = [column("a", None), column("b", Some(FLAG_TYPE)), column("c", Some(FLAG_TYPE))];
-        let chosen = serde_json::from_value::<Types>(types).unwrap().choose(&columns, Dialect::MySql).unwrap();
+        let chosen = serde_json::from_value::<Types>(types).unwrap().choose(&columns, Dialect::MySql);
         assert_eq!(chosen.iter().map(|(_, it)| it.to_string()).collect::<Vec<_>>(), ["integer", "boolean", "bigint"]);
     }
 }

@@ -87,6 +87,9 @@ impl Admission {
             return Ok(None);
         };
         let mut setup = TableSetup { options: candidate.route.options.clone(), ..stored.clone() };
+        if setup.options.types.by_type != stored.options.types.by_type {
+            self.name_types(&mut setup.definition).await?;
+        }
         let mapping = Mapping::new(&setup.definition, &setup.options)?;
         self.check_stored_heirs(&setup.definition).await?;
         refuse(findings.in_source?)?;
@@ -126,6 +129,18 @@ impl Admission {
             self.doubts.add(live);
         }
         Ok(None)
+    }
+
+    /// Format 1 has no names of types, and `sink.types` goes by them.
+    async fn name_types(&self, stored: &mut TableDefinition) -> Result<()> {
+        let mut control = self.context.control().await?;
+        let found = control.session.describe(std::slice::from_ref(&stored.name)).await?.pop();
+        control.give_back();
+        for column in stored.columns.iter_mut().filter(|column| column.type_name.is_none()) {
+            let same = found.as_ref().and_then(|found| found.column(&column.name)).filter(|it| it.kind == column.kind);
+            column.type_name = same.and_then(|it| it.type_name.clone());
+        }
+        Ok(())
     }
 
     async fn finish_migration(

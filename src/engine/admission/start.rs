@@ -83,7 +83,9 @@ impl Admission {
         prepare_by(&mapping, &self.context).await?;
         split::check(subject_of(&definition, &mapping, &route.settings))?;
         let copies = self.mode() != Mode::StreamOnly || start.asked;
-        let advice = self.check_source(&definition, mapping.layout.key.is_empty() && copies).await?;
+        let mut advice = self.check_source(&definition, mapping.layout.key.is_empty() && copies).await?;
+        advice
+            .extend(refuse(Vec::from_iter(route.options.types.idle_entry(&mapping.layout.columns, !start.new_share)))?);
         let (options, settings) = (route.options.clone(), route.settings.clone());
         let setup = TableSetup {
             options,

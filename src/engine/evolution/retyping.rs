@@ -7,7 +7,7 @@
 use std::mem::discriminant;
 
 use super::plan::{Feeder, Situation};
-use crate::model::{Column, ColumnType, Length, Problem, Reason, Result};
+use crate::model::{Column, ColumnType, Dialect, Length, Problem, Reason, Result};
 use crate::sink::is_in_key;
 
 pub struct Retyped {
@@ -21,6 +21,10 @@ impl Situation<'_> {
     /// `own` is the target's column for the layout's at `position`.
     pub(super) fn retype(&self, position: usize, own: &Column) -> Result<Retyped> {
         let (source, designed) = (&self.target.layout.columns[position], &self.designed.columns[position]);
+        // PostgreSQL gives the source's own enum or extension type only to a new column.
+        let is_usual =
+            self.target.table.dialect == Dialect::Postgres && self.target.layout.chosen_type(&source.name).is_none();
+        let designed = &Column { kind: if is_usual { source } else { designed }.kind.clone(), ..designed.clone() };
         let in_key = is_in_key(self.designed, &source.name);
         // A change to another column can leave no room for this one's usual type.
         let is_displaced = !self.migration.retyped.is_empty()
@@ -56,6 +60,15 @@ impl Situation<'_> {
             (None, None) if is_retyped => self.rules.own(&designed.kind),
             (None, None) => own.kind.clone(),
         };
+        let chooser = self.feeders_of(&own.name).find(|other| other.layout.chosen_type(&own.name).is_some());
+        if let Some(other) = chooser
+            && !self.rules.is_akin(&kind, &own.kind)
+            && self.target.layout.chosen_type(&source.name).is_none()
+        {
+            return Err(
+                self.conflict(&format!("column {} has no entry in types here, and has one", source.name), other)
+            );
+        }
         // An SRID that the source's column never had is the user's.
         let lacks_srid = |kind: &ColumnType| matches!(kind, ColumnType::Geometry { srid: None, .. });
         if let (ColumnType::Geometry { srid, .. }, ColumnType::Geometry { srid: chosen, .. }) = (&mut kind, &own.kind)

@@ -2,9 +2,10 @@
 
 use serde::Deserialize;
 
-use super::types::{self, Fit, Type};
+use super::script::conversion;
+use super::types::{self, Clock, Fit, Type};
 use super::{Session, names};
-use crate::model::{Column, ColumnType, Encoding, Problem, Reason, Result, TargetLayout, TypeName};
+use crate::model::{Column, ColumnType, Encoding, Reason, Result, TargetLayout, TypeName};
 use crate::postgres::{catalog, sql};
 use crate::sink::{Catalog, Design, is_in_key};
 
@@ -24,8 +25,7 @@ pub struct UserTypes(Vec<UserType>);
 
 /// The source's own type, if the target is to have it too. Other sources of a merged target may have other types.
 fn kept_type(layout: &TargetLayout, column: &Column) -> Option<TypeName> {
-    let name = column.type_name.as_ref().filter(|_| types::is_stand_in(&column.kind) && !layout.is_merged())?;
-    TypeName::parse(name)
+    own_type(column).filter(|_| !layout.is_merged())
 }
 
 fn built_in(name: &TypeName) -> Option<Type> {
@@ -36,8 +36,8 @@ fn built_in(name: &TypeName) -> Option<Type> {
 }
 
 /// Whether a target's column has the type, in any size.
-pub fn has_type(own: &Column, name: &TypeName) -> bool {
-    let own = Type::of(&own.kind);
+fn has_type(own: &ColumnType, name: &TypeName) -> bool {
+    let own = Type::of(own);
     match built_in(name) {
         Some(kind) => kind.without_size() == own.without_size(),
         None => TypeName::parse(&own.to_string())
@@ -45,35 +45,88 @@ pub fn has_type(own: &Column, name: &TypeName) -> bool {
     }
 }
 
-/// Whether the target has the source's own type, which then takes whatever the source's does.
-pub fn is_kept(source: &Column, own: &Column) -> bool {
-    let name = source.type_name.as_deref().filter(|_| types::is_stand_in(&source.kind)).and_then(TypeName::parse);
-    name.is_some_and(|name| has_type(own, &name))
+/// The name of the enum, composite or extension type that a PostgreSQL source's column has.
+fn own_type(source: &Column) -> Option<TypeName> {
+    source.type_name.as_deref().filter(|_| types::is_stand_in(&source.kind)).and_then(TypeName::parse)
 }
 
-/// As [`types::fit`]. To ask for `timestamptz` is to say that times with no zone are in UTC.
-pub fn fit(source: &ColumnType, target: &ColumnType) -> Fit {
-    match *source {
-        ColumnType::DateTime { digits } => types::fit(&ColumnType::Timestamp { digits }, target),
-        _ => types::fit(source, target),
+/// As [`types::fit`], given the names of types. A narrow type that the user has asked for is worth no warning.
+pub fn fit(source: &Column, target: &ColumnType, is_chosen: bool) -> Fit {
+    let fit = match source.kind {
+        // To ask for `timestamptz` is to say that times with no zone are in UTC.
+        ColumnType::DateTime { digits } if is_chosen => types::fit(&ColumnType::Timestamp { digits }, target),
+        _ => types::fit(&source.kind, target),
+    };
+    match (fit, own_type(source)) {
+        (Fit::Narrow, Some(own)) if has_type(target, &own) => Fit::Whole,
+        // An enum takes a label or refuses it. Any other type may round or respell it.
+        (Fit::Narrow, Some(_))
+            if matches!(Type::of(target), Type::Other(_)) && !matches!(target.plain(), ColumnType::Enum { .. }) =>
+        {
+            Fit::No
+        }
+        (Fit::Narrow, _) if is_chosen => Fit::Whole,
+        _ => fit,
     }
 }
 
-/// For a target that was created before the type was asked for, or by hand.
-pub fn mismatch(own: &Column, name: &TypeName, table: &str) -> Problem {
-    let (column, had) = (names::column(&own.name), Type::of(&own.kind));
+/// As SQL.
+pub fn spell(name: &TypeName) -> String {
     let quoted = || name.schema.iter().chain([&name.name]).map(|it| sql::name(it)).collect::<Vec<_>>().join(".");
-    let wanted = built_in(name).map_or_else(|| quoted() + &name.suffix(), |kind| kind.to_string());
-    let text = match (&had, built_in(name)) {
-        (Type::Bytes, _) => format!("encode({column}, 'hex')"),
-        (Type::Clock(..), Some(Type::Clock(types::Clock::Instant, _))) => format!("({column} AT TIME ZONE 'UTC')"),
-        _ => column.clone(),
+    built_in(name).map_or_else(|| quoted() + &name.suffix(), |kind| kind.to_string())
+}
+
+/// Fails if the column cannot have the type of this name and kind.
+fn confirm(layout: &TargetLayout, source: &Column, name: &TypeName, kind: &ColumnType) -> Result<()> {
+    let fault = if fit(source, kind, true) == Fit::No {
+        "would change the values of"
+    } else if is_in_key(layout, &source.name) && !types::keeps_apart(&source.kind, kind) {
+        "could merge keys that differ in"
+    } else {
+        return Ok(());
     };
-    Reason::TargetIncompatible.because(format!(
-        "the target's column {} is {had}, and types asks for {name}. Correct types, or run: \
-         ALTER TABLE {table} ALTER {column} TYPE {wanted} USING {text}::text::{wanted}",
-        own.name
-    ))
+    Err(Reason::TargetIncompatible
+        .because(format!("types asks for {name}, which {fault} column {}. Correct types", source.name)))
+}
+
+/// For a target that was created before the type was asked for, or by hand. Fails unless its column has that type.
+pub fn check(layout: &TargetLayout, source: &Column, own: &Column, name: &TypeName, table: &str) -> Result<()> {
+    if has_type(&own.kind, name) && fit(source, &own.kind, true) != Fit::No {
+        return Ok(());
+    }
+    let (column, had) = (names::column(&own.name), Type::of(&own.kind));
+    let wanted = built_in(name).unwrap_or_else(|| Type::Other(spell(name)));
+    let kind = wanted.for_values_of(&source.kind);
+    // Of any other name, only the sink can tell whether it is an enum.
+    let is_known =
+        built_in(name).is_some() || name.name == "citext" || own_type(source).is_some_and(|it| has_type(&kind, &it));
+    if is_known || has_type(&own.kind, name) {
+        confirm(layout, source, name, if is_known { &kind } else { &own.kind })?;
+    }
+    // Each of these keeps a value or fails, in any session.
+    let values = match (&had, &wanted) {
+        (Type::Clock(Clock::Timestamp, from), Type::Clock(Clock::Instant, to))
+        | (Type::Clock(Clock::Instant, from), Type::Clock(Clock::Timestamp, to)) => {
+            (to >= from).then(|| format!("{column} AT TIME ZONE 'UTC'"))
+        }
+        (Type::Bytes, Type::Uuid) => Some(format!("encode({column}, 'hex')::uuid")),
+        (Type::Char(_) | Type::Text(_), Type::Uuid) => Some(format!(
+            "(CASE WHEN {column}::uuid::text = {column} THEN {column} ELSE {column} || ' would change' END)::uuid"
+        )),
+        (Type::Integer(_), Type::Boolean) => Some(format!("{column}::text::boolean")),
+        (Type::Char(_) | Type::Text(_), Type::Other(_))
+            if is_known || matches!(source.kind, ColumnType::Enum { .. }) =>
+        {
+            Some(format!("{column}::text::{}", spell(name)))
+        }
+        _ => (types::fit(&own.kind, &kind) == Fit::Whole).then(|| conversion(&column, &had, &wanted)),
+    };
+    let remedy = match values {
+        Some(values) => format!("or run: ALTER TABLE {table} ALTER {column} TYPE {} USING {values}", spell(name)),
+        None => "or change the column and give the table a resync".into(),
+    };
+    let fault = format!("the target's column {} is {had}, and types asks for {name}", own.name);
+    Err(Reason::TargetIncompatible.because(format!("{fault}. Correct types, {remedy}")))
 }
 
 impl UserTypes {
@@ -81,22 +134,15 @@ impl UserTypes {
         self.0.iter().find(|it| it.name == name.name && schema.is_none_or(|schema| *schema == it.schema))
     }
 
-    fn chosen(&self, source: &Column, name: &TypeName) -> Result<ColumnType, String> {
-        let kind = if let Some(kind) = built_in(name) {
-            kind.for_values_of(&source.kind)
-        } else {
-            let found = self.find(name, name.schema.as_ref()).ok_or_else(|| {
-                format!("types asks for {name}, which is no enum or extension type of the sink, nor a type that the sync converts to. Create it there, name its schema, or correct types")
-            })?;
-            found.for_values_of(source, name)
-        };
-        if fit(&source.kind, &kind) == Fit::No {
-            return Err(format!(
-                "types asks for {name}, which would change the values of column {}. Correct types",
-                source.name
-            ));
-        }
-        Ok(kind)
+    fn chosen(&self, layout: &TargetLayout, source: &Column, name: &TypeName) -> Result<ColumnType> {
+        let found = || Some(self.find(name, name.schema.as_ref())?.for_values_of(source, name));
+        let kind = built_in(name).map(|kind| kind.for_values_of(&source.kind)).or_else(found).ok_or_else(|| {
+            Reason::TargetIncompatible.because(format!(
+                "types asks for {name}, which is no enum or extension type of the sink, nor a type that the sync \
+                 converts to. Create it there, name its schema, or correct types"
+            ))
+        })?;
+        confirm(layout, source, name, &kind).map(|()| kind)
     }
 
     /// An extension's type may take two keys for equal that the source keeps apart.
@@ -110,13 +156,9 @@ impl UserTypes {
     pub fn apply(&self, design: &mut Design) {
         let layout = design.layout.clone();
         for column in &mut design.layout.columns {
-            match layout.chosen_type(&column.name).map(|name| self.chosen(column, name)) {
-                Some(Ok(kind)) if is_in_key(&layout, &column.name) && !types::keeps_apart(&column.kind, &kind) => {
-                    let fault = format!("types could merge keys that differ in column {}. Correct types", column.name);
-                    design.problems.push(Reason::TargetIncompatible.because(fault));
-                }
+            match layout.chosen_type(&column.name).map(|name| self.chosen(&layout, column, name)) {
                 Some(Ok(kind)) => column.kind = kind,
-                Some(Err(fault)) => design.problems.push(Reason::TargetIncompatible.because(fault)),
+                Some(Err(problem)) => design.problems.push(problem),
                 None => column.kind = self.kept(&layout, column).unwrap_or_else(|| column.kind.clone()),
             }
         }

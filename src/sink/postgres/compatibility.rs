@@ -3,7 +3,7 @@
 use super::catalog::is_exact;
 use super::types::{self, Fit, Type};
 use super::{chosen, ddl, names};
-use crate::model::{Column, ColumnType, Problem, Reason, TableDefinition, TargetLayout, TypeName};
+use crate::model::{Column, ColumnType, Problem, Reason, TableDefinition, TargetLayout};
 use crate::postgres::sql;
 use crate::sink::keys::{check_keys, is_source_column};
 
@@ -50,13 +50,14 @@ pub fn check(layout: &TargetLayout, table: &TableDefinition) -> Vec<Problem> {
             ));
         }
     }
-    let columns = layout.columns.iter().filter_map(|it| check_column(it, layout.chosen_type(&it.name), table, &name));
+    let columns = layout.columns.iter().filter_map(|it| check_column(layout, it, table, &name));
     let faults = faults.into_iter().map(|fault| Reason::TargetIncompatible.because(fault));
     columns.chain(faults).chain(check_keys(layout, table, types::keeps_apart)).collect()
 }
 
-fn check_column(source: &Column, chosen: Option<&TypeName>, table: &TableDefinition, name: &str) -> Option<Problem> {
-    let wanted = Type::of(&source.kind);
+fn check_column(layout: &TargetLayout, source: &Column, table: &TableDefinition, name: &str) -> Option<Problem> {
+    let chosen = layout.chosen_type(&source.name);
+    let wanted = chosen.map_or_else(|| Type::of(&source.kind).to_string(), chosen::spell);
     let Some(own) = table.column(&source.name) else {
         let add = format!("ALTER TABLE {name} ADD {} {wanted}", names::column(&source.name));
         let add = [add].into_iter().chain(ddl::note_name(name, &source.name)).collect::<Vec<_>>().join("; ");
@@ -64,19 +65,14 @@ fn check_column(source: &Column, chosen: Option<&TypeName>, table: &TableDefinit
             Reason::TargetIncompatible.because(format!("the target lacks the column {}. Run: {add}", source.name)),
         );
     };
-    if let Some(chosen) = chosen.filter(|chosen| !chosen::has_type(own, chosen)) {
-        return Some(chosen::mismatch(own, chosen, name));
+    if let Some(Err(problem)) = chosen.map(|chosen| chosen::check(layout, source, own, chosen, name)) {
+        return Some(problem);
     }
-    let fit = match (if chosen.is_some() { chosen::fit } else { types::fit })(&source.kind, &own.kind) {
-        // The user knows what such a type takes.
-        Fit::Narrow if chosen.is_some() || chosen::is_kept(source, own) => Fit::Whole,
-        fit => fit,
-    };
     let column = names::column(&own.name);
     let allow_null =
         if source.nullable && !own.nullable { format!(", ALTER {column} DROP NOT NULL") } else { String::new() };
     let retype = format!("TYPE {wanted} USING {column}::text::{wanted}{allow_null}");
-    let (reason, fault, remedy) = match fit {
+    let (reason, fault, remedy) = match chosen::fit(source, &own.kind, chosen.is_some()) {
         _ if own.generated && source.generated => return None,
         _ if own.generated => (Reason::TargetIncompatible, "is generated, and the source's is not", "DROP EXPRESSION"),
         Fit::No => (Reason::TargetIncompatible, "has a type that would change the source's values", retype.as_str()),

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::catalog::is_exact;
-use crate::model::{ColumnType, Length};
+use crate::model::{ColumnType, Length, TypeName};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Type {
@@ -226,7 +226,7 @@ pub fn fit(source: &ColumnType, target: &ColumnType) -> Fit {
 }
 
 fn is_citext(kind: &Type) -> bool {
-    matches!(kind, Type::Other(declared) if declared == "citext" || declared.ends_with(".citext"))
+    matches!(kind, Type::Other(declared) if TypeName::parse(declared).is_some_and(|it| it.name == "citext" && !it.is_array))
 }
 
 /// Whether the target's type takes no two values for equal that are not equal in the source's.

@@ -155,3 +155,75 @@ async fn a_created_target_keeps_the_sources_types_where_the_sink_has_them() {
     rig.sink.run(r#"ALTER TYPE "Role" ADD VALUE 'guest'"#).await;
     rig.converge().await;
 }
+
+#[tokio::test]
+async fn no_statement_is_printed_that_would_change_a_value() {
+    let mut rig = filled().await;
+    rig.source.run("UPDATE t SET id = UPPER(id)").await;
+    rig.catch_up().await;
+    for types in
+        [json!({"at": "date"}), json!({"at": "timestamp(0)"}), json!({"mail": "varchar(3)"}), json!({"id": "citext"})]
+    {
+        rig.table()["types"] = types;
+        let report = rig.call(&["check"]).await.failed().text();
+        assert!(!report.contains("ALTER TABLE"), "{report}");
+    }
+    rig.table()["types"] = json!({"id": "uuid"});
+    let report = rig.call(&["check"]).await.failed().text();
+    let statement = report.lines().find_map(|line| Some(line.split_once("or run: ")?.1)).unwrap();
+    assert!(rig.sink.try_rows(statement).await.unwrap_err().to_string().contains("would change"));
+}
+
+#[tokio::test]
+async fn a_column_can_be_named_before_it_comes() {
+    let mut rig = filled().await;
+    rig.catch_up().await;
+    rig.table()["types"] = json!({"later": "uuid"});
+    rig.call(&["check"]).await.succeeded().says("types names the column later");
+    rig.catch_up().await;
+    rig.source.run("ALTER TABLE t ADD later BINARY(16); UPDATE t SET later = token").await;
+    assert!(!rig.catch_up().await.stderr.contains("again"));
+    assert!(columns(&mut rig, "t").await.ends_with("later uuid"));
+}
+
+#[tokio::test]
+async fn a_table_that_joins_a_target_does_not_undo_its_types() {
+    let mut rig = filled().await;
+    rig.source.run("CREATE TABLE u LIKE t").await;
+    rig.spec["sink"]["sourceColumn"] = json!({"name": "origin"});
+    let entry = |table| json!({"name": rig.full_name(table), "target": "t", "sourceValue": table});
+    let (mut first, mut second) = (entry("t"), entry("u"));
+    first["types"] = json!({"paid": "boolean"});
+    rig.spec["sources"][0]["tables"] = json!([first]);
+    rig.catch_up().await;
+    rig.spec["sources"][0]["tables"] = json!([first, second]);
+    rig.try_catch_up().await.failed().says("column paid has no entry in types here");
+    assert!(columns(&mut rig, "t").await.contains("paid boolean"));
+    second["types"] = first["types"].clone();
+    rig.spec["sources"][0]["tables"] = json!([first, second]);
+    rig.catch_up().await;
+}
+
+#[tokio::test]
+async fn a_column_keeps_what_it_has_and_takes_no_other_extensions_values() {
+    let mut rig = Rig::between(Server::shared(Version::Postgres), Server::shared(Version::Postgres)).await;
+    let (role, extensions) = ("CREATE TYPE role AS ENUM ('user')", "CREATE EXTENSION seg; CREATE EXTENSION cube");
+    rig.sink.run(extensions).await;
+    let table = "CREATE TABLE t (id int PRIMARY KEY, roles role[], size seg); INSERT INTO t VALUES (1, '{user}', '1')";
+    rig.source.run(&format!("{role}; {extensions}; {table}")).await;
+    rig.catch_up().await;
+    rig.sink.run(role).await;
+    rig.source.run("ALTER TABLE t ADD n int; UPDATE t SET n = 1").await;
+    rig.converge().await;
+    assert_eq!(columns(&mut rig, "t").await, "id integer, roles text[], size seg, n integer");
+
+    // A `seg` would round it.
+    rig.source.run("ALTER TABLE t ALTER size TYPE cube USING '1.23456789'").await;
+    rig.try_catch_up().await.failed().says("column size has a type that would change the source's values");
+    rig.sink.run("ALTER TABLE t ALTER size TYPE text").await;
+    rig.converge().await;
+    rig.renew_sink().await;
+    rig.sink.run(extensions).await;
+    rig.table()["types"] = json!({"size": "seg"});
+    rig.call(&["check"]).await.failed().says("which would change the values of column size");
+}

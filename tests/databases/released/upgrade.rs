@@ -205,3 +205,17 @@ async fn an_excluded_generated_column_is_no_change_now_that_it_has_a_type() {
     rig.catch_up().await;
     assert_eq!(rig.sink.rows(GENERATIONS).await, generations);
 }
+
+#[tokio::test]
+async fn a_flag_that_the_release_has_copied_is_known_as_one() {
+    let mut rig = Rig::between(Server::shared(Version::MySql84), Server::shared(Version::Postgres)).await;
+    let today = std::mem::replace(&mut rig.program, program());
+    rig.source.run("CREATE TABLE t (id INT PRIMARY KEY, paid BOOL); INSERT t VALUES (1, 1)").await;
+    rig.catch_up().await;
+    rig.program = today;
+    rig.sink.run("ALTER TABLE t ALTER paid TYPE boolean USING paid = 1").await;
+    rig.spec["sink"]["types"] = json!({"tinyint(1)": "boolean", "tinyint": "smallint"});
+    for _ in 0..2 {
+        assert!(!rig.catch_up().await.stderr.contains("again"));
+    }
+}
