@@ -1,6 +1,6 @@
 //! Reads the answers to text queries, straight into batches.
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use mysql_common::io::ParseBuf;
 
 use super::wire::{COM_QUERY, END_MARK};
@@ -40,7 +40,7 @@ impl Answers {
         Self { wire, next: Next::Nothing, outcome: Outcome::default(), last_error: None }
     }
 
-    pub async fn ask(&mut self, sql: &[u8]) -> Result<()> {
+    pub async fn ask(&mut self, sql: impl Buf + Send) -> Result<()> {
         self.last_error = None;
         if std::mem::replace(&mut self.next, Next::Answer) != Next::Nothing {
             return Err(self.wire.lost("an earlier statement was cut short"));
@@ -56,7 +56,12 @@ impl Answers {
     }
 
     /// Adds each result, with the outcome of the statement before it.
-    pub async fn script(&mut self, sql: &[u8], file: &[u8], results: &mut Vec<(Outcome, RowBatch)>) -> Result<()> {
+    pub async fn script(
+        &mut self,
+        sql: impl Buf + Send,
+        file: &[u8],
+        results: &mut Vec<(Outcome, RowBatch)>,
+    ) -> Result<()> {
         self.ask(sql).await?;
         while let Some(width) = self.next_result(file).await? {
             let (before, mut rows) = (self.outcome, RowBatch::new(width));

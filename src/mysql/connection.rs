@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use bytes::Buf;
+
 use super::answers::{Answers, Outcome};
 use super::{Connector, Wire, errors, settings};
 use crate::model::{Problem, Reason, Result, RowBatch, Severity};
@@ -117,7 +119,7 @@ impl Connection {
 
     /// Gives each result up to the first error, with the outcome of the statement before it. `file` is for a
     /// `LOAD DATA LOCAL`.
-    pub async fn script(&mut self, sql: &[u8], file: &[u8]) -> (Vec<(Outcome, RowBatch)>, Result<()>) {
+    pub async fn script(&mut self, sql: impl Buf + Send, file: &[u8]) -> (Vec<(Outcome, RowBatch)>, Result<()>) {
         let mut results = Vec::new();
         let outcome = self.watchdog.guard(self.answers.script(sql, file, &mut results)).await;
         (results, outcome)

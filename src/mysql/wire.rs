@@ -139,7 +139,7 @@ impl Wire {
         self.send(packet).await
     }
 
-    pub async fn command(&mut self, code: u8, arguments: &[u8]) -> Result<()> {
+    pub async fn command(&mut self, code: u8, arguments: impl Buf + Send) -> Result<()> {
         self.sequence = 0;
         self.send(Buf::chain(&[code][..], arguments)).await
     }

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
+use bytes::Buf;
 use regex::Regex;
 
 use super::Session;
@@ -128,8 +129,11 @@ impl Session {
     }
 
     pub(super) async fn send_script(&mut self, statements: &[Statement<'_>]) -> (Vec<Reply>, Option<Refusal>) {
-        let (mut script, mut file) = (Vec::new(), &[][..]);
+        // The last statement is not copied: one with a large row would take its memory twice.
+        let (mut script, mut last, mut tail, mut file) = (Vec::new(), &[][..], String::new(), &[][..]);
         for statement in statements {
+            script.extend_from_slice(last);
+            script.extend(tail.bytes());
             let (table, (start, end)) = (sql::table(&statement.target.table.name), self.trace(statement));
             if statement.reads_stamp {
                 script.extend(format!("SELECT 1 FROM {table} LIMIT 0 FOR UPDATE; SHOW CREATE TABLE {table}; ").bytes());
@@ -137,14 +141,13 @@ impl Session {
             if statement.expects_rows {
                 script.extend(format!("SELECT 1 FROM {table} LIMIT 1; ").bytes());
             }
-            script.reserve(statement.text.len() + 512);
-            for part in [start.as_bytes(), &statement.text, b"; SHOW WARNINGS", end.as_bytes(), b";"] {
-                script.extend_from_slice(part);
-            }
+            script.extend(start.bytes());
+            (last, tail) = (&statement.text, format!("; SHOW WARNINGS{end};"));
             file = if statement.input.is_empty() { file } else { &statement.input };
         }
-        script.pop();
-        let (results, outcome) = self.connection.script(&script, file).await;
+        tail.pop();
+        let (results, outcome) =
+            self.connection.script(Buf::chain(&script[..], last).chain(tail.as_bytes()), file).await;
         let mut results = results.into_iter();
         let replies: Vec<_> = statements.iter().map_while(|it| self.read_reply(it, &mut results)).collect();
         let refusal = match (statements.get(replies.len()), outcome) {
@@ -232,7 +235,7 @@ impl Session {
 
     pub(super) async fn probe(&mut self, Blocked { statement, input }: &Blocked) -> Result<bool> {
         self.begin(&[&wait_for_locks(1)]).await?;
-        let has_failed = self.connection.script(statement, input).await.1.is_err();
+        let has_failed = self.connection.script(&statement[..], input).await.1.is_err();
         let is_blocked = has_failed && self.connection.last_error() == Some(LOCK_TIMEOUT);
         self.rollback().await.map(|()| is_blocked)
     }

@@ -133,17 +133,19 @@ async fn request(wire: &mut Wire, from: &Position, reader_id: Option<u32>) -> Re
     };
     match from {
         Position::Wal(_) => Err(Reason::LogDiverged.because("the checkpoint is not MySQL's")),
-        Position::File(position) => wire.command(COM_BINLOG_DUMP, &by_file(&position.file.name, position.offset)).await,
+        Position::File(position) => {
+            wire.command(COM_BINLOG_DUMP, &*by_file(&position.file.name, position.offset)).await
+        }
         Position::Domains(set) => {
             let state = sql::text(&set.to_string());
             wire.execute(&format!("SET @slave_connect_state = {state}, @slave_gtid_strict_mode = 1")).await?;
-            wire.command(COM_BINLOG_DUMP, &by_file("", FIRST_OFFSET)).await
+            wire.command(COM_BINLOG_DUMP, &*by_file("", FIRST_OFFSET)).await
         }
         Position::Gtids(set) => {
             let (set, no_file) = (gtids::encode_set(set), [0; 4]);
             let (flags, length) = ((flags | THROUGH_GTID).to_le_bytes(), set.len().to_le_bytes());
             let arguments = [&flags[..], &id, &no_file, &FIRST_OFFSET.to_le_bytes(), &length[..4], &set].concat();
-            wire.command(COM_BINLOG_DUMP_GTID, &arguments).await
+            wire.command(COM_BINLOG_DUMP_GTID, &*arguments).await
         }
     }
 }
