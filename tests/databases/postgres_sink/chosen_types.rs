@@ -162,7 +162,7 @@ async fn no_statement_is_printed_that_would_change_a_value() {
     rig.source.run("UPDATE t SET id = UPPER(id)").await;
     rig.catch_up().await;
     for types in
-        [json!({"at": "date"}), json!({"at": "timestamp(0)"}), json!({"mail": "varchar(3)"}), json!({"id": "citext"})]
+        [json!({"at": "date"}), json!({"at": "timestamptz(0)"}), json!({"mail": "char(3)"}), json!({"id": "citext"})]
     {
         rig.table()["types"] = types;
         let report = rig.call(&["check"]).await.failed().text();
