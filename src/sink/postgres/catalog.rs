@@ -4,14 +4,11 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 
-use super::types::Type;
+use super::types::{LOOSE, Type};
 use super::{names, triggers};
 use crate::model::{ColumnType, Encoding, Length, Problem, Reason, Result, TableDefinition, TableName};
 use crate::postgres::{Connection, catalog, sql};
 use crate::sink::watch::{Sighting, Traits};
-
-/// Stands for any collation under which texts can be equal whose bytes are not.
-const LOOSE: &str = "nondeterministic";
 
 /// The table `c`, with its partitions and children.
 pub const TREE: &str = "(CASE WHEN c.relhassubclass THEN ARRAY(WITH RECURSIVE tree (id) AS (SELECT c.oid UNION \
@@ -166,9 +163,4 @@ impl Attribute {
         let declared = self.declared.clone().unwrap_or_else(|| Type::of(known).to_string());
         ColumnType::Native { declared, like: Box::new(like) }
     }
-}
-
-/// Whether a column of a target takes no two texts for the same.
-pub fn is_exact(kind: &ColumnType) -> bool {
-    !matches!(kind.plain(), ColumnType::Text { encoding, .. } if encoding.collation == LOOSE)
 }

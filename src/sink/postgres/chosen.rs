@@ -29,10 +29,9 @@ fn kept_type(layout: &TargetLayout, column: &Column) -> Option<TypeName> {
 }
 
 fn built_in(name: &TypeName) -> Option<Type> {
-    let declared = ColumnType::Unsupported { declared: format!("{}{}", name.name, name.suffix()) };
-    let kind = Type::of(&declared);
-    let is_known = !matches!(kind, Type::Other(_)) || kind.to_string() == "json";
-    (is_known && name.schema.is_none()).then_some(kind)
+    let declared = format!("{}{}", name.name, name.suffix());
+    let kind = Type::parse(&declared).or_else(|| (declared == "json").then_some(Type::Other(declared)));
+    kind.filter(|_| name.schema.is_none())
 }
 
 /// Whether a target's column has the type, in any size.

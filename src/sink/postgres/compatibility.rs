@@ -1,7 +1,6 @@
 //! Whether an existing table can take a layout's rows without losing or merging any.
 
-use super::catalog::is_exact;
-use super::types::{self, Fit, Type};
+use super::types::{self, Fit, Type, is_exact};
 use super::{chosen, ddl, names};
 use crate::model::{Column, ColumnType, Problem, Reason, TableDefinition, TargetLayout};
 use crate::postgres::sql;

@@ -2,8 +2,10 @@
 
 use std::fmt;
 
-use super::catalog::is_exact;
 use crate::model::{ColumnType, Length, TypeName};
+
+/// Stands for any collation under which texts can be equal whose bytes are not.
+pub const LOOSE: &str = "nondeterministic";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Type {
@@ -77,7 +79,7 @@ impl Type {
     }
 
     /// Reads what `format_type` prints.
-    fn parse(declared: &str) -> Option<Self> {
+    pub fn parse(declared: &str) -> Option<Self> {
         let (head, rest) = declared.split_once('(').unwrap_or((declared, ")"));
         let (sizes, tail) = rest.split_once(')')?;
         let sizes: Vec<u32> = sizes.split_terminator(',').map(|size| size.parse().ok()).collect::<Option<_>>()?;
@@ -223,6 +225,11 @@ pub fn fit(source: &ColumnType, target: &ColumnType) -> Fit {
         (_, P::Other(_)) if is_stand_in(source) => Fit::Narrow,
         _ => Fit::No,
     }
+}
+
+/// Whether a column of a target takes no two texts for the same.
+pub fn is_exact(kind: &ColumnType) -> bool {
+    !matches!(kind.plain(), ColumnType::Text { encoding, .. } if encoding.collation == LOOSE)
 }
 
 fn is_citext(kind: &Type) -> bool {
