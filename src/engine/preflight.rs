@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use super::Job;
 use super::admission::{
-    Exposure, Ground, Verdict, check_heirs, check_share, find_exposure, list_tables, opening, refuse_own_target,
-    share_conflict, shared_database, verdict,
+    Exposure, Ground, Verdict, check_heirs, check_share, find_exposure, is_on_one_server, list_tables, opening,
+    refuse_own_target, share_conflict, verdict,
 };
 use super::binding::{no_table, no_target, prepare, subject_of};
 use super::capacity::{self, Demands};
@@ -75,14 +75,13 @@ impl Preflight {
         let router = job.router()?;
         let (listed, advice) = list_tables(source, &router).await?;
         problems.extend(advice);
-        let mut sink_database = None;
-        if let Some(sink) = &mut sink {
-            sink_database = shared_database(job, source, &mut sink.session).await?;
-        }
+        let is_shared = match &mut sink {
+            Some(sink) => is_on_one_server(source, &mut sink.session).await?,
+            None => false,
+        };
         for (name, route) in router.select(listed) {
-            if let Some((sink, home)) = sink.as_mut().zip(sink_database.as_ref()) {
-                let as_target = TargetName::of(&name, home);
-                if !route.named && sink.records.is_some() && sink.session.ledger.is_target(&as_target).await? {
+            if let Some(sink) = sink.as_mut().filter(|_| is_shared) {
+                if !route.named && sink.records.is_some() && sink.session.ledger.is_target(&name).await? {
                     continue;
                 }
                 let refusal = refuse_own_target(&name, &route.options.share, &sink.session).err();

@@ -12,10 +12,9 @@ pub struct TargetName {
     pub table: String,
 }
 
-impl TargetName {
-    /// `home` is the sink's own schema.
-    pub fn of(name: &TableName, home: &str) -> Self {
-        Self { schema: (name.database != home).then(|| name.database.clone()), table: name.table.clone() }
+impl From<&TableName> for TargetName {
+    fn from(name: &TableName) -> Self {
+        Self { schema: Some(name.database.clone()), table: name.table.clone() }
     }
 }
 

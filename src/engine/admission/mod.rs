@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 pub use self::omissions::{check_heirs, list_tables};
 pub use self::privacy::{Exposure, exclusion_hold, find_exposure};
 use self::screening::Sighting;
-pub use self::shares::{check_share, refuse_own_target, share_conflict, shared_database};
+pub use self::shares::{check_share, is_on_one_server, refuse_own_target, share_conflict};
 pub use self::tables::{Live, Tables};
 pub use self::verdict::{Ground, Start, Verdict, opening, resync_required, schema_hold, verdict};
 use super::context::WorkerContext;
@@ -50,8 +50,8 @@ pub struct Admission {
     sightings: HashMap<TableName, Sighting>,
     /// The stream will read no further.
     has_ended: bool,
-    /// Set where the sink is on the source's server.
-    sink_database: Option<String>,
+    /// The sink is on the source's server.
+    is_on_one_server: bool,
     listed: HashSet<TableName>,
     listed_at: Instant,
 }
@@ -77,7 +77,7 @@ impl Admission {
             doubts: Doubts::default(),
             sightings: HashMap::new(),
             has_ended: false,
-            sink_database: None,
+            is_on_one_server: false,
             listed: HashSet::new(),
             listed_at: Instant::now(),
             context,
@@ -98,7 +98,7 @@ impl Admission {
         for advice in advice {
             tracing::warn!(reason = %advice.reason, "{advice}");
         }
-        self.sink_database = shared_database(&self.context.job, control.session.as_mut(), sink).await?;
+        self.is_on_one_server = is_on_one_server(control.session.as_mut(), sink).await?;
         control.give_back();
         let mut records: HashMap<_, _> = records?.into_iter().map(|it| (it.name.clone(), Box::new(it))).collect();
         // A table that is gone by now may still have changes in the log.

@@ -1,8 +1,8 @@
 //! Finds a table its target, and makes sure that nobody else owns its share.
 
 use crate::engine::binding::no_target;
-use crate::engine::{Job, evolution};
-use crate::model::{Problem, Reason, Result, Severity, Share, TableName, TargetLayout, TargetName, same_name};
+use crate::engine::evolution;
+use crate::model::{Problem, Reason, Result, Severity, Share, TableName, TargetLayout, same_name};
 use crate::sink::SinkSession;
 use crate::sink::Target;
 use crate::sink::ledger::TableSetup;
@@ -75,7 +75,7 @@ pub fn share_conflict(share: &Share, owner: &str) -> Problem {
 
 /// For a table on the sink's own server.
 pub fn refuse_own_target(name: &TableName, share: &Share, sink: &SinkSession) -> Result<()> {
-    let own = sink.stored_name(&TargetName { schema: Some(name.database.clone()), table: name.table.clone() });
+    let own = sink.stored_name(&name.into());
     let target = sink.stored_name(&share.target);
     if own.database == target.database && same_name(&own.table, &target.table) {
         return Err(
@@ -85,12 +85,6 @@ pub fn refuse_own_target(name: &TableName, share: &Share, sink: &SinkSession) ->
     Ok(())
 }
 
-/// The sink's own database, if it is on the source's server.
-pub async fn shared_database(
-    job: &Job,
-    source: &mut dyn SourceSession,
-    sink: &mut SinkSession,
-) -> Result<Option<String>> {
-    let is_shared = sink.is_instance(&source.instance().await?).await?;
-    Ok(is_shared.then(|| job.spec.sink.home().into()))
+pub async fn is_on_one_server(source: &mut dyn SourceSession, sink: &mut SinkSession) -> Result<bool> {
+    sink.is_instance(&source.instance().await?).await
 }

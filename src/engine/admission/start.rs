@@ -7,7 +7,7 @@ use crate::api::{Mode, SchemaChanges};
 use crate::engine::binding::{Binding, no_target, prepare_by, refuse, subject_of};
 use crate::engine::evolution;
 use crate::engine::verify::position_before_copy;
-use crate::model::{Damage, IndexKind, Position, Problem, Reason, Result, TableDefinition, TargetLayout, TargetName};
+use crate::model::{Damage, IndexKind, Position, Problem, Reason, Result, TableDefinition, TargetLayout};
 use crate::sink::SinkSession;
 use crate::sink::ledger::{Stage, TableSetup, Trail};
 use crate::sink::{Alteration, Changeset, LockState, Operation, Target, Txn, altered};
@@ -53,8 +53,8 @@ impl Admission {
         positions: Positions<'_>,
     ) -> Result<()> {
         let Candidate { name, route, .. } = candidate;
-        if let Some(home) = &self.sink_database {
-            if !route.named && sink.ledger.is_target(&TargetName::of(name, home)).await? {
+        if self.is_on_one_server {
+            if !route.named && sink.ledger.is_target(name).await? {
                 return Ok(());
             }
             shares::refuse_own_target(name, &route.options.share, sink)?;

@@ -25,13 +25,13 @@ use self::row_hash::Suspect;
 pub use self::schedule::{Verifier, is_due, summarize};
 pub use self::snapshot::position_before_copy;
 use super::Job;
-use super::admission::{list_tables, shared_database};
+use super::admission::{is_on_one_server, list_tables};
 use super::binding::{Binding, prepare};
 use super::context::WorkerContext;
 use super::copy::{Link, cost};
 use super::preflight::check_key;
 use crate::api::{Verdict, Verification};
-use crate::model::{Damage, Reason, Result, Severity, Split, TableName, TargetName};
+use crate::model::{Damage, Reason, Result, Severity, Split, TableName};
 use crate::sink::ledger::{MendRequest, TableProgress, TableRecord};
 
 const NOT_ALONE: &str = "extra rows were not looked for, since the share has rows that are not this table's";
@@ -88,17 +88,14 @@ pub async fn verify(job: &Job, repairs: bool, progress: Progress<'_>) -> Result<
         Some(link) => link,
         None => Link::connect(&context).await?,
     };
-    let sink_database = shared_database(job, link.source.as_mut(), &mut link.sink).await?;
+    let is_shared = is_on_one_server(link.source.as_mut(), &mut link.sink).await?;
     let router = job.router()?;
     let (listed, advice) = list_tables(link.source.as_mut(), &router).await?;
     for advice in advice {
         tracing::warn!(source = job.source_spec().name, reason = %advice.reason, "{advice}");
     }
     for (name, _) in router.select(listed) {
-        let is_target = match &sink_database {
-            Some(home) => link.sink.ledger.is_target(&TargetName::of(&name, home)).await?,
-            None => false,
-        };
+        let is_target = is_shared && link.sink.ledger.is_target(&name).await?;
         if !known.contains(&name) && !is_target {
             let note = Some("the sync has not taken it up yet. Run the sync".into());
             results.push((name, Verification { verdict: Verdict::Inconclusive, note, ..Verification::default() }));

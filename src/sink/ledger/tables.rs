@@ -86,9 +86,10 @@ impl Ledger {
     }
 
     /// Whether a table of this sync writes to it.
-    pub async fn is_target(&mut self, table: &TargetName) -> Result<bool> {
+    pub async fn is_target(&mut self, table: &TableName) -> Result<bool> {
         let (namespace, sync) = (self.text(&self.key.namespace), self.text(&self.key.sync));
-        let query = self.select_owners("1", table, &format!("s.namespace = {namespace} AND s.sync = {sync} LIMIT 1"));
+        let query =
+            self.select_owners("1", &table.into(), &format!("s.namespace = {namespace} AND s.sync = {sync} LIMIT 1"));
         Ok(!self.query(&query).await?.is_empty())
     }
 

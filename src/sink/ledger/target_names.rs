@@ -1,7 +1,7 @@
 //! A target's name as one text, in the column that the ledger finds a target's tables by.
 
 use super::Ledger;
-use crate::model::TargetName;
+use crate::model::{TableName, TargetName};
 
 /// No target's own name starts so. The schema's length follows, since both names may have dots.
 const IN_SCHEMA: &str = "_tablesync_in ";
@@ -10,7 +10,8 @@ impl Ledger {
     /// The same for all spellings that the server takes for one table.
     pub(super) fn target_key(&self, target: &TargetName) -> String {
         let home = self.backend.stored_name(&"".into()).database;
-        key_of(&TargetName::of(&self.backend.stored_name(target), &home))
+        let TableName { database, table } = self.backend.stored_name(target);
+        key_of(&TargetName { schema: (database != home).then_some(database), table })
     }
 }
 
