@@ -66,6 +66,9 @@ pub struct Verification {
     /// The keys of the first few rows that differ.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sample: Vec<String>,
+    /// Extra rows cannot be looked for, since the share also has rows that are not this table's.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub partial: bool,
     /// What was not checked, and why.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,

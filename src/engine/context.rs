@@ -23,7 +23,7 @@ const OTHER_CONNECTIONS: u32 = 3;
 pub struct WorkerContext {
     pub job: Job,
     pub source: Arc<dyn Source>,
-    pub sink: Arc<dyn Sink>,
+    pub sink: Arc<Sink>,
     /// This process, in leases and claims.
     pub owner: i64,
     pub reporter: Reporter,

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use super::binding::Binding;
 use crate::model::{Column, ColumnType, KeyPart, Length, Reason, Result, Row, RowBatch, TargetLayout, parse};
-use crate::sink::{SinkSession, Target, name_row};
+use crate::sink::{Selection, SinkSession, Target, name_row};
 use crate::source::SourceSession;
 use crate::split::Subject;
 
@@ -150,7 +150,8 @@ impl<'b> UncertainValues<'b> {
         let target = Target { layout: TargetLayout { columns, key, ..layout.clone() }, table };
         let is_real = |found: Row<'_>| found.get(layout.key.len()) == Some(real.as_bytes());
         Ok(if layout.key.is_empty() {
-            sink.read_matching(&target, &[0], &[sought.row(0)], &[true], 1).await?.rows().any(is_real)
+            let equal = Selection::Matching { columns: &[0], rows: &[sought.row(0)], wanted: &[true], limit: 1 };
+            sink.select(&target, equal).await?.rows().any(is_real)
         } else {
             sink.read_rows(&target, &[sought.row(0)]).await?.rows().all(is_real)
         })

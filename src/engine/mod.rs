@@ -94,7 +94,7 @@ impl Job {
         format!("{}/{}", self.namespace, self.name)
     }
 
-    fn open_sink(&self) -> Arc<dyn Sink> {
+    fn open_sink(&self) -> Arc<Sink> {
         crate::sink::open(&self.spec.sink, self.secrets.clone())
     }
 

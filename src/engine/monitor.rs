@@ -88,7 +88,7 @@ impl Monitor {
         tokio::select! {
             outcome = watch => outcome,
             outcome = sampler.run(context.clone()) => outcome,
-            never = context.reporter.age(context.sink.lease_timeout()) => match never {},
+            never = context.reporter.age(context.sink.lease_timeout) => match never {},
         }
     }
 
@@ -109,7 +109,7 @@ impl Monitor {
             }
             // Thousands of tables must not make the monitor the sink's main load.
             let pause =
-                self.pause().max(started.elapsed() * 10).min(self.context.sink.lease_timeout() / 4).min(5 * PERIOD);
+                self.pause().max(started.elapsed() * 10).min(self.context.sink.lease_timeout / 4).min(5 * PERIOD);
             tokio::time::timeout(pause, self.news()).await.ok();
         }
     }
@@ -143,7 +143,7 @@ impl Monitor {
 
     async fn look(&mut self, sink: &mut SinkSession) -> Result<bool> {
         let claims: Vec<_> = self.context.kept().iter().copied().collect();
-        let lifetime = self.context.sink.lease_timeout();
+        let lifetime = self.context.sink.lease_timeout;
         if self.renewed.elapsed() >= lifetime / 4 {
             if !claims.is_empty() {
                 sink.ledger.renew_claims(&claims, lifetime).await?;
@@ -207,7 +207,7 @@ impl Monitor {
             resynced: finished_resyncs(&self.router, &tables),
             resyncs_unmatched: unmatched_resyncs(&self.router, &tables),
             verify: verify.map(|spec| summarize(spec, &tables)),
-            counters: Counters { values_changed: self.context.sink.policy().replaced(), ..Counters::default() },
+            counters: Counters { values_changed: self.context.sink.policy.replaced(), ..Counters::default() },
             ..SourceReport::default()
         });
         Ok(match self.role {

@@ -1,7 +1,16 @@
 //! All that is to happen to the rows of some targets, as plain data.
 
+use async_trait::async_trait;
+
 use super::Target;
-use crate::model::{Problem, Row};
+use crate::model::{Problem, Result, Row};
+
+#[async_trait]
+pub trait Writer: Send {
+    /// Each step stays inside its share. It stores each value exactly or fails, and the transaction must then be
+    /// rolled back.
+    async fn write(&mut self, changeset: &Changeset<'_>) -> Result<Misses, Failure>;
+}
 
 /// What happens to one share. Rows have all of the layout's columns, and no two that are written have the same key.
 #[derive(Clone, Debug)]
@@ -12,7 +21,7 @@ pub enum Operation<'a> {
     Delete(Vec<Row<'a>>),
     /// Deletes the rows with these handles from a `KeyPage`.
     DeleteHandles(Vec<Row<'a>>),
-    /// Deletes the rows whose columns equal those of one of these, as in `Reads::read_matching`.
+    /// Deletes the rows whose columns equal those of one of these, as in `Selection::Matching`.
     DeleteMatching(&'a [usize], Vec<Row<'a>>),
     /// Deletes one row that is bytewise equal to this. If there is none, that is a miss.
     DeleteOne(Row<'a>),

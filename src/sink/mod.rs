@@ -11,6 +11,7 @@ pub mod mysql;
 mod pipeline;
 mod policy;
 pub mod postgres;
+mod reads;
 mod spelling;
 mod watch;
 mod writer;
@@ -23,39 +24,54 @@ use async_trait::async_trait;
 
 pub use self::alteration::*;
 pub use self::changeset::*;
+pub use self::keys::has_key;
 pub use self::ledger::{SinkSession, Txn};
 pub use self::policy::*;
+pub use self::reads::*;
 pub use self::spelling::comparable;
 pub use self::watch::{Blocked, LockState, Watch, probe_locks};
 use crate::api::{SecretStore, SinkSpec};
 use crate::model::{
-    Checksum, ColumnType, Instance, Problem, Result, Row, RowBatch, Split, TableDefinition, TableName, TargetLayout,
-    TargetName, Value,
+    ColumnType, Instance, Problem, Result, RowBatch, TableDefinition, TableName, TargetLayout, TargetName,
 };
 
-pub fn open(spec: &SinkSpec, secrets: Arc<dyn SecretStore>) -> Arc<dyn Sink> {
-    let policy = Policy::new(spec.unrepresentable);
-    match spec.postgres {
-        Some(_) => Arc::new(postgres::PostgresSink::new(spec, secrets, policy)),
-        None => Arc::new(mysql::MySqlSink::new(spec.connection().clone(), secrets, policy)),
+/// A source's value as `Reads` gives it once it is stored. `None` if this kind of server cannot store it.
+type ReadBack = for<'v> fn(&ColumnType, &'v [u8]) -> Option<Cow<'v, [u8]>>;
+
+/// A server to write to, with what its sessions have in common.
+pub struct Sink {
+    /// How long a silent worker keeps its claims, and the locks of its open transactions.
+    pub lease_timeout: Duration,
+    pub policy: Policy,
+    pub watch: Watch,
+    pub read_back: ReadBack,
+    server: Box<dyn Connect>,
+}
+
+pub fn open(spec: &SinkSpec, secrets: Arc<dyn SecretStore>) -> Arc<Sink> {
+    let (server, read_back): (Box<dyn Connect>, ReadBack) = match spec.postgres {
+        Some(_) => (Box::new(postgres::PostgresSink::new(spec, secrets)), postgres::read_back),
+        None => (Box::new(mysql::MySqlSink::new(spec, secrets)), mysql::read_back),
+    };
+    let lease_timeout = Duration::from(spec.connection().connect_timeout).max(Duration::from_secs(5));
+    Arc::new(Sink {
+        lease_timeout,
+        policy: Policy::new(spec.unrepresentable),
+        watch: Watch::default(),
+        read_back,
+        server,
+    })
+}
+
+impl Sink {
+    pub async fn connect(&self) -> Result<Box<dyn Backend>> {
+        self.server.connect(self).await
     }
 }
 
 #[async_trait]
-pub trait Sink: Send + Sync {
-    async fn connect(&self) -> Result<Box<dyn Backend>>;
-
-    /// How long a silent worker keeps its claims, and the locks of its open transactions.
-    fn lease_timeout(&self) -> Duration;
-
-    fn policy(&self) -> &Policy;
-
-    fn watch(&self) -> &Watch;
-
-    /// A source's value as `Reads` gives it once it is stored. `None` if this kind of server cannot store it.
-    fn read_back<'v>(&self, _kind: &ColumnType, value: &'v [u8]) -> Option<Cow<'v, [u8]>> {
-        Some(Cow::Borrowed(value))
-    }
+trait Connect: Send + Sync {
+    async fn connect(&self, sink: &Sink) -> Result<Box<dyn Backend>>;
 }
 
 /// One connection to a sink, at READ COMMITTED. The engine uses it through a [`SinkSession`].
@@ -65,13 +81,6 @@ impl<T: Targets + Writer + Store> Backend for T {}
 /// All that can be done to targets with no transaction.
 pub trait Targets: Catalog + Indexes + Columns + Reads {}
 impl<T: Catalog + Indexes + Columns + Reads> Targets for T {}
-
-#[async_trait]
-pub trait Writer: Send {
-    /// Each step stays inside its share. It stores each value exactly or fails, and the transaction must then be
-    /// rolled back.
-    async fn write(&mut self, changeset: &Changeset<'_>) -> Result<Misses, Failure>;
-}
 
 /// The words in which the ledger's SQL differs between databases.
 pub struct Syntax {
@@ -150,7 +159,9 @@ pub trait Catalog: Send {
     async fn check_server(&mut self) -> Result<Vec<Problem>>;
 
     /// Whether the source that gave it would see this sink's tables.
-    async fn is_instance(&mut self, instance: &Instance) -> Result<bool>;
+    async fn is_instance(&mut self, _instance: &Instance) -> Result<bool> {
+        Ok(false)
+    }
 
     /// The name under which the server knows a target.
     fn stored_name(&self, target: &TargetName) -> TableName;
@@ -165,33 +176,37 @@ pub trait Catalog: Send {
     /// Everything that keeps `table` from taking the layout's rows exactly, and advice.
     fn check_target(&self, layout: &TargetLayout, table: &TableDefinition) -> Vec<Problem>;
 
-    /// Whether the table has the layout's key, or needs none.
-    fn has_key(&self, target: &Target) -> bool {
-        keys::has_key(target)
-    }
-
     /// About so many `rows` will be copied into the target before anything needs its secondary indexes. Fails
     /// if the user may not create tables in its schema.
     async fn creation(&mut self, layout: &TargetLayout, rows: u64) -> Result<Creation>;
 
     /// Whether the target's source column tells apart any two values that differ in more than trailing spaces.
-    fn has_exact_source_values(&self, target: &Target) -> bool;
+    fn has_exact_source_values(&self, _target: &Target) -> bool {
+        true
+    }
 
     /// Whether the target's source column takes `value` for the same as this share's own.
-    async fn is_same_source_value(&mut self, target: &Target, value: &str) -> Result<bool>;
+    async fn is_same_source_value(&mut self, target: &Target, value: &str) -> Result<bool> {
+        Ok(target.layout.share.source_value.as_ref().is_none_or(|own| own.value == value))
+    }
 }
 
 /// The comment of a target that was created without its secondary indexes. No crash can part the two.
 const INDEXES_PENDING: &str = "TableSync builds its indexes after the copy";
 
+/// For a sink that builds a target's indexes after its copy.
 #[async_trait]
 pub trait Indexes: Send {
     /// The stored names of the targets in these schemas that lack them.
-    async fn unindexed(&mut self, schemas: &[&str]) -> Result<Vec<TableName>>;
+    async fn unindexed(&mut self, _schemas: &[&str]) -> Result<Vec<TableName>> {
+        Ok(Vec::new())
+    }
 
     /// Outside a transaction, beside the stream, and safe to repeat. It returns at once if another worker is at it.
     /// Gives the reason for each index that cannot be built, and is left out.
-    async fn build_indexes(&mut self, target: &Target) -> Result<Vec<Problem>>;
+    async fn build_indexes(&mut self, _target: &Target) -> Result<Vec<Problem>> {
+        Ok(Vec::new())
+    }
 }
 
 #[async_trait]
@@ -201,62 +216,6 @@ pub trait Columns: Send {
 
     /// All or nothing. The table need not fit the layout yet. Fails with `InvalidKey` if rows have the same new key.
     async fn alter(&mut self, target: &Target, alterations: &[Alteration]) -> Result<()>;
-
-    /// In any share.
-    async fn has_values(&mut self, target: &Target, column: &str) -> Result<bool>;
-}
-
-/// Keys of a share, in the target's order.
-pub struct KeyPage {
-    /// In the layout's key order, and in the form that the source would give them.
-    pub keys: RowBatch,
-    /// The same rows in the sink's own form.
-    pub handles: RowBatch,
-}
-
-/// Every call stays inside the target's share. Values come in the form that the source would give them.
-#[async_trait]
-pub trait Reads: Send {
-    async fn has_rows(&mut self, target: &Target) -> Result<bool>;
-
-    /// `within` is the whole table unless `has_checksums` holds for it. `after` is a handle from the page before.
-    async fn read_keys(
-        &mut self,
-        target: &Target,
-        within: &Split,
-        after: Option<&[Value]>,
-        limit: u64,
-    ) -> Result<KeyPage>;
-
-    /// At most `limit` rows whose `columns` equal those of one of `rows`, as the target's columns compare. `rows` have
-    /// all of the layout's columns, and no NULL in these. A column that is not `wanted` comes back as NULL.
-    async fn read_matching(
-        &mut self,
-        target: &Target,
-        columns: &[usize],
-        rows: &[Row<'_>],
-        wanted: &[bool],
-        limit: usize,
-    ) -> Result<RowBatch>;
-
-    /// The rows that have the keys of `rows`.
-    async fn read_rows(&mut self, target: &Target, rows: &[Row<'_>]) -> Result<RowBatch> {
-        let (key, all) = (target.layout.key_columns(), vec![true; target.layout.columns.len()]);
-        self.read_matching(target, &key, rows, &all, usize::MAX / 2).await
-    }
-
-    /// Sends all rows, in batches of bounded size.
-    async fn scan(&mut self, target: &Target, out: tokio::sync::mpsc::Sender<RowBatch>) -> Result<()>;
-
-    /// Whether a split on these columns means the same rows here as in the source, and is found by an index, and
-    /// whether equal rows give equal checksums.
-    fn has_checksums(&self, _target: &Target, _split_columns: &[String]) -> bool {
-        false
-    }
-
-    async fn checksum(&mut self, _target: &Target, _split: &Split) -> Result<Option<Checksum>> {
-        Ok(None)
-    }
 }
 
 /// Joins those of the statements that are not empty.

@@ -177,8 +177,8 @@ impl Watch {
 }
 
 /// Finds out which of the targets that were locked are free again. It returns at once if another call is at it.
-pub async fn probe_locks(sink: &dyn Sink) -> Result<()> {
-    let watch = sink.watch();
+pub async fn probe_locks(sink: &Sink) -> Result<()> {
+    let watch = &sink.watch;
     let Ok(_probing) = watch.probing.try_lock() else { return Ok(()) };
     let mut session = sink.connect().await?;
     for (table, blocked) in watch.blocked() {

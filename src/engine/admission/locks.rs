@@ -11,7 +11,7 @@ impl Admission {
         if hold.is_none_or(|hold| hold.reason != Reason::TargetLocked) {
             return LockState::Unknown;
         }
-        let state = self.context.sink.watch().take_lock_state(&route.options.share.target);
+        let state = self.context.sink.watch.take_lock_state(&route.options.share.target);
         if state == LockState::Locked {
             let sink = self.context.sink.clone();
             tokio::spawn(async move {

@@ -124,7 +124,7 @@ impl<'a> Copy<'a, '_> {
     }
 
     async fn transfer(&self, source: &mut dyn SourceSession, txn: &mut Txn<'_, &Claim>, split: &Split) -> Result<u64> {
-        let lease_timeout = self.context.sink.lease_timeout();
+        let lease_timeout = self.context.sink.lease_timeout;
         Ok(Transfer {
             binding: self.binding,
             split,

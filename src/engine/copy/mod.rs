@@ -62,7 +62,7 @@ impl Link {
             Some(Log { server, like }) => Some((self.source.current_position(like).await?, server.clone())),
             None => None,
         };
-        Ok(ClaimRequest { holder: context.owner, lifetime: context.sink.lease_timeout(), source })
+        Ok(ClaimRequest { holder: context.owner, lifetime: context.sink.lease_timeout, source })
     }
 
     pub async fn seen(&mut self) -> Result<Option<Position>> {

@@ -128,7 +128,7 @@ impl Reader {
         }
         link.source.open_view().await?;
         link.source.pin_table(&binding.setup.definition).await?;
-        let (source, lease_timeout) = (link.source.as_mut(), self.context.sink.lease_timeout());
+        let (source, lease_timeout) = (link.source.as_mut(), self.context.sink.lease_timeout);
         let asked = Instant::now();
         let mut txn = link.sink.begin_claimed(claim).await?;
         let round_trip = asked.elapsed();

@@ -14,7 +14,7 @@ pub use self::plan::{Feeder, Situation};
 use crate::api::{Mode, SchemaChanges, TableSyncSpec};
 use crate::model::{Ancestry, Dialect, Problem, Result, TableDefinition, TableName, TargetLayout, same_name};
 use crate::sink::ledger::{Migration, TableSetup};
-use crate::sink::{Alteration, Operation, SinkSession, Target, altered};
+use crate::sink::{Alteration, Operation, Selection, SinkSession, Target, altered, has_key};
 use crate::source::SourceSession;
 use crate::transform::Mapping;
 
@@ -91,7 +91,7 @@ pub async fn plan(
     }
     let (rules, migration) = (sink.type_rules(&target.layout).await?, &migration.cloned().unwrap_or_default());
     let design = rules.design(&target.layout);
-    let (rules, has_key) = (rules.as_ref(), sink.has_key(target));
+    let (rules, has_key) = (rules.as_ref(), has_key(target));
     let plan = Situation { target, designed: &design.layout, migration, others, rules, has_key }.plan()?;
     if !plan.is_empty() {
         super::binding::refuse(design.problems)?;
@@ -128,7 +128,7 @@ pub async fn clash(
     for name in gains.into_iter().filter(|name| table.column(name).is_some()) {
         let others = feeders(sink, target, id).await?;
         if !others.iter().any(|other| other.feeds(name) || was_fed(&other.former, name))
-            && sink.has_values(target, name).await?
+            && !sink.select(target, Selection::AnyValue(name)).await?.is_empty()
         {
             return Ok(Some(name.clone()));
         }
@@ -204,7 +204,7 @@ pub async fn drop_vacated(sink: &mut SinkSession, target: &mut Target, id: i64, 
         if target.layout.position(from).is_none()
             && target.table.column(from).is_some()
             && !feeders(sink, target, id).await?.iter().any(|other| other.feeds(from))
-            && !sink.has_values(target, from).await?
+            && sink.select(target, Selection::AnyValue(from)).await?.is_empty()
         {
             vacated.push(Alteration::Drop(from.clone()));
         }

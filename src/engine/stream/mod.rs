@@ -139,7 +139,7 @@ impl Stream {
                 entry = feed.next() => Some(entry?),
             };
             if let Some(entry) = entry {
-                gather(&mut applier, &mut feed, entry, context.sink.lease_timeout(), &is_over).await?;
+                gather(&mut applier, &mut feed, entry, context.sink.lease_timeout, &is_over).await?;
             } else {
                 let started = Instant::now();
                 applier.flush(applier.has_news).await?;

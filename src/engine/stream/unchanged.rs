@@ -217,7 +217,7 @@ impl Lookup<'_> {
         let keys: Vec<_> = keys.rows().collect();
         let wanted = self.wanted(sought.iter().map(|row| row.known));
         // A table is held at its fourth such failure, so the others wait for about a lease.
-        let lock_wait = context.sink.lease_timeout() / 4;
+        let lock_wait = context.sink.lease_timeout / 4;
         let mut control = context.control().await?;
         let found = control.session.look_up_briefly(binding.subject(), &keys, &wanted, checkpoint, lock_wait).await?;
         control.give_back();

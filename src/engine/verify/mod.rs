@@ -34,8 +34,6 @@ use crate::api::{Verdict, Verification};
 use crate::model::{Damage, Reason, Result, Severity, Split, TableName};
 use crate::sink::ledger::{MendRequest, TableProgress, TableRecord};
 
-const NOT_ALONE: &str = "extra rows were not looked for, since the share has rows that are not this table's";
-
 /// Told the table, the rows compared so far and an estimate of all.
 pub type Progress<'a> = &'a (dyn Fn(&TableName, u64, u64) + Sync);
 
@@ -209,11 +207,12 @@ impl Check<'_> {
         }
         // A checksum covers only the columns that the ledger knows.
         self.confirm_definition().await?;
-        if self.binding.owns_share() || matches!(self.purpose, Purpose::Mend(_)) {
-            Ok(())
-        } else {
-            Err(Reason::ShareConflict.because(NOT_ALONE))
+        self.result.partial = !self.binding.owns_share() && !matches!(self.purpose, Purpose::Mend(_));
+        if self.result.partial {
+            let cause = "extra rows were not looked for, since the share has rows that are not this table's";
+            return Err(Reason::ShareConflict.because(cause));
         }
+        Ok(())
     }
 
     async fn confirm_definition(&mut self) -> Result<()> {

@@ -24,9 +24,7 @@ pub fn is_due(spec: Option<&VerifySpec>, table: &TableProgress, now: Timestamp) 
         last.time.as_ref().and_then(|time| Duration::try_from(now.duration_since(time.0)).ok()).unwrap_or_default();
     spec.revision > Some(last.revision)
         || spec.interval.is_some_and(|interval| age >= Duration::from(interval))
-        || last.verdict == Verdict::Inconclusive
-            && age >= AFTER_INCONCLUSIVE
-            && last.note.as_deref() != Some(super::NOT_ALONE)
+        || last.verdict == Verdict::Inconclusive && age >= AFTER_INCONCLUSIVE && !last.partial
 }
 
 pub fn summarize(spec: &VerifySpec, tables: &[TableProgress]) -> VerifySummary {

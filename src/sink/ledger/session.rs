@@ -28,7 +28,7 @@ impl DerefMut for SinkSession {
 }
 
 impl SinkSession {
-    pub async fn connect(sink: &dyn Sink, key: &SourceKey, lease: Option<Lease>) -> Result<Self> {
+    pub async fn connect(sink: &Sink, key: &SourceKey, lease: Option<Lease>) -> Result<Self> {
         let (id, backend) = (id_of(&[&key.namespace, &key.sync, &key.source]), sink.connect().await?);
         let (key, format) = (key.clone(), schema::FORMAT);
         Ok(Self { ledger: Ledger { backend, key, id, lease, format, is_in_transaction: false, entries: Vec::new() } })

@@ -198,10 +198,4 @@ impl Columns for Session {
         }
         outcome.map_err(|refusal| refusal.explain(touches_key))
     }
-
-    async fn has_values(&mut self, target: &Target, column: &str) -> Result<bool> {
-        let query =
-            format!("SELECT 1 FROM {} WHERE {} IS NOT NULL LIMIT 1", sql::table(&target.table.name), sql::name(column));
-        Ok(!self.read(target, query).await?.is_empty())
-    }
 }

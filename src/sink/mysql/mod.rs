@@ -23,17 +23,16 @@ mod types;
 mod warnings;
 mod widening;
 
-use std::borrow::Cow;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use sha2::{Digest, Sha256};
 
+pub(super) use self::foreign::read_back;
 use super::watch::Guard;
-use super::{Backend, Blocked, Policy, Sink, Store, Syntax, Watch, script};
-use crate::api::{ConnectionSpec, SecretStore};
-use crate::model::{ColumnType, Reason, Result, RowBatch};
+use super::{Backend, Blocked, Connect, Policy, Sink, Store, Syntax, script};
+use crate::api::{SecretStore, SinkSpec};
+use crate::model::{Reason, Result, RowBatch};
 use crate::mysql::{Connection, Connector, sql};
 use crate::network::Side;
 
@@ -56,18 +55,11 @@ const DISARM_IDLE_TIMEOUT: &str = "SET wait_timeout = 28800";
 pub struct MySqlSink {
     connector: Connector,
     database: String,
-    policy: Policy,
-    watch: Watch,
 }
 
 impl MySqlSink {
-    pub fn new(spec: ConnectionSpec, secrets: Arc<dyn SecretStore>, policy: Policy) -> Self {
-        Self {
-            database: spec.database.clone().unwrap_or_default(),
-            connector: Connector::new(Side::Sink, spec, secrets),
-            policy,
-            watch: Watch::default(),
-        }
+    pub fn new(spec: &SinkSpec, secrets: Arc<dyn SecretStore>) -> Self {
+        Self { database: spec.home().into(), connector: Connector::new(Side::Sink, spec.connection().clone(), secrets) }
     }
 }
 
@@ -91,9 +83,9 @@ struct Session {
 }
 
 #[async_trait]
-impl Sink for MySqlSink {
-    async fn connect(&self) -> Result<Box<dyn Backend>> {
-        let lease_seconds = self.lease_timeout().as_secs();
+impl Connect for MySqlSink {
+    async fn connect(&self, sink: &Sink) -> Result<Box<dyn Backend>> {
+        let lease_seconds = sink.lease_timeout.as_secs();
         let timeouts = format!("SET net_read_timeout = {lease_seconds}, net_write_timeout = {lease_seconds}");
         let mut connection =
             self.connector.connect(&script(&[SESSION, &guard::settings(lease_seconds), &timeouts])).await?;
@@ -111,8 +103,8 @@ impl Sink for MySqlSink {
         let settings = settings.ok_or_else(|| crate::network::unanswered_statement(connection.server()))?;
         Ok(Box::new(Session {
             connection,
-            policy: self.policy.clone(),
-            guard: Guard::new(self.watch.clone()),
+            policy: sink.policy.clone(),
+            guard: Guard::new(sink.watch.clone()),
             triggers_run: 0,
             database: self.database.clone(),
             uses_database,
@@ -123,22 +115,6 @@ impl Sink for MySqlSink {
             lower_case_names: settings.text(2) != "0",
             rules: None,
         }))
-    }
-
-    fn policy(&self) -> &Policy {
-        &self.policy
-    }
-
-    fn watch(&self) -> &Watch {
-        &self.watch
-    }
-
-    fn read_back<'v>(&self, kind: &ColumnType, value: &'v [u8]) -> Option<Cow<'v, [u8]>> {
-        foreign::read_back(kind, value)
-    }
-
-    fn lease_timeout(&self) -> Duration {
-        self.connector.timeout().max(Duration::from_secs(5))
     }
 }
 

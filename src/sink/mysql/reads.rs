@@ -6,11 +6,11 @@ use tokio::sync::mpsc;
 use super::encode::{Encoder, in_share};
 use super::slots::Slot;
 use super::{Session, compatibility};
-use crate::model::{Checksum, ColumnType, Reason, Result, Row, RowBatch, Split, Value, same_name};
+use crate::model::{Checksum, ColumnType, Reason, Result, RowBatch, Split, Value, same_name};
 use crate::mysql::dialect::MYSQL;
 use crate::mysql::{checksum, sql};
 use crate::sink::keys::handle_columns;
-use crate::sink::{KeyPage, Reads, Target};
+use crate::sink::{Reads, Selection, Target};
 use crate::split::Select;
 
 /// With many more keys in a condition, the optimizer gives up on the index.
@@ -48,24 +48,14 @@ fn prints_alike(source: &ColumnType, target: &ColumnType) -> bool {
     }
 }
 
-#[async_trait]
-impl Reads for Session {
-    async fn has_rows(&mut self, target: &Target) -> Result<bool> {
-        let has_rows =
-            !self.read(target, format!("SELECT 1 FROM {} LIMIT 1", share(target, &Split::whole())?)).await?.is_empty();
-        if !has_rows {
-            self.guard.watch.expect_no_rows(target);
-        }
-        Ok(has_rows)
-    }
-
-    async fn read_keys(
+impl Session {
+    async fn select_keys(
         &mut self,
         target: &Target,
         within: &Split,
         after: Option<&[Value]>,
         limit: u64,
-    ) -> Result<KeyPage> {
+    ) -> Result<RowBatch> {
         let (encoder, columns) = (Encoder::new(target)?, handle_columns(target)?);
         let key = encoder.key();
         let names: Vec<_> = columns.iter().map(|column| sql::name(&column.name)).collect();
@@ -85,33 +75,44 @@ impl Reads for Session {
             query.push(b')');
         }
         query.extend(format!(" ORDER BY {} LIMIT {limit}", names.join(", ")).as_bytes());
-        let mut page = KeyPage { keys: RowBatch::new(key.len()), handles: RowBatch::new(columns.len()) };
-        for row in self.read(target, query).await?.rows() {
-            for (slot, value) in key.iter().zip(row.values()) {
-                page.keys.push(value.map(|value| slot.restore(value)).as_deref());
-            }
-            row.values().skip(key.len()).for_each(|value| page.handles.push(value));
+        let mut page = RowBatch::new(key.len() + columns.len());
+        for (at, value) in self.read(target, query).await?.rows().flat_map(|row| row.values().enumerate()) {
+            page.push(value.map(|it| key.get(at).map_or(it.into(), |slot| slot.restore(it))).as_deref());
         }
         Ok(page)
     }
+}
 
-    async fn read_matching(
-        &mut self,
-        target: &Target,
-        columns: &[usize],
-        rows: &[Row<'_>],
-        wanted: &[bool],
-        limit: usize,
-    ) -> Result<RowBatch> {
-        let encoder = Encoder::new(target)?;
-        let mut found = RowBatch::new(encoder.slots.len());
-        for rows in rows.chunks(KEYS_PER_STATEMENT) {
-            let mut query = (select_rows(target, &encoder.slots, |column| wanted[column])? + " AND ").into_bytes();
-            encoder.matches(&mut query, columns, rows)?;
-            query.extend(format!(" LIMIT {}", limit - found.len()).as_bytes());
-            restore(&encoder.slots, &self.read(target, query).await?, &mut found);
+#[async_trait]
+impl Reads for Session {
+    async fn select(&mut self, target: &Target, selection: Selection<'_>) -> Result<RowBatch> {
+        match selection {
+            Selection::AnyRow => {
+                let found =
+                    self.read(target, format!("SELECT 1 FROM {} LIMIT 1", share(target, &Split::whole())?)).await?;
+                if found.is_empty() {
+                    self.guard.watch.expect_no_rows(target);
+                }
+                Ok(found)
+            }
+            Selection::AnyValue(column) => {
+                let (table, column) = (sql::table(&target.table.name), sql::name(column));
+                self.read(target, format!("SELECT 1 FROM {table} WHERE {column} IS NOT NULL LIMIT 1")).await
+            }
+            Selection::Keys { within, after, limit } => self.select_keys(target, within, after, limit).await,
+            Selection::Matching { columns, rows, wanted, limit } => {
+                let encoder = Encoder::new(target)?;
+                let mut found = RowBatch::new(encoder.slots.len());
+                for rows in rows.chunks(KEYS_PER_STATEMENT) {
+                    let mut query =
+                        (select_rows(target, &encoder.slots, |column| wanted[column])? + " AND ").into_bytes();
+                    encoder.matches(&mut query, columns, rows)?;
+                    query.extend(format!(" LIMIT {}", limit - found.len()).as_bytes());
+                    restore(&encoder.slots, &self.read(target, query).await?, &mut found);
+                }
+                Ok(found)
+            }
         }
-        Ok(found)
     }
 
     async fn scan(&mut self, target: &Target, out: mpsc::Sender<RowBatch>) -> Result<()> {

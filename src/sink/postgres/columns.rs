@@ -89,9 +89,4 @@ impl Columns for Session {
         }
         Ok(())
     }
-
-    async fn has_values(&mut self, target: &Target, column: &str) -> Result<bool> {
-        let (table, name) = (sql::table(&target.table.name), names::in_target(target, column));
-        Ok(!self.read(target, format!("SELECT 1 FROM {table} WHERE num_nulls({name}) = 0 LIMIT 1")).await?.is_empty())
-    }
 }

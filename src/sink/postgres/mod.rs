@@ -18,17 +18,16 @@ mod types;
 mod values;
 mod widening;
 
-use std::borrow::Cow;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use sha2::{Digest, Sha256};
 
+pub(super) use self::values::read_back;
 use super::watch::Guard;
-use super::{Backend, Blocked, Policy, Sink, Store, Syntax, Watch};
+use super::{Backend, Blocked, Connect, Policy, Sink, Store, Syntax};
 use crate::api::{SecretStore, SinkSpec, Triggers};
-use crate::model::{ColumnType, Reason, Result, RowBatch, Severity};
+use crate::model::{Reason, Result, RowBatch, Severity};
 use crate::network::Side;
 use crate::postgres::{Connection, Connector, sql};
 
@@ -46,18 +45,14 @@ pub struct PostgresSink {
     connector: Connector,
     schema: String,
     triggers: Triggers,
-    policy: Policy,
-    watch: Watch,
 }
 
 impl PostgresSink {
-    pub fn new(spec: &SinkSpec, secrets: Arc<dyn SecretStore>, policy: Policy) -> Self {
+    pub fn new(spec: &SinkSpec, secrets: Arc<dyn SecretStore>) -> Self {
         Self {
             connector: Connector::new(Side::Sink, spec.connection().clone(), secrets),
             schema: spec.home().into(),
             triggers: spec.triggers,
-            policy,
-            watch: Watch::default(),
         }
     }
 }
@@ -74,9 +69,9 @@ struct Session {
 }
 
 #[async_trait]
-impl Sink for PostgresSink {
-    async fn connect(&self) -> Result<Box<dyn Backend>> {
-        let (schema, lease_seconds) = (sql::name(&self.schema), self.lease_timeout().as_secs());
+impl Connect for PostgresSink {
+    async fn connect(&self, sink: &Sink) -> Result<Box<dyn Backend>> {
+        let (schema, lease_seconds) = (sql::name(&self.schema), sink.lease_timeout.as_secs());
         let session =
             format!("SET search_path = {schema}; SET idle_in_transaction_session_timeout = '{lease_seconds}s'");
         let mut connection = self.connector.connect(&session).await?;
@@ -87,27 +82,11 @@ impl Sink for PostgresSink {
             connection,
             schema: self.schema.clone(),
             lease_seconds,
-            policy: self.policy.clone(),
-            guard: Guard::new(self.watch.clone()),
+            policy: sink.policy.clone(),
+            guard: Guard::new(sink.watch.clone()),
             preparations: guard::Preparations::default(),
             conflicts: rows::Conflicts::default(),
         }))
-    }
-
-    fn lease_timeout(&self) -> Duration {
-        self.connector.timeout().max(Duration::from_secs(5))
-    }
-
-    fn policy(&self) -> &Policy {
-        &self.policy
-    }
-
-    fn watch(&self) -> &Watch {
-        &self.watch
-    }
-
-    fn read_back<'v>(&self, kind: &ColumnType, value: &'v [u8]) -> Option<Cow<'v, [u8]>> {
-        values::read_back(kind, value)
     }
 }
 

@@ -3,11 +3,11 @@
 use async_trait::async_trait;
 use tokio::sync::mpsc;
 
-use super::Session;
 use super::encode::{Encoder, Slot, in_share, list, literal};
-use crate::model::{Reason, Result, Row, RowBatch, Split, Value};
+use super::{Session, names};
+use crate::model::{Reason, Result, RowBatch, Value};
 use crate::postgres::sql;
-use crate::sink::{KeyPage, Reads, Target};
+use crate::sink::{Reads, Selection, Target};
 
 fn select_rows(encoder: &Encoder<'_>, is_wanted: impl Fn(usize) -> bool, condition: &str) -> String {
     let select = |slot: &Slot<'_>| if is_wanted(slot.index) { format!("t.{}", slot.name()) } else { "NULL".into() };
@@ -15,18 +15,8 @@ fn select_rows(encoder: &Encoder<'_>, is_wanted: impl Fn(usize) -> bool, conditi
     format!("SELECT {selected} FROM {} t WHERE {condition}", encoder.table)
 }
 
-#[async_trait]
-impl Reads for Session {
-    async fn has_rows(&mut self, target: &Target) -> Result<bool> {
-        let query = format!("SELECT 1 FROM {} t WHERE {} LIMIT 1", sql::table(&target.table.name), in_share(target));
-        let has_rows = !self.read(target, query).await?.is_empty();
-        if !has_rows {
-            self.guard.watch.expect_no_rows(target);
-        }
-        Ok(has_rows)
-    }
-
-    async fn read_keys(&mut self, target: &Target, _: &Split, after: Option<&[Value]>, limit: u64) -> Result<KeyPage> {
+impl Session {
+    async fn select_keys(&mut self, target: &Target, after: Option<&[Value]>, limit: u64) -> Result<RowBatch> {
         let encoder = Encoder::new(target, &self.policy)?;
         let (key, handle) = (encoder.key(), encoder.handle()?);
         let order = list("t.", &handle);
@@ -40,36 +30,43 @@ impl Reads for Session {
             encoder.table,
             in_share(target)
         );
-        let mut page = KeyPage { keys: RowBatch::new(key.len()), handles: RowBatch::new(handle.len()) };
-        for row in self.read(target, query).await?.rows() {
-            for (at, printed) in row.values().enumerate() {
-                match key.get(at) {
-                    Some(slot) => page.keys.push(printed.map(|printed| slot.codec.read(printed)).as_deref()),
-                    None => page.handles.push(printed),
-                }
-            }
+        let mut page = RowBatch::new(key.len() + handle.len());
+        for (at, printed) in self.read(target, query).await?.rows().flat_map(|row| row.values().enumerate()) {
+            page.push(printed.map(|it| key.get(at).map_or(it.into(), |slot| slot.codec.read(it))).as_deref());
         }
         Ok(page)
     }
+}
 
-    async fn read_matching(
-        &mut self,
-        target: &Target,
-        columns: &[usize],
-        rows: &[Row<'_>],
-        wanted: &[bool],
-        limit: usize,
-    ) -> Result<RowBatch> {
-        let encoder = Encoder::new(target, &self.policy)?;
-        let mut found = RowBatch::new(encoder.slots.len());
-        for condition in encoder.matching(columns, rows) {
-            let query = select_rows(&encoder, |column| wanted[column], &condition);
-            let printed = self.read(target, format!("{query} LIMIT {}", limit - found.len())).await?;
-            for (slot, printed) in printed.rows().flat_map(|row| encoder.slots.iter().zip(row.values())) {
-                found.push(printed.map(|printed| slot.codec.read(printed)).as_deref());
+#[async_trait]
+impl Reads for Session {
+    async fn select(&mut self, target: &Target, selection: Selection<'_>) -> Result<RowBatch> {
+        let any = |condition| format!("SELECT 1 FROM {} t WHERE {condition} LIMIT 1", sql::table(&target.table.name));
+        match selection {
+            Selection::AnyRow => {
+                let found = self.read(target, any(in_share(target))).await?;
+                if found.is_empty() {
+                    self.guard.watch.expect_no_rows(target);
+                }
+                Ok(found)
+            }
+            Selection::AnyValue(column) => {
+                self.read(target, any(format!("num_nulls({}) = 0", names::in_target(target, column)))).await
+            }
+            Selection::Keys { after, limit, .. } => self.select_keys(target, after, limit).await,
+            Selection::Matching { columns, rows, wanted, limit } => {
+                let encoder = Encoder::new(target, &self.policy)?;
+                let mut found = RowBatch::new(encoder.slots.len());
+                for condition in encoder.matching(columns, rows) {
+                    let query = select_rows(&encoder, |column| wanted[column], &condition);
+                    let printed = self.read(target, format!("{query} LIMIT {}", limit - found.len())).await?;
+                    for (slot, printed) in printed.rows().flat_map(|row| encoder.slots.iter().zip(row.values())) {
+                        found.push(printed.map(|printed| slot.codec.read(printed)).as_deref());
+                    }
+                }
+                Ok(found)
             }
         }
-        Ok(found)
     }
 
     async fn scan(&mut self, target: &Target, out: mpsc::Sender<RowBatch>) -> Result<()> {

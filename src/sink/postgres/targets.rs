@@ -90,11 +90,6 @@ impl Catalog for Session {
         Ok(Creation { schema, table: ddl::create_table(&table, &designed, !indexes.is_empty()), indexes })
     }
 
-    /// A source column with a looser collation is refused.
-    fn has_exact_source_values(&self, _: &Target) -> bool {
-        true
-    }
-
     async fn is_same_source_value(&mut self, target: &Target, value: &str) -> Result<bool> {
         let Some(source_value) = &target.layout.share.source_value else { return Ok(true) };
         Ok(match target.table.column(&source_value.column).map(|column| Type::of(&column.kind)) {

@@ -15,7 +15,7 @@ use crate::model::{
     Action, Damage, IndexKind, Position, Problem, Reason, Result, Row, RowBatch, TableName, TransactionId,
 };
 use crate::sink::ledger::{Stage, Standing};
-use crate::sink::{Failure, Operation, Sink, Txn};
+use crate::sink::{Failure, Operation, Selection, Sink, Txn};
 
 const VALUES_AT_ONCE: usize = 500;
 const ROWS_AT_ONCE: usize = 2000;
@@ -25,7 +25,7 @@ const DEEPEST: usize = 32;
 pub struct Writer<'a> {
     pub graph: &'a Graph,
     pub batch: &'a Batch,
-    pub sink: &'a dyn Sink,
+    pub sink: &'a Sink,
     /// The tables with an open claim, whose rows may turn newer at any moment.
     pub claimed: &'a [i64],
     /// The stream's position before the first of the batch's cascades.
@@ -155,7 +155,7 @@ impl Writer<'_> {
         let olds: Vec<_> = values.rows().step_by(width).collect();
         let is_storable = |old: &Row<'_>| {
             let mut parts = join.columns.iter().zip(old.values().flatten());
-            parts.all(|(column, value)| self.sink.read_back(&mapping.layout.columns[*column].kind, value).is_some())
+            parts.all(|(column, value)| (self.sink.read_back)(&mapping.layout.columns[*column].kind, value).is_some())
         };
         let is_generated =
             setup.definition.columns.iter().zip(&mapping.wanted).any(|(it, wanted)| it.generated && *wanted);
@@ -242,8 +242,8 @@ impl Writer<'_> {
         updated.extend((outcome == Fate::Updated).then_some(child.name()));
         let mut last = None;
         loop {
-            let page =
-                txn.read_matching(&binding.target, &join.columns, &sought, &wanted, limit).await.map_err(fault)?;
+            let matching = Selection::Matching { columns: &join.columns, rows: &sought, wanted: &wanted, limit };
+            let page = txn.select(&binding.target, matching).await.map_err(fault)?;
             // These rows still match, and may hide others that do.
             if last.as_ref() == Some(&page) {
                 self.give_up(step);
@@ -289,8 +289,9 @@ async fn has_match(txn: &mut Txn<'_>, child: &Live, join: &Join<'_>, olds: &[Row
     let nothing = vec![false; target.layout.columns.len()];
     for olds in olds.chunks(VALUES_AT_ONCE) {
         let sought = join.widen(olds);
-        if !txn.read_matching(target, &join.columns, &sought.rows().collect::<Vec<_>>(), &nothing, 1).await?.is_empty()
-        {
+        let rows = &sought.rows().collect::<Vec<_>>();
+        let matching = Selection::Matching { columns: &join.columns, rows, wanted: &nothing, limit: 1 };
+        if !txn.select(target, matching).await?.is_empty() {
             return Ok(true);
         }
     }
