@@ -61,8 +61,7 @@ pub async fn forget(job: &Job, source: &str, table: Option<&str>, delete_rows: b
     for record in tables.iter().filter(|_| delete_rows) {
         let Some(share) = record.setup.as_ref().map(|setup| setup.options.share.clone()) else { continue };
         if let Some(table) = txn.describe(&share.target).await? {
-            let layout =
-                TargetLayout { share, columns: Vec::new(), key: Vec::new(), indexes: Vec::new(), types: Vec::new() };
+            let layout = TargetLayout::of(share);
             txn.write(&Changeset::of(record.id, &Target { layout, table }, [Operation::Clear])).await?;
         }
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Column, Index, TableName, TypeName};
+use super::{Column, Dialect, Index, TableName, TypeName};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TargetName {
@@ -72,6 +72,8 @@ pub struct TargetLayout {
     pub indexes: Vec<Index>,
     /// The types that the spec asks for in the target, each with its column's name.
     pub types: Vec<(String, TypeName)>,
+    /// The source's.
+    pub dialect: Dialect,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,6 +83,12 @@ pub struct KeyPart {
 }
 
 impl TargetLayout {
+    /// With no columns.
+    pub fn of(share: Share) -> Self {
+        let (columns, key, indexes, types, dialect) = Default::default();
+        Self { share, columns, key, indexes, types, dialect }
+    }
+
     pub fn position(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| super::same_name(&column.name, name))
     }

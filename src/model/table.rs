@@ -58,7 +58,8 @@ pub struct Column {
     pub generated: bool,
     /// An insert may leave it out.
     pub optional: bool,
-    /// What the server calls its type, where `kind` does not tell: `tinyint(1)`, an enum's or an extension's type.
+    /// What the server calls its type, where `kind` does not tell: `tinyint(1)`, an enum, an extension's type, or a
+    /// domain over a built-in one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub type_name: Option<String>,
 }
@@ -200,6 +201,11 @@ impl ColumnType {
             Self::Native { like, .. } => like,
             own => own,
         }
+    }
+
+    /// Whether it is text that stands in for a type of the source's own database.
+    pub fn is_stand_in(&self) -> bool {
+        matches!(self, Self::Native { declared, .. } if declared == "text" || declared == "text[]")
     }
 
     /// Whether the catalog's type is the one that the ledger has. Format 1 has none for PostgreSQL's generated columns.

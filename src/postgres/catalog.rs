@@ -11,6 +11,7 @@ use crate::model::{
 
 /// The columns of the table `c`. Domains are followed down to their base.
 const COLUMNS: &str = "(SELECT json_agg(json_build_object('name', a.attname, 'nullable', NOT a.attnotnull, \
+    'domain', (SELECT format_type(oid, NULL) FROM pg_type WHERE oid = a.atttypid AND typtype = 'd'), \
     'generated', a.attgenerated <> '', 'has_default', a.atthasdef OR a.attidentity <> '', 'kind', (\
         WITH RECURSIVE base (id, modifier) AS (SELECT a.atttypid, a.atttypmod UNION ALL \
         SELECT t.typbasetype, t.typtypmod FROM base JOIN pg_type t ON t.oid = base.id AND t.typtype = 'd') \
@@ -46,6 +47,7 @@ struct Described {
 struct Attribute {
     name: String,
     kind: Type,
+    domain: Option<String>,
     nullable: bool,
     generated: bool,
     has_default: bool,
@@ -130,13 +132,13 @@ async fn read(connection: &mut Connection, names: &[TableName]) -> Result<Vec<(T
 }
 
 fn definition((name, Described { columns, indexes, .. }): (TableName, Described)) -> TableDefinition {
-    let column = |Attribute { name, kind, nullable, generated, has_default }| Column {
+    let column = |Attribute { name, kind, domain, nullable, generated, has_default }| Column {
         name,
         kind: kind.column_type(),
         nullable,
         generated,
         optional: nullable || has_default,
-        type_name: (!kind.built_in).then_some(kind.declared),
+        type_name: if kind.built_in { domain } else { Some(kind.declared) },
     };
     let index = |Ordered { name, kind, columns }| Index {
         name,

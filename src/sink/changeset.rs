@@ -9,7 +9,7 @@ use crate::model::{Problem, Result, Row};
 pub trait Writer: Send {
     /// Each step stays inside its share. It stores each value exactly or fails, and the transaction must then be
     /// rolled back.
-    async fn write(&mut self, changeset: &Changeset<'_>) -> Result<Misses, Failure>;
+    async fn write(&mut self, changeset: &Changeset<'_>) -> Result<Written, Failure>;
 }
 
 /// What happens to one share. Rows have all of the layout's columns, and no two that are written have the same key.
@@ -83,6 +83,14 @@ impl<'a> Changeset<'a> {
 
 /// The table of each `DeleteOne` that found no row.
 pub type Misses = Vec<i64>;
+
+#[derive(Default)]
+pub struct Written {
+    pub misses: Misses,
+    /// The tables that have lost a row to make room on a unique key which their source is not known to have. That
+    /// row may have been out of date, or the source may have both.
+    pub displaced: Vec<i64>,
+}
 
 /// A problem, with the table whose rows were being written.
 #[derive(Debug)]

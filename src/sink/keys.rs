@@ -8,8 +8,14 @@ use crate::model::{
 /// Says whether any two values that differ in the first type also differ in the second.
 type KeepsApart = fn(&ColumnType, &ColumnType) -> bool;
 
-/// What the table's keys, and the columns that only it has, would refuse or lose.
-pub fn check_keys(layout: &TargetLayout, table: &TableDefinition, keeps_apart: KeepsApart) -> Vec<Problem> {
+/// What the table's keys, and the columns that only it has, would refuse or lose. A unique key on plain columns must
+/// be the source's, unless the sink `takes_unproven` ones.
+pub fn check_keys(
+    layout: &TargetLayout,
+    table: &TableDefinition,
+    keeps_apart: KeepsApart,
+    takes_unproven: bool,
+) -> Vec<Problem> {
     let mut problems = Vec::new();
     let mut refuse = |message: String| problems.push(Reason::TargetIncompatible.because(message));
     let extra = || table.columns.iter().filter(|column| !is_written(layout, &column.name));
@@ -25,9 +31,9 @@ pub fn check_keys(layout: &TargetLayout, table: &TableDefinition, keeps_apart: K
             key_names(layout).join(", ")
         ));
     }
-    for index in
-        other_unique_keys(layout, table).filter(|index| !is_unique_in_source(layout, table, index, keeps_apart))
-    {
+    // Only a share that is the whole table can make room on them.
+    let is_refused = |index: &&Index| layout.is_merged() || !takes_unproven && !is_computed(index);
+    for index in unproven_keys(layout, table, keeps_apart).filter(is_refused) {
         refuse(format!(
             "the target's unique key {} could refuse rows that the source holds, or those of another source. \
              Make it a plain index",
@@ -118,8 +124,22 @@ pub fn other_unique_keys<'a>(layout: &'a TargetLayout, table: &'a TableDefinitio
     table.indexes.iter().filter(|index| {
         let is_derived = |name: &str| table.column(name).is_none_or(|column| column.generated);
         let is_ours = index.parts.iter().any(|part| is_written(layout, &part.column) || is_derived(&part.column));
-        index.kind != IndexKind::Plain && is_ours && !covers_key(layout, index)
+        index.kind != IndexKind::Plain && is_ours && (is_computed(index) || !covers_key(layout, index))
     })
+}
+
+/// Whether it is on an expression, or on only some rows.
+pub fn is_computed(index: &Index) -> bool {
+    index.parts.iter().any(|part| part.column.is_empty())
+}
+
+/// Those of `other_unique_keys` that the source is not known to have. A row that gives way on one may be lost.
+pub fn unproven_keys<'a>(
+    layout: &'a TargetLayout,
+    table: &'a TableDefinition,
+    keeps_apart: KeepsApart,
+) -> impl Iterator<Item = &'a Index> {
+    other_unique_keys(layout, table).filter(move |index| !is_unique_in_source(layout, table, index, keeps_apart))
 }
 
 /// The unique keys over columns that only the target has.

@@ -64,6 +64,8 @@ pub struct Statement<'a> {
     /// Where it writes the source's values: the rows that a warning's number refers to.
     pub rows: Option<Vec<Row<'a>>>,
     pub triggers: Triggers,
+    /// If it matches more rows than these, it has displaced some: see `Written::displaced`.
+    pub harmless_matches: u64,
     /// The script must first lock the target's definition and read its stamp.
     pub reads_stamp: bool,
     /// It must then also look whether the table is empty, which would mean that somebody else has emptied it.
@@ -80,6 +82,7 @@ impl<'a> Statement<'a> {
             input: Vec::new(),
             rows: None,
             triggers: Triggers::Told,
+            harmless_matches: u64::MAX,
             reads_stamp: false,
             expects_rows: false,
             operation: 0,
@@ -117,6 +120,7 @@ pub struct Answer {
     pub matched: u64,
     /// A trigger or the like may have changed a row.
     pub is_meddled: bool,
+    pub has_displaced: bool,
 }
 
 #[derive(Default)]
@@ -203,9 +207,10 @@ impl<'a> Pipeline<'a> {
             if reply.has_hidden_warnings {
                 session.guard().watch.note_hidden_warnings(statement.target);
             }
-            let is_meddled = is_meddled || reply.has_hidden_warnings;
             let answer = &mut self.answers[statement.operation];
-            *answer = Answer { matched: answer.matched + reply.matched, is_meddled: answer.is_meddled || is_meddled };
+            answer.matched += reply.matched;
+            answer.is_meddled |= is_meddled || reply.has_hidden_warnings;
+            answer.has_displaced |= reply.matched > statement.harmless_matches;
         }
         self.culprit = current;
         Ok(())

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use async_trait::async_trait;
 
 use super::pipeline::{Answer, Pipeline, SqlWriter, has_meddlers, sighting};
-use super::{Changeset, Failure, Misses, Operation, Step, Target, Writer, guarded};
+use super::{Changeset, Failure, Operation, Step, Target, Writer, Written, guarded};
 use crate::model::{Cause, Reason, Result, Severity};
 
 /// A step, with its target as it is now.
@@ -18,7 +18,7 @@ struct Current<'a> {
 
 #[async_trait]
 impl<S: SqlWriter> Writer for S {
-    async fn write(&mut self, changeset: &Changeset<'_>) -> Result<Misses, Failure> {
+    async fn write(&mut self, changeset: &Changeset<'_>) -> Result<Written, Failure> {
         let mut steps = Vec::new();
         for step in changeset.steps() {
             steps.push(look_at(self, step).await.map_err(Failure::of(step.table_id))?);
@@ -27,15 +27,26 @@ impl<S: SqlWriter> Writer for S {
         while let Some(group) = rest.split_off(..group_length(rest)).filter(|group| !group.is_empty()) {
             if let [Current { step, target, .. }] = group {
                 let answer = guarded::write_alone(self, target, &step.operation).await;
+                let answer = answer.map_err(|problem| {
+                    // The target may have a new unique key, which only a write with checks would learn of first.
+                    if problem.cause != Cause::Duplicate || self.guard().watch.is_troublesome(target) {
+                        return problem;
+                    }
+                    self.guard().watch.note_trouble(target);
+                    Reason::Contention.because("a row has met another on a unique key; writing again with checks")
+                });
                 answers.push(answer.map_err(Failure::of(step.table_id))?);
             } else {
                 answers.extend(write_together(self, group).await?);
             }
         }
-        let is_miss = |(step, answer): &(&Step<'_>, Answer)| {
-            matches!(step.operation, Operation::DeleteOne(_)) && answer.matched == 0
-        };
-        Ok(changeset.steps().iter().zip(answers).filter(is_miss).map(|(step, _)| step.table_id).collect())
+        let mut written = Written::default();
+        for (step, answer) in changeset.steps().iter().zip(answers) {
+            let is_miss = matches!(step.operation, Operation::DeleteOne(_)) && answer.matched == 0;
+            written.misses.extend(is_miss.then_some(step.table_id));
+            written.displaced.extend(answer.has_displaced.then_some(step.table_id));
+        }
+        Ok(written)
     }
 }
 

@@ -79,7 +79,8 @@ impl Mapping {
             columns[part.column].nullable = false;
         }
         let types = options.types.choose(&columns, table.dialect);
-        let layout = TargetLayout { share: options.share.clone(), columns, key, indexes, types };
+        let layout =
+            TargetLayout { share: options.share.clone(), columns, key, indexes, types, dialect: table.dialect };
         let (wanted, private) = (projection.reads(|_| true), options.private_columns(table));
         Ok(Self { layout, source_key, key_is_enforced, wanted, private, projection })
     }

@@ -41,8 +41,11 @@ impl Types {
         rules.sort_by_key(|(from, _)| from.sizes.is_empty());
         let choose = |column: &Column| {
             let by_type = || {
-                let own = TypeName::parse(&source_type(column, dialect))?;
-                rules.iter().find(|(from, _)| from.covers(&own)).map(|(_, to)| *to)
+                // A domain also goes by its base. An enum's or an extension's type only travels as text.
+                let has_base = column.type_name.is_none() || !column.kind.is_stand_in();
+                let names = column.type_name.clone().into_iter().chain(has_base.then(|| source_type(column, dialect)));
+                let rule = |own: TypeName| rules.iter().find(|(from, _)| from.covers(&own)).map(|(_, to)| *to);
+                names.filter_map(|name| TypeName::parse(&name)).find_map(rule)
             };
             let by_column = self.by_column.iter().find(|(name, _)| same_name(name, &column.name)).map(|(_, to)| to);
             Some((column.name.clone(), TypeName::parse(by_column.or_else(by_type)?)?))
@@ -62,7 +65,6 @@ fn source_type(column: &Column, dialect: Dialect) -> String {
         _ => format!("long{name}"),
     };
     match column.kind {
-        _ if let Some(name) = &column.type_name => name.clone(),
         T::Integer { bytes, unsigned } => {
             let name = ["tinyint", "smallint", "mediumint", "int"].get(usize::from(bytes) - 1).unwrap_or(&"bigint");
             format!("{name}{}", if unsigned { " unsigned" } else { "" })

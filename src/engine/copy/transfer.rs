@@ -85,7 +85,7 @@ impl Transfer<'_> {
             if is_last || is_due(gathered.iter().map(RowBatch::len).sum(), size, self.round_trip) {
                 let rows: Vec<Row<'_>> = gathered.iter().flat_map(RowBatch::rows).collect();
                 uncertain.add(&rows, true);
-                txn.write(&self.binding.changeset([Operation::Load(rows)])).await?;
+                txn.write_displacing(&self.binding.changeset([Operation::Load(rows)])).await?;
                 gathered.clear();
                 size = 0;
             }

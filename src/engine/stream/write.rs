@@ -6,6 +6,7 @@ use super::batch::{Batch, Round};
 use super::cascade::{self, Graph, Mends, lacks_row};
 use super::plan::{Contents, Question, TableEffect, TableFacts, plan};
 use super::unchanged::Lookup;
+use crate::api::Mode;
 use crate::engine::admission::Live;
 use crate::engine::binding::prepare_by;
 use crate::engine::context::WorkerContext;
@@ -83,7 +84,11 @@ impl BatchWriter<'_> {
         });
         let effects = effects.collect::<Result<Vec<_>, _>>()?;
         for stage in plan(&effects) {
-            let mut misses = txn.write(&stage.changeset).await?;
+            // With no copy, no row is older or newer than the stream.
+            let mut misses = match self.context.job.spec.mode {
+                Mode::StreamOnly => txn.write(&stage.changeset).await?,
+                _ => txn.write_displacing(&stage.changeset).await?,
+            };
             misses.dedup();
             for id in misses {
                 let is_damaged = mends.iter().any(|mends| mends.0.contains_key(&id));

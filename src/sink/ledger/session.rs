@@ -5,8 +5,8 @@ use std::ops::{Deref, DerefMut};
 use super::sources::SourceRecord;
 use super::splits::{Claim, OpenClaim};
 use super::{Lease, Ledger, SourceKey, id_of, schema};
-use crate::model::{Cause, Position, Problem, Reason, Result, TargetLayout, TargetName};
-use crate::sink::{Changeset, Failure, Misses, Sink, Targets};
+use crate::model::{Cause, Damage, Position, Problem, Reason, Result, TargetLayout, TargetName};
+use crate::sink::{Changeset, Failure, Misses, Sink, Targets, Written};
 
 /// One connection to the sink, on behalf of one source. It dereferences to the sink's [`Targets`].
 pub struct SinkSession {
@@ -104,9 +104,31 @@ pub struct Txn<'a, Fence = Epoch> {
 pub struct Suspended(());
 
 impl<Fence> Txn<'_, Fence> {
+    /// Fails where a row would displace another.
     pub async fn write(&mut self, changeset: &Changeset<'_>) -> Result<Misses, Failure> {
+        let Written { misses, displaced } = self.write_any(changeset).await?;
+        let Some(id) = displaced.first() else { return Ok(misses) };
+        let problem = Reason::ValueRejected.because(
+            "two rows are the same to a unique key of the target that the source lacks, or compares otherwise. Change \
+             one of them in the source, or make that key a plain index",
+        );
+        self.undo_after(&problem).await;
+        Err(Failure::of(*id)(problem))
+    }
+
+    /// `write`, for rows that arrive in any order, and so may meet one that is out of date. That one gives way. A mend
+    /// then shows whether the stream has brought it back.
+    pub async fn write_displacing(&mut self, changeset: &Changeset<'_>) -> Result<Misses, Failure> {
+        let Written { misses, displaced } = self.write_any(changeset).await?;
+        for id in displaced {
+            self.request_mend(id, Damage::ANY, "a row gave way to another on a unique key of the target");
+        }
+        Ok(misses)
+    }
+
+    async fn write_any(&mut self, changeset: &Changeset<'_>) -> Result<Written, Failure> {
         if changeset.steps().is_empty() {
-            return Ok(Misses::new());
+            return Ok(Written::default());
         }
         let ledger = self.open_ledger()?;
         let write = async {
@@ -143,6 +165,14 @@ impl<Fence> Txn<'_, Fence> {
         outcome
     }
 
+    /// Adds statements, which go out with the next query or with the commit.
+    pub(super) fn enter(&mut self, statements: impl FnOnce(&Ledger) -> String) {
+        let statements = statements(&self.ledger);
+        if self.ledger.is_in_transaction {
+            self.ledger.entries.push(statements);
+        }
+    }
+
     fn open_ledger(&mut self) -> Result<&mut Ledger> {
         if !self.ledger.is_in_transaction {
             return Err(Reason::Contention.because("the transaction was rolled back; trying again"));
@@ -166,14 +196,6 @@ impl Txn<'_> {
         self.ledger.send_entries().await?;
         std::mem::forget(self);
         Ok(Suspended(()))
-    }
-
-    /// Adds statements, which go out with the next query or with the commit.
-    pub(super) fn enter(&mut self, statements: impl FnOnce(&Ledger) -> String) {
-        let statements = statements(&self.ledger);
-        if self.ledger.is_in_transaction {
-            self.ledger.entries.push(statements);
-        }
     }
 }
 

@@ -118,7 +118,7 @@ impl Ledger {
     }
 }
 
-impl Txn<'_> {
+impl<Fence> Txn<'_, Fence> {
     pub fn keep_ancestries(&mut self, ancestries: &[(i64, Ancestry)]) {
         // Most tables have no keys, and so the same document.
         let mut by_document = BTreeMap::<_, Vec<_>>::new();

@@ -1,9 +1,10 @@
 //! Whether an existing table can take a layout's rows without losing or merging any.
 
+use super::conversions::Conversion;
 use super::design::Rules;
 use super::types::{self, Fit};
 use super::{ddl, slots};
-use crate::model::{Column, ColumnType, Index, IndexKind, Problem, Reason, TableDefinition, TargetLayout};
+use crate::model::{Column, ColumnType, Dialect, Index, IndexKind, Problem, Reason, TableDefinition, TargetLayout};
 use crate::mysql::sql;
 use crate::sink::TypeRules;
 use crate::sink::keys::check_keys;
@@ -16,7 +17,12 @@ pub fn check(layout: &TargetLayout, rules: Option<&Rules>, table: &TableDefiniti
     let designed = designed.as_ref().unwrap_or(layout);
     let mut problems: Vec<_> = (layout.columns.iter().enumerate())
         .filter_map(|(at, column)| {
-            check_column(column, (&designed.columns[at], rules), (table, &name), layout.key_columns().contains(&at))
+            check_column(
+                (layout, column),
+                (&designed.columns[at], rules),
+                (table, &name),
+                layout.key_columns().contains(&at),
+            )
         })
         .collect();
     let mut refuse = |message: String| problems.push(Reason::TargetIncompatible.because(message));
@@ -35,7 +41,9 @@ pub fn check(layout: &TargetLayout, rules: Option<&Rules>, table: &TableDefiniti
             }
         }
     }
-    for part in &layout.key {
+    // The tables that an application has left for PostgreSQL get their rows back under the keys that they have.
+    let takes_unproven = layout.dialect == Dialect::Postgres && !layout.is_merged();
+    for part in layout.key.iter().filter(|_| !takes_unproven) {
         let (source, wanted) = (&layout.columns[part.column], &designed.columns[part.column]);
         if table.column(&source.name).is_some_and(|column| !types::keeps_apart(&source.kind, &column.kind)) {
             refuse(format!(
@@ -46,7 +54,7 @@ pub fn check(layout: &TargetLayout, rules: Option<&Rules>, table: &TableDefiniti
             ));
         }
     }
-    problems.extend(check_keys(layout, table, types::keeps_apart));
+    problems.extend(check_keys(layout, table, types::keeps_apart, takes_unproven));
     problems
 }
 
@@ -68,7 +76,7 @@ fn refit_indexes(rules: &Rules, table: &TableDefinition, column: &str, kind: &Co
 }
 
 fn check_column(
-    source: &Column,
+    (layout, source): (&TargetLayout, &Column),
     (designed, rules): (&Column, Option<&Rules>),
     (table, name): (&TableDefinition, &str),
     in_key: bool,
@@ -87,6 +95,9 @@ fn check_column(
     let (reason, fault) = match fit {
         _ if column.generated && source.generated => return None,
         _ if column.generated => (Reason::TargetIncompatible, "is generated, and the source's is not"),
+        Fit::No if Conversion::between(layout, &source.kind, &column.kind).is_some() => {
+            (Reason::TargetTooNarrow, "takes only some of the source's values, so another may hold the table")
+        }
         Fit::No => (Reason::TargetIncompatible, "has a type that would change the source's values"),
         Fit::Narrow if in_key && types::is_cut_for_key(&source.kind, &column.kind) => return None,
         Fit::Narrow => (Reason::TargetTooNarrow, "is narrower than the source's, so a value may hold the table"),

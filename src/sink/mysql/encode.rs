@@ -1,10 +1,10 @@
 //! Rows as statements, and as the file of a `LOAD DATA`.
 
 use super::slots::{Slot, slots};
-use super::{compatibility, json};
+use super::{compatibility, json, types};
 use crate::model::{ColumnType, Index, Problem, Reason, Result, Row};
 use crate::mysql::{Flavor, sql};
-use crate::sink::keys::own_unique_keys;
+use crate::sink::keys::{own_unique_keys, unproven_keys};
 use crate::sink::{Target, name_row};
 
 pub struct Encoder<'a> {
@@ -15,6 +15,8 @@ pub struct Encoder<'a> {
     source_value: Option<(String, String)>,
     /// The positions in the layout of the target's JSON columns.
     documents: Vec<usize>,
+    /// Its inserts remove the rows that they meet on any unique key.
+    pub replaces: bool,
 }
 
 impl<'a> Encoder<'a> {
@@ -28,7 +30,7 @@ impl<'a> Encoder<'a> {
         let slots = slots(target)?;
         let documents =
             slots.iter().filter(|slot| slot.column.kind == ColumnType::Json).map(|slot| slot.index).collect();
-        Ok(Self { target, table: sql::table(&target.table.name), slots, source_value, documents })
+        Ok(Self { target, table: sql::table(&target.table.name), slots, source_value, documents, replaces: false })
     }
 
     /// The condition that keeps a statement inside the share.
@@ -47,6 +49,13 @@ impl<'a> Encoder<'a> {
         layout.key.is_empty()
             || self.target.table.columns.len() == columns
                 && compatibility::other_unique_keys(layout, &self.target.table).next().is_none()
+                && !self.has_unproven_keys()
+    }
+
+    /// Whether a row can meet one that the source keeps apart from it.
+    pub fn has_unproven_keys(&self) -> bool {
+        let Target { layout, table } = self.target;
+        unproven_keys(layout, table, types::keeps_apart).next().is_some() || self.key().iter().any(|it| it.is_loose())
     }
 
     /// A file has only the text of a document.
@@ -61,10 +70,14 @@ impl<'a> Encoder<'a> {
     /// An upsert updates the row that it meets on any unique key. This assignment changes nothing, and overflows if
     /// that row has another key. `new` gives the value that a column is to get.
     fn check_of_key(&self, new: fn(&str) -> String) -> Option<String> {
-        let key = self.target.layout.key.iter().map(|part| (self.slots[part.column].name(), part.prefix));
-        let key: Vec<_> =
-            key.chain(self.source_value.iter().map(|source_value| (source_value.0.clone(), None))).collect();
-        let is_same = |(name, prefix): &(String, Option<u32>)| match (format!("{}.{name}", self.table), new(name)) {
+        let key = self.target.layout.key.iter().map(|part| (&self.slots[part.column], part.prefix));
+        let key = key.map(|(slot, prefix)| (slot.name(), prefix, slot.is_loose()));
+        let key: Vec<_> = key.chain(self.source_value.iter().map(|(name, _)| (name.clone(), None, false))).collect();
+        let is_same = |(name, prefix, is_loose): &(String, Option<u32>, bool)| match (
+            format!("{}.{name}", self.table),
+            new(name),
+        ) {
+            (old, new) if *is_loose => format!("CAST({old} AS BINARY) <=> CAST({new} AS BINARY)"),
             (old, new) if let Some(prefix) = prefix => format!("LEFT({old}, {prefix}) <=> LEFT({new}, {prefix})"),
             (old, new) => format!("{old} <=> {new}"),
         };
@@ -83,13 +96,17 @@ impl<'a> Encoder<'a> {
         if self.target.layout.key.is_empty() {
             return (format!("INSERT {into}"), String::new());
         }
+        if self.replaces {
+            return (format!("REPLACE {into}"), String::new());
+        }
         // The key is set too: its spelling may have changed under a case-insensitive collation.
         let (alias, new): (_, fn(&str) -> String) = if flavor.is_mysql_since((8, 0, 19)) {
             (" AS _tablesync_new", |name| format!("_tablesync_new.{name}"))
         } else {
             ("", |name| format!("VALUES({name})"))
         };
-        let check = if self.own_unique_keys().is_empty() { None } else { self.check_of_key(new) };
+        let may_meet_others = !self.own_unique_keys().is_empty() || self.has_unproven_keys();
+        let check = if may_meet_others { self.check_of_key(new) } else { None };
         let updates: Vec<_> =
             check.into_iter().chain(names.iter().map(|name| format!("{name} = {}", new(name)))).collect();
         (format!("INSERT {into}"), format!("{alias} ON DUPLICATE KEY UPDATE {}", updates.join(", ")))
@@ -188,7 +205,19 @@ impl<'a> Encoder<'a> {
     /// Matches the rows whose `columns` equal those of one of `rows`.
     pub fn matches(&self, out: &mut Vec<u8>, columns: &[usize], rows: &[Row<'_>]) -> Result<()> {
         let names: Vec<_> = columns.iter().map(|column| self.slots[*column].name()).collect();
-        sql::any_of(out, &names, rows, |out, row, part| literal(out, &self.slots[columns[part]], *row))
+        let write = |out: &mut Vec<u8>, row: &Row<'_>, part: usize| literal(out, &self.slots[columns[part]], *row);
+        sql::any_of(out, &names, rows, write)?;
+        // The first condition finds the rows by an index, and this one keeps those that the source would.
+        let exact = |slot: &Slot<'_>| match slot.name() {
+            name if slot.is_loose() => format!("CAST(CONVERT({name} USING utf8mb4) AS BINARY)"),
+            name => name,
+        };
+        let exact: Vec<_> = columns.iter().map(|column| exact(&self.slots[*column])).collect();
+        if exact == names {
+            return Ok(());
+        }
+        out.extend(b" AND ");
+        sql::any_of(out, &exact, rows, write)
     }
 
     /// Matches the rows that hold this row's value of a unique key under another key.
@@ -202,9 +231,9 @@ impl<'a> Encoder<'a> {
             literal(out, slot, row)?;
             out.extend(format!("{after} AND ").as_bytes());
         }
-        out.extend(b"NOT ");
+        out.extend(b"NOT (");
         self.has_key(out, &[row])?;
-        out.push(b')');
+        out.extend(b"))");
         Ok(())
     }
 

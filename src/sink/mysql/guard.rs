@@ -15,7 +15,7 @@ use super::encode::Encoder;
 use super::warnings::Warnings;
 use crate::model::{Problem, Reason, Result, RowBatch, TableDefinition, TableName, TargetName};
 use crate::mysql::{Outcome, catalog, sql};
-use crate::network::unanswered_statement;
+use crate::network::{duplicate, unanswered_statement};
 use crate::sink::pipeline::{Refusal, Reply, Statement};
 use crate::sink::watch::{ALTER_WAIT, Blocked, Effect, Sighting, Traits, lock_wait};
 use crate::sink::{Store, Target};
@@ -184,10 +184,14 @@ impl Session {
         self.local_infile &= !NO_LOCAL_INFILE.contains(&code);
         if (code, statement.effect) == (OUT_OF_RANGE, Effect::Adds)
             && let Ok(encoder) = Encoder::new(statement.target)
-            && let keys @ [_, ..] = &encoder.own_unique_keys()[..]
         {
-            return encoder
-                .rejected(None, &format!("it would overwrite another on the unique key {}", keys.join(" or ")));
+            let keys = encoder.own_unique_keys().join(" or ");
+            if !keys.is_empty() {
+                return encoder.rejected(None, &format!("it would overwrite another on the unique key {keys}"));
+            }
+            if encoder.has_unproven_keys() {
+                return duplicate(self.connection.server());
+            }
         }
         self.blame_lock(statement.target, problem, &statement.text, &statement.input)
     }

@@ -21,6 +21,16 @@ pub fn is_read_exactly(document: &[u8]) -> bool {
     is_exact
 }
 
+/// Whether [`literal`] keeps each number of a document from PostgreSQL, which has any size and no exponent.
+pub fn fits_decimals(document: &[u8]) -> bool {
+    let mut fits = true;
+    each_misread(document, |_, number| {
+        let fraction = number.iter().rev().position(|byte| *byte == b'.').unwrap_or(0);
+        fits &= fraction <= 30 && number.iter().filter(|byte| byte.is_ascii_digit()).count() <= 65;
+    });
+    fits
+}
+
 /// An expression for a JSON column.
 pub fn literal(out: &mut Vec<u8>, document: &[u8]) {
     let mut replacements = Vec::new();

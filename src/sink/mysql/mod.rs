@@ -4,6 +4,7 @@ mod clauses;
 mod collations;
 mod columns;
 mod compatibility;
+mod conversions;
 mod ddl;
 mod design;
 mod encode;

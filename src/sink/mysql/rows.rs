@@ -2,14 +2,14 @@
 
 use async_trait::async_trait;
 
+use super::conversions::is_enum;
 use super::encode::{Encoder, in_share};
 use super::reads::KEYS_PER_STATEMENT;
-use super::warnings::is_enum;
-use super::{Session, columns, compatibility, foreign, patch};
+use super::{Session, columns, compatibility, foreign, patch, types};
 use crate::model::{Cause, Result, Row, RowBatch, TargetLayout};
 use crate::mysql::sql;
 use crate::sink::guarded::DUPLICATE_TRIES;
-use crate::sink::keys::handle_columns;
+use crate::sink::keys::{handle_columns, unproven_keys};
 use crate::sink::pipeline::{
     FRAME_BYTES, Pipeline, Refusal, Reply, SCRIPT_BYTES, SqlWriter, Statement, Triggers, sighting,
 };
@@ -67,7 +67,11 @@ impl Session {
         if !taken.is_empty() {
             text.pop();
             text.extend(tail.as_bytes());
-            return Ok(Statement::new(encoder.target, Effect::Adds, text).with_rows(taken));
+            // REPLACE counts each row that it inserts, and each that it deletes.
+            let harmless_matches = if encoder.replaces { taken.len() as u64 } else { u64::MAX };
+            let mut statement = Statement::new(encoder.target, Effect::Adds, text).with_rows(taken);
+            statement.harmless_matches = harmless_matches;
+            return Ok(statement);
         }
         let mut large = rows.split_off(..1).unwrap_or_default();
         if !(self.local_infile && encoder.may_replace() && encoder.may_load(large[0].sent)) {
@@ -121,25 +125,34 @@ impl Session {
         &mut self,
         pipeline: &mut Pipeline<'a>,
         target: &'a Target,
-        rows: &[Row<'a>],
+        given: &[Row<'a>],
         worth_loading: usize,
     ) -> Result<()> {
-        let (encoder, replaced) = (Encoder::new(target)?, foreign::replace(&self.policy, &target.layout, rows)?);
-        let rows = outgoing(rows, replaced.as_ref());
+        let (mut encoder, replaced) = (Encoder::new(target)?, foreign::replace(&self.policy, &target.layout, given)?);
+        let rows = outgoing(given, replaced.as_ref());
         if !pipeline.is_alone {
             return self.put_once(pipeline, &encoder, &rows, worth_loading).await;
         }
         for _ in 0..if target.layout.key.is_empty() { 1 } else { DUPLICATE_TRIES } {
             let send = async {
+                // The rows' own old forms go first, so that only other rows count as displaced.
+                if encoder.replaces {
+                    for statement in self.statements(target, &Operation::Delete(given.to_vec()))? {
+                        pipeline.push(self, statement).await?;
+                    }
+                }
                 self.put_once(pipeline, &encoder, &rows, worth_loading).await?;
                 pipeline.flush(self).await
             };
             match send.await {
-                Err(problem) if problem.cause == Cause::Duplicate => {}
+                Err(problem) if problem.cause == Cause::Duplicate => {
+                    encoder.replaces = encoder.has_unproven_keys() && encoder.own_unique_keys().is_empty();
+                }
                 outcome => return outcome,
             }
         }
-        Err(encoder.rejected(None, "it gives a duplicate in a unique key, there or in a table that a trigger fills"))
+        let cause = "it gives a duplicate in a unique key, there or in a table that a trigger fills";
+        Err(encoder.rejected(None, cause))
     }
 
     /// Removes the rows that stand in the way on a secondary unique key. Each is out of date, or newer than `rows`;
@@ -151,7 +164,8 @@ impl Session {
         rows: &[Outgoing<'_, '_>],
     ) -> Result<()> {
         let Target { layout, table } = encoder.target;
-        for index in compatibility::other_unique_keys(layout, table) {
+        let unproven: Vec<_> = unproven_keys(layout, table, types::keeps_apart).collect();
+        for index in compatibility::other_unique_keys(layout, table).filter(|index| !unproven.contains(index)) {
             for rows in rows.chunks(KEYS_PER_STATEMENT).filter(|_| !layout.key.is_empty()) {
                 let statement = delete_where(encoder.target, |out| {
                     out.extend(b"(FALSE");

@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use crate::model::{Column, ColumnType, Encoding, Length, Reason, Result, parse};
+use super::conversions::{Conversion, labels, relabel};
+use super::types;
+use crate::model::{Column, ColumnType, Dialect, Encoding, Length, Reason, Result};
 use crate::mysql::sql;
 use crate::sink::Target;
 
@@ -14,6 +16,8 @@ pub struct Slot<'a> {
     /// The type that values have after `convert`.
     pub wire: Cow<'a, ColumnType>,
     relabels: bool,
+    conversion: Option<Conversion>,
+    dialect: Dialect,
 }
 
 pub fn is_integer(text: &str) -> bool {
@@ -26,13 +30,6 @@ pub fn slots(target: &Target) -> Result<Vec<Slot<'_>>> {
     columns.map(|(index, source)| Slot::new(index, source, target)).collect()
 }
 
-fn labels(kind: &ColumnType) -> Option<&[String]> {
-    match kind {
-        ColumnType::Enum { labels, .. } | ColumnType::Set { labels, .. } => Some(labels),
-        _ => None,
-    }
-}
-
 impl<'a> Slot<'a> {
     fn new(index: usize, source: &'a Column, target: &'a Target) -> Result<Self> {
         // Targets mostly have the source's order, which spares a search per column.
@@ -40,7 +37,9 @@ impl<'a> Slot<'a> {
         let column = in_place.or_else(|| target.table.column(&source.name)).ok_or_else(|| {
             Reason::TargetIncompatible.because(format!("the target lacks the column {}. Add it", source.name))
         })?;
+        let conversion = Conversion::between(&target.layout, &source.kind, &column.kind);
         let (wire, relabels) = match (labels(&source.kind), labels(&column.kind)) {
+            _ if conversion.is_some_and(|it| it != Conversion::Unpadded) => (Cow::Borrowed(&column.kind), false),
             (Some(from), Some(to)) => (Cow::Borrowed(&source.kind), !to.starts_with(from)),
             (Some(_), None) => {
                 let encoding = Encoding { charset: "utf8mb4".into(), collation: "utf8mb4_bin".into() };
@@ -48,7 +47,12 @@ impl<'a> Slot<'a> {
             }
             _ => (Cow::Borrowed(super::foreign::local(&source.kind)), false),
         };
-        Ok(Self { index, source, column, wire, relabels })
+        Ok(Self { index, source, column, wire, relabels, conversion, dialect: target.layout.dialect })
+    }
+
+    /// Whether the target takes texts for equal that the source keeps apart. From MySQL, such a key is refused.
+    pub fn is_loose(&self) -> bool {
+        self.dialect == Dialect::Postgres && !types::keeps_apart(&self.source.kind, &self.column.kind)
     }
 
     pub fn name(&self) -> String {
@@ -57,6 +61,15 @@ impl<'a> Slot<'a> {
 
     /// A source value as the target needs it: labels have other positions there, or are text.
     pub fn convert<'v>(&self, value: &'v [u8]) -> Result<Cow<'v, [u8]>> {
+        if let Some(conversion) = self.conversion {
+            return conversion.apply(value, &self.source.kind, &self.column.kind).map(Cow::Owned).ok_or_else(|| {
+                Reason::ValueRejected.because(format!(
+                    "the target's column {} takes only {}. Change its type, or the row in the source",
+                    self.column.name,
+                    conversion.takes()
+                ))
+            });
+        }
         if !self.relabels {
             return Ok(Cow::Borrowed(value));
         }
@@ -94,6 +107,9 @@ impl<'a> Slot<'a> {
             | ColumnType::Timestamp { digits } => usize::from(*digits),
             _ => 0,
         };
+        if let Some(conversion) = self.conversion {
+            return Cow::Owned(conversion.undo(value, &self.source.kind, &self.column.kind));
+        }
         if self.relabels {
             return Cow::Owned(relabel(value, &self.column.kind, &self.source.kind).unwrap_or_else(|| b"-1".to_vec()));
         }
@@ -104,31 +120,4 @@ impl<'a> Slot<'a> {
         }
         Cow::Borrowed(value)
     }
-}
-
-/// Carries an ENUM or SET value, or its text, from one type to another by its labels.
-fn relabel(value: &[u8], from: &ColumnType, to: &ColumnType) -> Option<Vec<u8>> {
-    let chosen: Vec<&str> = match from {
-        ColumnType::Enum { labels, .. } => match parse::<usize>(value)? {
-            0 => Vec::new(),
-            position => vec![labels.get(position - 1)?],
-        },
-        ColumnType::Set { labels, .. } => {
-            let mask: u64 = parse(value)?;
-            labels.iter().enumerate().filter(|(bit, _)| mask >> bit & 1 == 1).map(|(_, label)| label.as_str()).collect()
-        }
-        _ => match (std::str::from_utf8(value).ok()?, to) {
-            ("", ColumnType::Enum { labels, .. }) if labels.iter().any(String::is_empty) => vec![""],
-            ("", _) => Vec::new(),
-            (text, ColumnType::Set { .. }) => text.split(',').collect(),
-            (text, _) => vec![text],
-        },
-    };
-    let Some(labels) = labels(to) else { return Some(chosen.join(",").into_bytes()) };
-    let mut number = 0_u64;
-    for label in chosen {
-        let position = labels.iter().position(|own| own == label)?;
-        number |= if matches!(to, ColumnType::Set { .. }) { 1 << position } else { position as u64 + 1 };
-    }
-    Some(number.to_string().into_bytes())
 }

@@ -1,7 +1,8 @@
 //! A warning means that the server changed a value. Its text may quote the value, so only the column is passed on.
 
+use super::conversions::is_enum;
 use super::encode::Encoder;
-use crate::model::{Column, ColumnType, Reason, Result, Row, RowBatch};
+use crate::model::{Column, Reason, Result, Row, RowBatch};
 use crate::sink::pipeline::Statement;
 use crate::sink::watch::Effect;
 
@@ -13,10 +14,6 @@ pub struct Warnings {
     /// As SHOW WARNINGS lists them.
     pub listed: RowBatch,
     pub is_traced: bool,
-}
-
-pub fn is_enum(kind: &ColumnType) -> bool {
-    matches!(kind, ColumnType::Enum { .. })
 }
 
 impl Warnings {

@@ -6,7 +6,9 @@ use serde::Deserialize;
 
 use super::types::{LOOSE, Type};
 use super::{names, triggers};
-use crate::model::{ColumnType, Encoding, Length, Problem, Reason, Result, TableDefinition, TableName};
+use crate::model::{
+    ColumnType, Encoding, Index, IndexKind, IndexPart, Length, Problem, Reason, Result, TableDefinition, TableName,
+};
 use crate::postgres::{Connection, catalog, sql};
 use crate::sink::watch::{Sighting, Traits};
 
@@ -14,12 +16,18 @@ use crate::sink::watch::{Sighting, Traits};
 pub const TREE: &str = "(CASE WHEN c.relhassubclass THEN ARRAY(WITH RECURSIVE tree (id) AS (SELECT c.oid UNION \
     SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = id) SELECT id FROM tree) ELSE ARRAY[c.oid] END)";
 
-/// Of the table `c`: all that can change a row with no error. A new index cannot, since an upsert names its key.
+/// Whether the unique index `i` can take two rows for the same whose columns differ, or lets some be that do not.
+pub const IS_COMPUTED: &str = "(i.indpred IS NOT NULL OR i.indexprs IS NOT NULL OR NOT i.indisvalid \
+    OR to_jsonb(i) @> '{\"indnullsnotdistinct\": true}' OR EXISTS (SELECT FROM pg_attribute a JOIN pg_type t \
+    ON t.oid = a.atttypid WHERE a.attrelid = i.indexrelid AND t.typname = 'citext'))";
+
+/// Of the table `c`: all that can change a row with no error, and the unique keys on which a write must make room.
 pub fn stamp() -> String {
     format!(
         "concat_ws(' ', c.oid, c.relpersistence, c.relrowsecurity, c.relforcerowsecurity, \
          ARRAY(SELECT xmin::text FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 ORDER BY attnum), \
          ARRAY(SELECT concat(oid, tgenabled) FROM pg_trigger WHERE tgrelid = ANY {TREE} ORDER BY oid), \
+         ARRAY(SELECT concat(indexrelid, indisvalid) FROM pg_index WHERE indrelid = c.oid AND indisunique ORDER BY 1), \
          ARRAY(SELECT concat(oid, ev_enabled) FROM pg_rewrite WHERE ev_class = c.oid ORDER BY oid))"
     )
 }
@@ -41,9 +49,9 @@ fn details() -> String {
         FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid WHERE a.attrelid = c.oid AND a.attnum > 0), \
     'skippable', ARRAY(SELECT DISTINCT conname FROM pg_constraint o WHERE conrelid = ANY {TREE} AND contype IN ('f', 'u') \
         AND EXISTS (SELECT FROM pg_trigger WHERE tgconstraint = o.oid AND {fires}) ORDER BY 1), \
-    'rules', ARRAY(SELECT conname FROM pg_constraint WHERE conrelid = ANY {TREE} AND contype = 'x' UNION \
-        SELECT x.relname FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid WHERE i.indrelid = c.oid AND i.indisunique \
-        AND (i.indpred IS NOT NULL OR i.indisprimary AND NOT i.indimmediate OR NOT i.indisvalid OR to_jsonb(i) @> '{{\"indnullsnotdistinct\": true}}')), \
+    'rules', ARRAY(SELECT conname FROM pg_constraint WHERE conrelid = ANY {TREE} AND (contype = 'x' OR contype = 'p' AND condeferrable)), \
+    'computed_keys', ARRAY(SELECT x.relname FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid WHERE i.indrelid = c.oid \
+        AND i.indisunique AND i.indimmediate AND NOT i.indisprimary AND {IS_COMPUTED} ORDER BY 1), \
     'denied', ARRAY(SELECT name FROM unnest('{{SELECT,INSERT,UPDATE,DELETE}}'::text[]) name WHERE NOT has_table_privilege(c.oid, name)), \
     'may_use_schema', has_schema_privilege(n.oid, 'USAGE'), \
     'is_logged', c.relpersistence = 'p')",
@@ -66,6 +74,7 @@ struct Details {
     rules: Vec<String>,
     /// The same, but checked by triggers: foreign keys and deferrable unique keys.
     skippable: Vec<String>,
+    computed_keys: Vec<String>,
     denied: Vec<String>,
     may_use_schema: bool,
     is_logged: bool,
@@ -106,6 +115,10 @@ fn sighting(details: Details, mut table: TableDefinition) -> Result<Sighting> {
             column.name = full;
         }
     }
+    table.indexes.retain(|index| !details.computed_keys.contains(&index.name));
+    let parts = vec![IndexPart { column: String::new(), prefix: None }];
+    let computed = |name| Index { name, kind: IndexKind::Unique, parts: parts.clone() };
+    table.indexes.extend(details.computed_keys.into_iter().map(computed));
     let traits = Traits { id: details.id, meddlers: details.meddlers, may_defer: details.may_defer };
     Ok(Sighting { stamp: details.stamp, table, traits })
 }

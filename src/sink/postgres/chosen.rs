@@ -5,11 +5,11 @@ use serde::Deserialize;
 use super::script::conversion;
 use super::types::{self, Clock, Fit, Type};
 use super::{Session, names};
-use crate::model::{Column, ColumnType, Encoding, Reason, Result, TargetLayout, TypeName};
+use crate::model::{Column, ColumnType, Dialect, Encoding, Reason, Result, TargetLayout, TypeName};
 use crate::postgres::{catalog, sql};
 use crate::sink::{Catalog, Design, is_in_key};
 
-/// An enum, or a type of an extension.
+/// An enum, a domain, or a type of an extension.
 #[derive(Deserialize)]
 struct UserType {
     schema: String,
@@ -17,6 +17,8 @@ struct UserType {
     /// As the catalog of a target will have it.
     declared: String,
     labels: Option<Vec<String>>,
+    /// Of a domain.
+    base: Option<String>,
 }
 
 /// Those of the sink that a layout may mean, the likeliest first.
@@ -26,6 +28,15 @@ pub struct UserTypes(Vec<UserType>);
 /// The source's own type, if the target is to have it too. Other sources of a merged target may have other types.
 fn kept_type(layout: &TargetLayout, column: &Column) -> Option<TypeName> {
     own_type(column).filter(|_| !layout.is_merged())
+}
+
+fn kept_domain(layout: &TargetLayout, column: &Column) -> Option<TypeName> {
+    let is_kept = layout.dialect == Dialect::Postgres && !layout.is_merged() && !column.kind.is_stand_in();
+    column
+        .type_name
+        .as_deref()
+        .filter(|_| is_kept && layout.chosen_type(&column.name).is_none())
+        .and_then(TypeName::parse)
 }
 
 fn built_in(name: &TypeName) -> Option<Type> {
@@ -46,7 +57,7 @@ fn has_type(own: &ColumnType, name: &TypeName) -> bool {
 
 /// The name of the enum, composite or extension type that a PostgreSQL source's column has.
 fn own_type(source: &Column) -> Option<TypeName> {
-    source.type_name.as_deref().filter(|_| types::is_stand_in(&source.kind)).and_then(TypeName::parse)
+    source.type_name.as_deref().filter(|_| source.kind.is_stand_in()).and_then(TypeName::parse)
 }
 
 /// As [`types::fit`], given the names of types. A narrow type that the user has asked for is worth no warning.
@@ -130,7 +141,24 @@ pub fn check(layout: &TargetLayout, source: &Column, own: &Column, name: &TypeNa
 
 impl UserTypes {
     fn find(&self, name: &TypeName, schema: Option<&String>) -> Option<&UserType> {
-        self.0.iter().find(|it| it.name == name.name && schema.is_none_or(|schema| *schema == it.schema))
+        self.named(name, schema).find(|it| it.base.is_none())
+    }
+
+    fn named(&self, name: &TypeName, schema: Option<&String>) -> impl Iterator<Item = &UserType> {
+        self.0.iter().filter(move |it| it.name == name.name && schema.is_none_or(|schema| *schema == it.schema))
+    }
+
+    /// For the columns of a new target. Once they exist, a domain is known by its base, which must be the usual type.
+    pub fn keep_domains(&self, designed: &mut TargetLayout) {
+        let layout = designed.clone();
+        for column in &mut designed.columns {
+            let Some(name) = kept_domain(&layout, column) else { continue };
+            let usual = Some(Type::of(&column.kind).to_string());
+            let mut found = self.named(&name, name.schema.as_ref()).chain(self.named(&name, None));
+            if let Some(domain) = found.find(|it| it.base == usual) {
+                column.kind = Type::Other(domain.declared.clone()).for_values_of(&column.kind);
+            }
+        }
     }
 
     fn chosen(&self, layout: &TargetLayout, source: &Column, name: &TypeName) -> Result<ColumnType> {
@@ -178,10 +206,11 @@ impl UserType {
 }
 
 impl Session {
-    /// An enum counts only in a schema that is named, or that is the target's, the sink's or `public`.
+    /// An enum or a domain counts only in a schema that is named, or that is the target's, the sink's or `public`.
     pub(super) async fn find_user_types(&mut self, layout: &TargetLayout) -> Result<UserTypes> {
         let chosen = layout.types.iter().map(|(_, name)| name.clone()).filter(|name| built_in(name).is_none());
-        let wanted: Vec<_> = chosen.chain(layout.columns.iter().filter_map(|it| kept_type(layout, it))).collect();
+        let kept = layout.columns.iter().filter_map(|it| kept_type(layout, it).or_else(|| kept_domain(layout, it)));
+        let wanted: Vec<_> = chosen.chain(kept).collect();
         if wanted.is_empty() {
             return Ok(UserTypes::default());
         }
@@ -190,10 +219,11 @@ impl Session {
         let schemas = list(near.iter().chain(wanted.iter().flat_map(|it| &it.schema)).collect());
         let query = format!(
             "SELECT COALESCE(json_agg(json_build_object('schema', n.nspname, 'name', t.typname, \
+             'base', format_type(NULLIF(t.typbasetype, 0), t.typtypmod), \
              'declared', format_type(t.oid, NULL), 'labels', (SELECT json_agg(enumlabel) FROM pg_enum WHERE enumtypid = t.oid)) \
              ORDER BY array_position(ARRAY[{schemas}]::name[], n.nspname)), '[]') \
              FROM pg_type t JOIN pg_namespace n ON n.oid = t.typnamespace WHERE t.typname = ANY (ARRAY[{}]::name[]) \
-             AND (t.typtype = 'b' AND t.oid >= 16384 OR t.typtype = 'e' AND n.nspname IN ({schemas})) \
+             AND (t.typtype = 'b' AND t.oid >= 16384 OR t.typtype IN ('e', 'd') AND n.nspname IN ({schemas})) \
              AND has_schema_privilege(n.oid, 'USAGE') AND has_type_privilege(t.oid, 'USAGE')",
             list(wanted.iter().map(|it| &it.name).collect())
         );

@@ -10,6 +10,7 @@ mod guard;
 mod indexes;
 mod names;
 mod reads;
+mod room;
 mod rows;
 mod script;
 mod targets;

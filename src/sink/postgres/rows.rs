@@ -2,11 +2,12 @@
 
 use async_trait::async_trait;
 
-use super::encode::{Encoder, Sets, Slot, in_share, is_in, list, prints_as, source_value, to_seek};
+use super::encode::{Encoder, Sets, Slot, in_share, is_in, list, prints_as, source_value};
+use super::room::make_room;
 use super::{Session, columns, values};
 use crate::model::{Cause, IndexKind, Result, Row, RowBatch, TargetLayout};
 use crate::postgres::sql;
-use crate::sink::keys::{other_unique_keys, patched_columns};
+use crate::sink::keys::patched_columns;
 use crate::sink::pipeline::{Pipeline, Refusal, Reply, SqlWriter, Statement, has_meddlers, sighting};
 use crate::sink::watch::{Effect, Guard};
 use crate::sink::{Operation, Target, guarded, stored_by};
@@ -68,7 +69,8 @@ impl Session {
     ) -> Result<()> {
         let target = encoder.target;
         let unique_keys = target.table.indexes.iter().filter(|index| index.kind != IndexKind::Plain).count();
-        if pipeline.is_alone && (unique_keys > 1 || has_meddlers(self, target).await?) {
+        let may_meet_rows = unique_keys > 1 || self.guard.watch.is_troublesome(target);
+        if pipeline.is_alone && (may_meet_rows || has_meddlers(self, target).await?) {
             for _ in 1..guarded::DUPLICATE_TRIES {
                 let send = async {
                     self.set_savepoint(pipeline, target).await?;
@@ -77,6 +79,9 @@ impl Session {
                 let outcome = send.await;
                 if self.keep_unless_duplicate(pipeline, target, outcome).await? {
                     return Ok(());
+                }
+                for statement in self.make_room_on_computed_keys(encoder, rows).await? {
+                    pipeline.push(self, statement).await?;
                 }
             }
         }
@@ -227,29 +232,6 @@ impl Session {
         }
         Err(guarded::meddled(self, target, "kept a row from being deleted").await)
     }
-}
-
-/// The statements that remove the rows which stand in the way on a second unique key. Each is out of date, or newer
-/// than `rows`; either way the stream has yet to apply its latest change, which brings it back.
-fn make_room(encoder: &Encoder<'_>, rows: &[Row<'_>]) -> Vec<String> {
-    let (Target { layout, table }, key, mut statements) = (encoder.target, encoder.key(), Vec::new());
-    for index in other_unique_keys(layout, table).filter(|_| !key.is_empty()) {
-        let unique = index.parts.iter().filter_map(|part| layout.position(&part.column));
-        let unique: Vec<_> = unique.map(|at| &encoder.slots[at]).collect();
-        let both: Vec<_> = unique.iter().filter(|slot| !slot.is_key).chain(&key).copied().collect();
-        statements.extend(to_seek(&both, rows).iter().map(|set| {
-            format!(
-                "DELETE FROM {} t USING ({set}) u WHERE {} AND ({}) = ({}) AND ({}) <> ({})",
-                encoder.table,
-                in_share(encoder.target),
-                list("t.", &unique),
-                list("u.", &unique),
-                list("t.", &key),
-                list("u.", &key)
-            )
-        }));
-    }
-    statements
 }
 
 fn by_handles(encoder: &Encoder<'_>, handles: &[Row<'_>]) -> Result<Vec<String>> {

@@ -8,7 +8,7 @@ use crate::model::{Instance, Problem, Reason, Result, TableDefinition, TableName
 use crate::network::Side;
 use crate::postgres::settings::{self, Scope};
 use crate::postgres::sql;
-use crate::sink::{Catalog, Columns, Creation, Target};
+use crate::sink::{Catalog, Creation, Target};
 
 const OLDEST: u32 = 14;
 
@@ -84,7 +84,10 @@ impl Catalog for Session {
         let lacks_schema = name.database != self.schema && !self.check_schema(&name.database).await?;
         let schema = lacks_schema.then(|| format!("CREATE SCHEMA IF NOT EXISTS {}", sql::name(&name.database)));
         let table = sql::table(&name);
-        let designed = self.type_rules(layout).await?.design(layout).layout;
+        let (user_types, mut design) = (self.find_user_types(layout).await?, ddl::design(layout));
+        user_types.apply(&mut design);
+        let mut designed = design.layout;
+        user_types.keep_domains(&mut designed);
         let indexes: Vec<_> =
             indexes::wanted(layout).iter().map(|index| index.statement(&table, names::column)).collect();
         Ok(Creation { schema, table: ddl::create_table(&table, &designed, !indexes.is_empty()), indexes })

@@ -215,14 +215,14 @@ pub fn fit(source: &ColumnType, target: &ColumnType) -> Fit {
         (P::Bytes, P::Uuid) if matches!(source, T::Binary { length } if !matches!(length, Length::Fixed(size) if *size != 16)) => {
             whole_if(*source == T::Binary { length: Length::Fixed(16) })
         }
-        (P::Char(_) | P::Text(_), P::Other(_)) if is_citext(&to) && !is_stand_in(source) => Fit::Whole,
+        (P::Char(_) | P::Text(_), P::Other(_)) if is_citext(&to) && !source.is_stand_in() => Fit::Whole,
         (P::Jsonb, P::Text(_)) => takes(None),
         (P::Jsonb, P::Other(name)) if name == "json" => Fit::Whole,
         (P::Char(_) | P::Text(_), P::Other(_)) if let T::Enum { labels, .. } = target.plain() => {
             whole_if(matches!(source, T::Enum { labels: own, .. } if own.iter().all(|label| labels.contains(label))))
         }
         // It stands in for a type of the source's own database, which the sink may have too.
-        (_, P::Other(_)) if is_stand_in(source) => Fit::Narrow,
+        (_, P::Other(_)) if source.is_stand_in() => Fit::Narrow,
         _ => Fit::No,
     }
 }
@@ -238,11 +238,7 @@ fn is_citext(kind: &Type) -> bool {
 
 /// Whether the target's type takes no two values for equal that are not equal in the source's.
 pub fn keeps_apart(source: &ColumnType, target: &ColumnType) -> bool {
-    is_exact(target) && (is_stand_in(source) || !is_citext(&Type::of(target)))
-}
-
-pub fn is_stand_in(kind: &ColumnType) -> bool {
-    matches!(kind, ColumnType::Native { declared, .. } if declared == "text" || declared == "text[]")
+    is_exact(target) && (source.is_stand_in() || !is_citext(&Type::of(target)))
 }
 
 /// The most characters of a value that is stored as text.

@@ -87,13 +87,7 @@ async fn a_patch_sets_its_columns_and_never_hides_a_displaced_row() {
                 vec![KeyPart { column: 0, prefix: None }],
             );
             let target = Target {
-                layout: TargetLayout {
-                    share,
-                    columns: table.columns.clone(),
-                    key,
-                    indexes: Vec::new(),
-                    types: Vec::new(),
-                },
+                layout: TargetLayout { columns: table.columns.clone(), key, ..TargetLayout::of(share) },
                 table,
             };
             let outcome =
