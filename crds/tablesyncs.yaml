@@ -96,11 +96,14 @@ spec:
                     type: boolean
                   existingRows:
                     default: Fail
-                    description: What to do with rows that a table's share of the target holds before its first copy.
+                    description: |-
+                      What to do with rows that a table's share of the target holds before its first copy. `Adopt` is for
+                      `StreamOnly`, and promises that they are the source's rows as of `startAt`.
                     enum:
                     - Fail
                     - Keep
                     - Delete
+                    - Adopt
                     type: string
                   keysAreDisjoint:
                     default: false
@@ -889,6 +892,12 @@ spec:
                           description: 'For `GTIDSet`: the transactions to pass over.'
                           nullable: true
                           type: string
+                        lsn:
+                          description: 'For `LSN`: a place in PostgreSQL''s log. The slot must have been there, and the tables published, by then.'
+                          maxLength: 17
+                          nullable: true
+                          pattern: ^[0-9A-Fa-f]{1,8}/[0-9A-Fa-f]{1,8}$
+                          type: string
                         position:
                           description: 'For `FilePosition`: the offset of a transaction in that file.'
                           format: uint64
@@ -909,6 +918,7 @@ spec:
                           - GTIDSet
                           - FilePosition
                           - Time
+                          - LSN
                           type: string
                       type: object
                       x-kubernetes-validations:
@@ -918,6 +928,8 @@ spec:
                         rule: (self.type == 'FilePosition') == has(self.file) && has(self.file) == has(self.position)
                       - message: 'time and type: Time go together'
                         rule: (self.type == 'Time') == has(self.time)
+                      - message: 'lsn and type: LSN go together'
+                        rule: (self.type == 'LSN') == has(self.lsn)
                     stopAt:
                       description: Where the stream ends. The sync then completes.
                       nullable: true
@@ -1118,8 +1130,10 @@ spec:
                     rule: '!has(self.postgres) || has(self.postgres.database)'
                   - message: a PostgreSQL source takes no schema; name its tables as schema.table
                     rule: '!has(self.postgres) || !has(self.postgres.schema)'
-                  - message: serverId, startAt and stopAt are for mysql only
-                    rule: '!has(self.postgres) || !(has(self.postgres.serverId) || has(self.startAt) || has(self.stopAt))'
+                  - message: serverId and stopAt are for mysql only
+                    rule: '!has(self.postgres) || !(has(self.postgres.serverId) || has(self.stopAt))'
+                  - message: 'startAt has type: LSN for postgres, and another type for mysql'
+                    rule: '!has(self.startAt) || has(self.postgres) == (self.startAt.type == ''LSN'')'
                 maxItems: 100
                 minItems: 1
                 type: array
@@ -1746,6 +1760,8 @@ spec:
               rule: self.mode == 'StreamOnly' || self.sources.all(source, !has(source.startAt))
             - message: 'a source''s stopAt ends a stream, and mode: SnapshotOnly has none'
               rule: self.mode != 'SnapshotOnly' || self.sources.all(source, !has(source.stopAt))
+            - message: 'sink.existingRows: Adopt needs mode: StreamOnly; for a copy, use Keep or Delete'
+              rule: self.mode == 'StreamOnly' || self.sink.existingRows != 'Adopt'
           status:
             default:
               observedGeneration: -1
@@ -2098,6 +2114,9 @@ spec:
                           description: What was not checked, and why.
                           nullable: true
                           type: string
+                        partial:
+                          description: Extra rows cannot be looked for, since the share also has rows that are not this table's.
+                          type: boolean
                         repaired:
                           default: 0
                           description: Of those three kinds, the rows that were rewritten and then found equal.

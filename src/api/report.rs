@@ -19,6 +19,9 @@ pub enum Phase {
     Failed,
 }
 
+/// Goes with the reason `CutOver`.
+pub const CUT_OVER: &str = "the sync was cut over, so it writes to the sink no more";
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SourceReport {
@@ -27,6 +30,9 @@ pub struct SourceReport {
     pub phase: Phase,
     /// Why the whole source is not running. The message does not name the source.
     pub problem: Option<Problem>,
+    /// It has completed by a cut-over.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub cut_over: bool,
     pub position: Option<String>,
     /// Absent while unknown.
     pub lag_seconds: Option<u64>,

@@ -7,8 +7,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{
-    ConnectionSpec, FactorBounds, FactorOverrides, Mode, SinkSpec, SourceSpec, StartAt, StartKind, StopAt, StopKind,
-    TableSpec, TableSyncSpec, TlsMode, TlsSpec, VerifySpec,
+    ConnectionSpec, ExistingRows, FactorBounds, FactorOverrides, Mode, SinkSpec, SourceSpec, StartAt, StartKind,
+    StopAt, StopKind, TableSpec, TableSyncSpec, TlsMode, TlsSpec, VerifySpec,
 };
 
 pub struct Rule<T> {
@@ -37,6 +37,11 @@ impl Rules for TableSyncSpec {
             message: "a source's stopAt ends a stream, and mode: SnapshotOnly has none",
             cel: "self.mode != 'SnapshotOnly' || self.sources.all(source, !has(source.stopAt))",
             holds: |spec| spec.mode != Mode::SnapshotOnly || spec.sources.iter().all(|it| it.stop_at.is_none()),
+        },
+        Rule {
+            message: "sink.existingRows: Adopt needs mode: StreamOnly; for a copy, use Keep or Delete",
+            cel: "self.mode == 'StreamOnly' || self.sink.existingRows != 'Adopt'",
+            holds: |spec| spec.mode == Mode::StreamOnly || spec.sink.existing_rows != ExistingRows::Adopt,
         },
     ];
 }
@@ -70,14 +75,14 @@ impl Rules for SourceSpec {
             holds: |source| source.postgres.iter().all(|it| it.schema.is_none()),
         },
         Rule {
-            message: "serverId, startAt and stopAt are for mysql only",
-            cel: "!has(self.postgres) || !(has(self.postgres.serverId) || has(self.startAt) || has(self.stopAt))",
-            holds: |source| {
-                source
-                    .postgres
-                    .iter()
-                    .all(|it| it.server_id.is_none() && source.start_at.is_none() && source.stop_at.is_none())
-            },
+            message: "serverId and stopAt are for mysql only",
+            cel: "!has(self.postgres) || !(has(self.postgres.serverId) || has(self.stopAt))",
+            holds: |source| source.postgres.iter().all(|it| it.server_id.is_none() && source.stop_at.is_none()),
+        },
+        Rule {
+            message: "startAt has type: LSN for postgres, and another type for mysql",
+            cel: "!has(self.startAt) || has(self.postgres) == (self.startAt.type == 'LSN')",
+            holds: |source| source.start_at.iter().all(|at| source.postgres.is_some() == (at.kind == StartKind::Lsn)),
         },
     ];
 }
@@ -200,6 +205,11 @@ impl Rules for StartAt {
             message: "time and type: Time go together",
             cel: "(self.type == 'Time') == has(self.time)",
             holds: |at| (at.kind == StartKind::Time) == at.time.is_some(),
+        },
+        Rule {
+            message: "lsn and type: LSN go together",
+            cel: "(self.type == 'LSN') == has(self.lsn)",
+            holds: |at| (at.kind == StartKind::Lsn) == at.lsn.is_some(),
         },
     ];
 }

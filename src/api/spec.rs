@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::rules::add_rules;
-use super::schema::{DNS_LABEL, TABLE_NAME, TEMPLATE};
+use super::schema::{DNS_LABEL, LSN, TABLE_NAME, TEMPLATE};
 use super::{ConnectionSpec, SnapshotOverrides, SnapshotSpec, TableSyncStatus, WorkerSpec};
 
 /// Keeps tables in a sink database equal to tables in one or many source databases.
@@ -174,6 +174,10 @@ pub struct StartAt {
     /// For `Time`: start with the first transaction at or after this RFC 3339 time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub time: Option<k8s_openapi::apimachinery::pkg::apis::meta::v1::Time>,
+    /// For `LSN`: a place in PostgreSQL's log. The slot must have been there, and the tables published, by then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 17), pattern(LSN))]
+    pub lsn: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -185,6 +189,8 @@ pub enum StartKind {
     GtidSet,
     FilePosition,
     Time,
+    #[serde(rename = "LSN")]
+    Lsn,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -233,7 +239,8 @@ pub struct SinkSpec {
     /// Whether to create target tables that are missing.
     #[serde(default = "yes")]
     pub create_tables: bool,
-    /// What to do with rows that a table's share of the target holds before its first copy.
+    /// What to do with rows that a table's share of the target holds before its first copy. `Adopt` is for
+    /// `StreamOnly`, and promises that they are the source's rows as of `startAt`.
     #[serde(default)]
     pub existing_rows: ExistingRows,
     /// What to do with a value that this kind of server cannot store: `Hold` its table, or `WriteNull` and count it.
@@ -289,6 +296,7 @@ pub enum ExistingRows {
     Fail,
     Keep,
     Delete,
+    Adopt,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

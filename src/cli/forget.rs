@@ -1,5 +1,5 @@
 use super::output::counted;
-use super::{Failure, ManifestArgs, Outcome, print};
+use super::{ManifestArgs, Outcome, print};
 use crate::engine;
 
 /// Release a source's shares and replication slot, and erase its progress. Its worker must be stopped
@@ -20,11 +20,7 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> Outcome {
-        let mut syncs = self.manifests.jobs()?;
-        syncs.retain(|job| job.source == 0);
-        let [sync] = syncs.as_slice() else {
-            return Err(Failure::Usage("the files hold several TableSyncs. Pass only the one to change".into()));
-        };
+        let sync = &self.manifests.jobs_of_one_sync()?[0];
         let engine::Forgotten { shares, remainder } =
             engine::forget(sync, &self.source, self.table.as_deref(), self.delete_rows).await?;
         let of = self.table.map(|table| format!("table {table} of ")).unwrap_or_default();

@@ -22,6 +22,21 @@ pub struct ManifestArgs {
 }
 
 impl ManifestArgs {
+    /// Whether it is one of the files.
+    pub fn includes(&self, path: &Path) -> bool {
+        let real = |path: &Path| path.canonicalize().ok();
+        real(path).is_some_and(|path| self.files.iter().any(|file| real(file).as_ref() == Some(&path)))
+    }
+
+    /// `jobs`, for a command that changes one TableSync.
+    pub fn jobs_of_one_sync(&self) -> Outcome<Vec<Job>> {
+        let jobs = self.jobs()?;
+        if jobs.iter().filter(|job| job.source == 0).count() > 1 {
+            return Err(Failure::Usage("the files hold several TableSyncs. Pass only the one to change".into()));
+        }
+        Ok(jobs)
+    }
+
     /// One job for each source of each TableSync; at least one. Call it once, since it consumes standard input.
     pub fn jobs(&self) -> Outcome<Vec<Job>> {
         load(&self.files).map_err(|problem| Failure::Usage(problem.message))

@@ -3,6 +3,7 @@
 mod check;
 mod completions;
 mod crd;
+mod cutover;
 mod forget;
 mod import;
 mod logs;
@@ -46,6 +47,7 @@ enum Command {
     Plan(plan::Args),
     Status(status::Args),
     Verify(verify::Args),
+    Cutover(cutover::Args),
     Forget(forget::Args),
     Import(import::Args),
     Operator(operator::Args),
@@ -62,6 +64,7 @@ impl Command {
             Self::Plan(args) => args.run().await,
             Self::Status(args) => args.run().await,
             Self::Verify(args) => args.run().await,
+            Self::Cutover(args) => args.run().await,
             Self::Forget(args) => args.run().await,
             Self::Import(args) => args.run(),
             Self::Operator(args) => args.run().await,

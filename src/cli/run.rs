@@ -3,7 +3,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::progress::{SourceBars, summary};
 use super::{Failure, ManifestArgs, Outcome, print, stop_on_signal};
-use crate::api::{Mode, SourceReport};
+use crate::api::{CUT_OVER, Mode, SourceReport};
 use crate::engine::{Job, Role, Worker};
 
 /// Run a sync in this process, with no cluster
@@ -26,7 +26,9 @@ impl Args {
         let ends = join_all(jobs.into_iter().map(|job| run_source(job, self.until_caught_up, &stop))).await;
         let mut faults = Vec::new();
         for (report, fault) in ends {
-            if report.problem.is_none() {
+            if report.cut_over {
+                print(format!("source {}: {CUT_OVER}\n", report.source))?;
+            } else if report.problem.is_none() {
                 print(format!("source {}: {}\n", report.source, summary(&report)))?;
             }
             faults.extend(fault.into_iter().map(|fault| format!("source {}: {fault}", report.source)));

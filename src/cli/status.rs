@@ -5,8 +5,9 @@ use serde::Serialize;
 
 use super::output::{Format, OutputArgs, columns, print_json};
 use super::{ManifestArgs, Outcome, print};
-use crate::api::{TableStatus, Totals};
+use crate::api::{CUT_OVER, Phase, TableStatus, Totals};
 use crate::engine;
+use crate::model::Reason;
 
 /// Show a sync's progress, from the ledger in the sink
 #[derive(clap::Args)]
@@ -19,14 +20,26 @@ pub struct Args {
 
 #[derive(Default, Serialize)]
 struct Status {
+    #[serde(flatten)]
+    ending: Option<Ending>,
     sources: Vec<Source>,
     tables: Vec<TableStatus>,
     totals: Totals,
 }
 
+/// Of a source that was cut over, and of a sync whose sources all were.
+#[derive(Clone, Copy, Serialize)]
+struct Ending {
+    phase: Phase,
+    reason: Reason,
+    message: &'static str,
+}
+
 #[derive(Serialize)]
 struct Source {
     name: String,
+    #[serde(flatten)]
+    ending: Option<Ending>,
     started: bool,
     /// A worker is connected to the sink.
     running: bool,
@@ -47,9 +60,15 @@ impl Args {
                 eprintln!("warning: source {name}: {advice}");
             }
             let (running, position, unmatched) = (found.has_worker, found.position, found.unmatched);
-            status.sources.push(Source { name, started, running, position, unmatched });
+            let ending = found.is_cut_over.then_some(Ending {
+                phase: Phase::Completed,
+                reason: Reason::CutOver,
+                message: CUT_OVER,
+            });
+            status.sources.push(Source { name, ending, started, running, position, unmatched });
             status.tables.extend(found.tables);
         }
+        status.ending = status.sources.iter().map(|source| source.ending).reduce(Option::and).flatten();
         status.totals = Totals::of(&status.tables);
         if self.output.output == Format::Json { print_json(&status) } else { print(text(&status)) }
     }
@@ -59,6 +78,7 @@ fn text(status: &Status) -> String {
     let mut sources = vec![["SOURCE", "WORKER", "POSITION"].map(String::from)];
     for source in &status.sources {
         let worker = match (source.started, source.running) {
+            _ if source.ending.is_some() => "cut over",
             (false, _) => "never run",
             (true, false) => "stopped",
             (true, true) => "running",

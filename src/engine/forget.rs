@@ -3,7 +3,7 @@
 use super::Job;
 use crate::model::{Reason, Result, Share, TargetLayout};
 use crate::sink::SinkSession;
-use crate::sink::ledger::{SourceKey, SourceRecord, random_id};
+use crate::sink::ledger::{CutoverStage, SourceKey, SourceRecord, random_id};
 use crate::sink::{Changeset, Operation, Target};
 
 pub struct Forgotten {
@@ -34,7 +34,12 @@ pub async fn forget(job: &Job, source: &str, table: Option<&str>, delete_rows: b
             "a worker is running source {source}. Remove the source from the spec, or suspend the sync"
         )));
     }
-    if table.is_none() {
+    let is_cut_over = sink.ledger.is_cut_over().await?;
+    if is_cut_over && delete_rows {
+        return Err(Reason::CutOver
+            .because("the sync was cut over, so its rows are the application's. Leave out --delete-rows"));
+    }
+    if table.is_none() && !is_cut_over {
         sink.ledger.take_over(random_id(), None).await?;
     }
     // One transaction, so that a failure leaves the source as it was.
@@ -71,6 +76,7 @@ pub async fn forget(job: &Job, source: &str, table: Option<&str>, delete_rows: b
     }
     // First, since only a source that the ledger has can be forgotten again.
     let remainder = match job.spec.sources.iter().position(|it| it.name == source) {
+        _ if is_cut_over && txn.ledger.cutover().await?.stage == CutoverStage::Done => None,
         Some(source) => release_log(&Job { source, ..job.clone() }).await.map(|()| None)?,
         None => checkpoint.and_then(|checkpoint| crate::source::left_behind(&checkpoint, &job.owner(), source)),
     };

@@ -32,6 +32,9 @@ impl Health {
 
     /// Waits before the next attempt. Fails if there must be none.
     pub async fn failed(&mut self, problem: Problem) -> Result<()> {
+        if problem.reason == Reason::CutOver {
+            return Err(problem);
+        }
         if self.failures == 0 {
             self.failing_since = Instant::now();
         }

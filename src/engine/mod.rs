@@ -9,6 +9,7 @@ mod binding;
 mod capacity;
 mod context;
 mod copy;
+pub mod cutover;
 pub mod endpoint;
 mod endpoint_metrics;
 mod evolution;

@@ -46,6 +46,9 @@ impl Preflight {
     pub async fn check(&mut self, job: &Job) -> Vec<Problem> {
         let mut problems = Vec::new();
         let (source, sink) = (job.open_source(), check_sink(job, &mut problems).await);
+        if let Some(problem) = sink.as_ref().err().filter(|problem| problem.reason == Reason::CutOver) {
+            return vec![problem.clone()];
+        }
         let mut sink = sink.map_err(|problem| problems.push(problem)).ok();
         let checked = match source.connect().await {
             Ok(mut source) => self.check_source(job, source.as_mut(), sink.as_mut(), &mut problems).await,
@@ -152,6 +155,9 @@ async fn check_sink(job: &Job, problems: &mut Vec<Problem>) -> Result<Sink> {
     let mut sink = job.visit_sink().await?;
     problems.extend(sink.check_server().await?);
     let mut records = None;
+    if sink.ledger.is_cut_over().await? {
+        return Err(crate::sink::ledger::cut_over());
+    }
     if sink.ledger.exists().await? {
         records = Some(sink.ledger.tables().await?.into_iter().map(|table| (table.name.clone(), table)).collect());
     }

@@ -68,6 +68,13 @@ impl Reporter {
         });
     }
 
+    /// After all tasks have ended, and their problems with them.
+    pub fn publish_last(&self, progress: SourceReport) {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner).problems.clear();
+        self.retains(None);
+        self.publish(progress);
+    }
+
     /// Withdraws what the monitor last said once it is old, and after `lease_timeout` says that the sink is silent.
     pub async fn age(&self, lease_timeout: Duration) -> Infallible {
         loop {

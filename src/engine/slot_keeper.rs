@@ -34,6 +34,7 @@ async fn tend(context: &WorkerContext) -> Result<Duration> {
     let started = Instant::now();
     context.reporter.retains(control.session.retained_log().await?);
     control.session.spare_writers().await?;
+    control.session.expire_pins().await?;
     control.give_back();
     Ok(started.elapsed())
 }

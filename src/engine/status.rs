@@ -10,6 +10,7 @@ use crate::transform::Router;
 #[derive(Default)]
 pub struct LedgerStatus {
     pub has_worker: bool,
+    pub is_cut_over: bool,
     pub position: Option<String>,
     pub tables: Vec<TableStatus>,
     /// A sentence for each pattern and `resync` entry that matches none of them.
@@ -27,9 +28,10 @@ pub async fn status(job: &Job) -> Result<Option<LedgerStatus>> {
     let names: Vec<_> = tables.iter().map(|table| table.name.clone()).collect();
     Ok(Some(LedgerStatus {
         unmatched: job.router()?.idle_selections(&names).into_iter().map(|advice| advice.message).collect(),
+        is_cut_over: source.lease.is_cut_over(),
         has_worker: sink.ledger.is_attended().await?,
         position: source.checkpoint.map(|position| position.to_string()),
-        tables: table_statuses(job, &tables, job.spec.mode == Mode::SnapshotOnly),
+        tables: table_statuses(job, &tables, job.spec.mode == Mode::SnapshotOnly || source.lease.is_cut_over()),
     }))
 }
 

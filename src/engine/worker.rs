@@ -13,9 +13,9 @@ use super::copy::{Planner, Reader};
 use super::monitor::Monitor;
 use super::stream::Stream;
 use super::verify::{Mender, Verifier};
-use super::{Job, Role};
-use crate::api::SourceReport;
-use crate::model::Result;
+use super::{Job, LedgerStatus, Role, status};
+use crate::api::{Phase, SourceReport, Totals};
+use crate::model::{Reason, Result};
 
 /// Well within a pod's grace period.
 const FAREWELL: Duration = Duration::from_secs(5);
@@ -35,7 +35,7 @@ impl Worker {
     }
 
     /// Retries every failure with backoff, and reports it meanwhile. Ends when `stop` is cancelled, when the sync has
-    /// completed or, for `Role::Snapshot`, when no splits are left. Fails only if another worker replaced this one.
+    /// completed or was cut over or, for `Role::Snapshot`, when no splits are left. Fails only if another worker replaced this one.
     ///
     /// # Panics
     /// If a task does.
@@ -58,12 +58,27 @@ impl Worker {
         let has_claims = self.role == Role::Snapshot || !context.kept().is_empty();
         tasks.shutdown().await;
         if let Some(outcome) = first_to_end {
-            outcome.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?;
+            match outcome.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())) {
+                Err(problem) if problem.reason == Reason::CutOver => {
+                    span.in_scope(|| tracing::info!(reason = %problem.reason, "{problem}"));
+                    return self.report_cut_over().await;
+                }
+                outcome => outcome?,
+            }
         }
         // Nothing is lost without it; it only spares the successor some waiting and reading.
         if let Ok(Err(problem)) = tokio::time::timeout(FAREWELL, self.leave(has_claims)).await {
             span.in_scope(|| tracing::debug!("left without a last checkpoint: {problem}"));
         }
+        Ok(())
+    }
+
+    async fn report_cut_over(&self) -> Result<()> {
+        let LedgerStatus { position, tables, .. } = status(&self.context.job).await?.unwrap_or_default();
+        let (phase, totals) = (Phase::Completed, Totals::of(&tables));
+        let report =
+            SourceReport { phase, cut_over: true, settled: true, position, tables, totals, ..SourceReport::default() };
+        self.context.reporter.publish_last(report);
         Ok(())
     }
 

@@ -32,6 +32,8 @@ pub enum Cause {
     AwaitsResync,
     /// The same, for a table that has changed under `schemaChanges: Hold`.
     HeldByPolicy,
+    /// The target has a unique key that the source is not known to have.
+    UnprovenKey,
 }
 
 impl Cause {
@@ -67,6 +69,10 @@ pub enum Reason {
     SinkMisconfigured,
     LedgerUnreadable,
     Replaced,
+    /// The application has moved to the sink, so nothing may be written there.
+    CutOver,
+    /// A cut-over must wait.
+    NotReady,
 
     MissingPrivilege,
     TableNotFound,
@@ -136,6 +142,8 @@ impl Reason {
             | Self::LogCorrupt
             | Self::SinkMisconfigured
             | Self::LedgerUnreadable
+            | Self::CutOver
+            | Self::NotReady
             | Self::Replaced => Severity::Source,
             Self::MissingPrivilege
             | Self::TableNotFound
@@ -184,6 +192,10 @@ impl std::fmt::Display for Reason {
 impl Problem {
     pub fn severity(&self) -> Severity {
         self.reason.severity()
+    }
+
+    pub fn ends_worker(&self) -> bool {
+        matches!(self.reason, Reason::Replaced | Reason::CutOver)
     }
 
     /// Fails with a problem that reaches beyond one table, and otherwise gives that table's outcome.

@@ -5,14 +5,20 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::observation::{Observation, STARTING, SourceView, Trouble, Verdict, verdict};
 use super::{holds, verified};
-use crate::api::{Phase, TableSyncStatus};
+use crate::api::{CUT_OVER, Phase, TableSyncStatus};
+use crate::model::Reason;
 
 const CAUGHT_UP_SECONDS: u64 = 10;
 
 pub fn build(observation: &Observation, phase: Phase, previous: &TableSyncStatus) -> Vec<Condition> {
     let trouble = worst_trouble(observation);
-    let (reason, message) =
-        trouble.as_ref().map_or((phase.to_string(), describe(phase)), |it| (it.reason.clone(), &it.message));
+    let (reason, message) = match &trouble {
+        Some(trouble) => (trouble.reason.clone(), trouble.message.as_str()),
+        None if phase == Phase::Completed && observation.sources.iter().any(SourceView::is_cut_over) => {
+            (Reason::CutOver.to_string(), CUT_OVER)
+        }
+        None => (phase.to_string(), describe(phase)),
+    };
     let stalled = trouble.as_ref().map(|trouble| trouble.stalled);
     let abnormal = |holds: bool| verdict(holds, &reason, if holds { message } else { "" });
     let verdicts = [

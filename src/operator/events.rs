@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use k8s_openapi::jiff::Timestamp;
 
 use super::{holds, names, pods, verified};
-use crate::api::{TablePhase, TableStatus, TableSyncStatus, Verdict, Verification};
+use crate::api::{Phase, TablePhase, TableStatus, TableSyncStatus, Verdict, Verification};
 use crate::engine::text::showable;
 
 /// One cause can hold thousands of tables at once.
@@ -44,7 +44,7 @@ pub fn between(previous: &TableSyncStatus, next: &TableSyncStatus) -> Vec<Notice
             source.reason.as_deref().filter(|it| ![super::observation::STARTING, pods::STOPPING].contains(it))
             && earlier.is_none_or(|earlier| earlier.reason != source.reason)
         {
-            tell(true, reason, about(source.message.as_deref().unwrap_or(reason)));
+            tell(source.phase != Phase::Completed, reason, about(source.message.as_deref().unwrap_or(reason)));
         }
         if let Some(failure) = &source.snapshot_pod_failure
             && earlier.is_none_or(|earlier| earlier.snapshot_pod_failure.is_none())

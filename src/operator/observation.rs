@@ -60,6 +60,10 @@ impl SourceView {
         }
     }
 
+    pub fn is_cut_over(&self) -> bool {
+        self.report().is_some_and(|report| report.cut_over)
+    }
+
     pub fn trouble(&self) -> Option<Trouble> {
         match &self.seen {
             Seen::Reported(report) => report.problem.as_ref().map(Trouble::from).or_else(|| {

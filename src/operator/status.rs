@@ -7,8 +7,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use super::observation::{Observation, SourceView, Trouble};
 use super::{bounds, conditions, verified};
 use crate::api::{
-    Phase, ResyncSpec, SourceStatus, TablePhase, TableStatus, TableSyncStatus, Totals, VerifySummary, sort_for_listing,
+    CUT_OVER, Phase, ResyncSpec, SourceStatus, TablePhase, TableStatus, TableSyncStatus, Totals, VerifySummary,
+    sort_for_listing,
 };
+
+use crate::model::Reason;
 
 pub const REFUSED: &str = "StatusRefused";
 
@@ -90,7 +93,8 @@ fn source_status(view: &SourceView, earlier: Option<&SourceStatus>, last_check: 
         (None, Some(earlier)) => (earlier.position.clone(), earlier.totals),
         (None, None) => (None, None),
     };
-    let (reason, message) = trouble.map(|trouble| (trouble.reason, trouble.message)).unzip();
+    let ending = view.is_cut_over().then(|| (Reason::CutOver.to_string(), CUT_OVER.into()));
+    let (reason, message) = trouble.map(|trouble| (trouble.reason, trouble.message)).or(ending).unzip();
     SourceStatus {
         name: view.name.clone(),
         phase,

@@ -15,7 +15,7 @@ pub struct ServerError {
     pub code: String,
     pub constraint: Option<String>,
     pub table: Option<String>,
-    message: String,
+    pub message: String,
     /// The server's function that raised it.
     routine: String,
 }

@@ -8,6 +8,7 @@ pub mod errors;
 mod fuzz_tests;
 mod login;
 mod pooler;
+pub mod schema;
 pub mod settings;
 pub mod sql;
 pub mod types;

@@ -2,7 +2,7 @@
 
 use super::Target;
 use crate::model::{
-    Column, ColumnType, Index, IndexKind, Problem, Reason, Result, TableDefinition, TargetLayout, same_name,
+    Cause, Column, ColumnType, Index, IndexKind, Problem, Reason, Result, TableDefinition, TargetLayout, same_name,
 };
 
 /// Says whether any two values that differ in the first type also differ in the second.
@@ -14,7 +14,7 @@ pub fn check_keys(
     layout: &TargetLayout,
     table: &TableDefinition,
     keeps_apart: KeepsApart,
-    takes_unproven: bool,
+    takes_unproven: &dyn Fn(&Index) -> bool,
 ) -> Vec<Problem> {
     let mut problems = Vec::new();
     let mut refuse = |message: String| problems.push(Reason::TargetIncompatible.because(message));
@@ -32,13 +32,14 @@ pub fn check_keys(
         ));
     }
     // Only a share that is the whole table can make room on them.
-    let is_refused = |index: &&Index| layout.is_merged() || !takes_unproven && !is_computed(index);
+    let is_refused = |index: &&Index| layout.is_merged() || !takes_unproven(index) && !is_computed(index);
     for index in unproven_keys(layout, table, keeps_apart).filter(is_refused) {
-        refuse(format!(
+        let problem = Reason::TargetIncompatible.because(format!(
             "the target's unique key {} could refuse rows that the source holds, or those of another source. \
              Make it a plain index",
             index.name
         ));
+        problems.push(problem.with_cause(Cause::UnprovenKey));
     }
     if other_unique_keys(layout, table).next().is_some() && extra().any(|column| !column.generated) {
         problems.push(Reason::TargetTooNarrow.because(

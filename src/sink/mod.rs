@@ -3,6 +3,7 @@
 mod alteration;
 mod changeset;
 pub mod charsets;
+mod completion;
 mod echo;
 mod guarded;
 mod keys;
@@ -24,6 +25,7 @@ use async_trait::async_trait;
 
 pub use self::alteration::*;
 pub use self::changeset::*;
+pub use self::completion::*;
 pub use self::keys::has_key;
 pub use self::ledger::{SinkSession, Txn};
 pub use self::policy::*;
@@ -79,8 +81,8 @@ pub trait Backend: Targets + Writer + Store {}
 impl<T: Targets + Writer + Store> Backend for T {}
 
 /// All that can be done to targets with no transaction.
-pub trait Targets: Catalog + Indexes + Columns + Reads {}
-impl<T: Catalog + Indexes + Columns + Reads> Targets for T {}
+pub trait Targets: Catalog + Indexes + Columns + Reads + Arrival {}
+impl<T: Catalog + Indexes + Columns + Reads + Arrival> Targets for T {}
 
 /// The words in which the ledger's SQL differs between databases.
 pub struct Syntax {

@@ -13,7 +13,8 @@ use tokio::sync::mpsc;
 pub use self::log::*;
 use crate::api::{SecretStore, SourceSpec, StartAt, StopAt};
 use crate::model::{
-    Ancestry, Checksum, Commit, Instance, Position, Problem, Result, Row, RowBatch, Split, TableDefinition, TableName,
+    Ancestry, Checksum, Commit, Instance, Position, Problem, Result, Row, RowBatch, Schema, Split, TableDefinition,
+    TableName,
 };
 use crate::query::mysql::{Facts, Needs};
 use crate::split::{Probe, Subject};
@@ -56,8 +57,14 @@ pub trait Source: Send + Sync {
 }
 
 /// One connection to a source.
-pub trait SourceSession: Catalog + Site + Positions + Probe + Subscription + Views + Lookup + QueryFacts {}
-impl<T: Catalog + Site + Positions + Probe + Subscription + Views + Lookup + QueryFacts> SourceSession for T {}
+pub trait SourceSession:
+    Catalog + Site + Positions + Probe + Subscription + Views + Lookup + QueryFacts + Departure
+{
+}
+impl<T: Catalog + Site + Positions + Probe + Subscription + Views + Lookup + QueryFacts + Departure> SourceSession
+    for T
+{
+}
 
 #[async_trait]
 pub trait Catalog: Send {
@@ -169,6 +176,11 @@ pub trait Subscription: Send {
         Ok(())
     }
 
+    /// Lets go of the log that [`Departure::pin_log`] has kept for an hour.
+    async fn expire_pins(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Undoes all of this for good.
     async fn release_log(&mut self) -> Result<()> {
         Ok(())
@@ -275,4 +287,24 @@ pub trait Lookup: Send {
 pub trait QueryFacts: Send {
     /// Fails if the query cannot be computed as this server would.
     async fn query_facts(&mut self, needs: &Needs) -> Result<Facts>;
+}
+
+/// What a cut-over asks of the server that an application leaves.
+#[async_trait]
+pub trait Departure: Send {
+    async fn schema(&mut self, names: &[TableName]) -> Result<Schema>;
+
+    /// The tables that an open transaction has written to, as far as the user may see that.
+    async fn tables_in_use(&mut self) -> Result<Vec<TableName>>;
+
+    /// Has the log kept for an hour, so that [`Source::review`] can start at any checkpoint from now on. False if the
+    /// server has no room for that.
+    async fn pin_log(&mut self) -> Result<bool> {
+        Ok(true)
+    }
+
+    /// Ends the stream's connection, which a frozen worker would keep open.
+    async fn end_reader(&mut self, _reader_id: u32) -> Result<()> {
+        Ok(())
+    }
 }

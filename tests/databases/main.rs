@@ -7,6 +7,7 @@ mod support;
 mod binlog;
 mod completions;
 mod connections;
+mod cutover;
 mod direct;
 mod faults;
 mod import;

@@ -26,6 +26,8 @@ struct State {
     fuse: AtomicI64,
     open: AtomicI64,
     most_open: AtomicI64,
+    /// Empty unless it is awaited.
+    last_words: watch::Sender<String>,
 }
 
 impl Proxy {
@@ -58,6 +60,13 @@ impl Proxy {
         cuts.changed().await.unwrap();
     }
 
+    /// Falls silent right after a client has sent this text.
+    pub fn silence_after(&self, text: &str) -> impl Future<Output = ()> {
+        self.state.last_words.send_replace(text.into());
+        let mut words = self.state.last_words.subscribe();
+        async move { drop(words.wait_for(String::is_empty).await) }
+    }
+
     pub fn silence(&self) {
         self.state.silences.fetch_add(1, SeqCst);
     }
@@ -81,14 +90,14 @@ async fn relay(mut client: TcpStream, state: Arc<State>) {
     state.most_open.fetch_max(state.open.fetch_add(1, SeqCst) + 1, SeqCst);
     let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
     tokio::select! {
-        () = pass(from_client, to_server, &state, age) => {}
-        () = pass(from_server, to_client, &state, age) => {}
+        () = pass(from_client, to_server, &state, age, true) => {}
+        () = pass(from_server, to_client, &state, age, false) => {}
         _ = cuts.changed() => {}
     }
     state.open.fetch_sub(1, SeqCst);
 }
 
-async fn pass(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>, state: &State, age: u64) {
+async fn pass(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>, state: &State, age: u64, is_clients: bool) {
     let mut buffer = vec![0; 1 << 16];
     loop {
         let count = from.read(&mut buffer).await.unwrap_or(0);
@@ -101,8 +110,14 @@ async fn pass(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>, state: &State, age:
             to.write_all(&buffer[..left]).await.ok();
             return state.cuts.send_replace(());
         }
+        let is_last = |words: &str| !words.is_empty() && String::from_utf8_lossy(&buffer[..count]).contains(words);
+        let is_last = is_clients && is_last(&state.last_words.borrow());
+        state.silences.fetch_add(is_last.into(), SeqCst);
         if count == 0 || to.write_all(&buffer[..count]).await.is_err() {
             return;
+        }
+        if is_last {
+            state.last_words.send_replace(String::new());
         }
     }
 }

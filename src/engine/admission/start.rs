@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Admission, Candidate, Ground, Live, Start, check_share, opening, resync_required, schema_hold, shares};
-use crate::api::{Mode, SchemaChanges};
+use crate::api::{ExistingRows, Mode, SchemaChanges};
 use crate::engine::binding::{Binding, no_target, prepare_by, refuse, subject_of};
 use crate::engine::evolution;
 use crate::engine::verify::position_before_copy;
@@ -92,6 +92,8 @@ impl Admission {
             settings,
             definition,
             keeps_rows: false,
+            is_adopted: false,
+            is_created: None,
             former: Vec::new(),
             described_at: if self.context.job.follows_log() { None } else { position_before_copy(&self.context).await },
             migration: None,
@@ -107,7 +109,7 @@ impl Admission {
         for advice in advice {
             tracing::warn!(table = %name, reason = %advice.reason, "{advice}");
         }
-        if record.stage == Stage::Uncopied && setup.definition.lineage.is_some() {
+        if record.stage == Stage::Uncopied && setup.definition.lineage.is_some() && !setup.is_adopted {
             tracing::warn!(table = %name, "StreamOnly brings no change from before the table was published");
         }
         let deed = match record.stage {
@@ -146,9 +148,11 @@ impl Admission {
         if migration.is_some() && !start.asked && spec.schema_changes == SchemaChanges::Hold {
             return Err(schema_hold(revision));
         }
+        entrant.setup.is_created = before.map_or(Some(false), |before| before.is_created);
         let mut target = match shares::find_target(sink, layout).await? {
             Some(target) => {
                 if let Some(draft) = shares::unused_draft(sink, &target, id).await? {
+                    entrant.setup.is_created = Some(true);
                     migration = evolution::for_new_copy(&draft, &route.options, layout, SchemaChanges::Mirror);
                 }
                 target
@@ -161,6 +165,7 @@ impl Admission {
                 if spec.mode != Mode::StreamOnly && self.tables.live.is_empty() {
                     self.context.signals.plans_wait.notify_one();
                 }
+                entrant.setup.is_created = Some(true);
                 shares::create(sink, &entrant.setup, layout, rows).await?
             }
             None => return Err(no_target(layout)),
@@ -196,6 +201,7 @@ impl Admission {
         entrant.setup.keeps_rows = keeps_rows;
         if stage == Stage::Uncopied {
             entrant.setup.described_at = since.cloned();
+            entrant.setup.is_adopted = spec.sink.existing_rows == ExistingRows::Adopt && start.new_share;
         }
         let since = if stage == Stage::Uncopied { at } else { since };
         let (revision, migration) = (revision.max(route.revision), migration.unwrap_or_default());

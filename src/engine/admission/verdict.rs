@@ -88,7 +88,7 @@ pub fn opening(start: Start, ground: &Ground<'_>, spec: &TableSyncSpec) -> Resul
     let occupied = |remedy: &str| Err(Reason::ExistingRows.because(format!("{share} already has rows. {remedy}")));
     if spec.mode == Mode::StreamOnly && !start.asked {
         return if start.new_share || !ground.has_rows {
-            Ok((Stage::Uncopied, ground.has_rows))
+            Ok((Stage::Uncopied, ground.has_rows && policy != ExistingRows::Adopt))
         } else {
             hold("it has missed changes, and StreamOnly copies nothing unasked")
         };

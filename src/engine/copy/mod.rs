@@ -50,6 +50,11 @@ impl Link {
         let mut log = None;
         if context.job.follows_log() {
             let (record, server) = tokio::try_join!(sink.ledger.source(), source.server_identity())?;
+            // The source's later changes will never be applied, so none is in flight.
+            if record.as_ref().is_some_and(|record| record.lease.is_cut_over()) {
+                sink.expect_no_writes();
+                return Ok(Self { source, sink, log });
+            }
             let checkpoint = record.and_then(|record| record.checkpoint);
             let like = checkpoint.ok_or_else(|| Reason::Contention.because("the stream has not started yet"))?;
             log = Some(Log { server, like });

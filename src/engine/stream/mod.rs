@@ -36,7 +36,7 @@ use super::admission::Admission;
 use super::context::{StreamPosition, StreamState, WorkerContext};
 use super::health::Health;
 use super::reporter::Task;
-use crate::model::{Position, Problem, Reason, Result};
+use crate::model::{Position, Problem, Result};
 use crate::sink::SinkSession;
 use crate::sink::ledger::Stage;
 use crate::source::LogEntry;
@@ -75,7 +75,7 @@ impl Stream {
     /// A sync that has completed needs its source no more, unless its spec has changed since.
     async fn completed_at(&self, problem: &Problem) -> Result<Option<Option<StreamPosition>>> {
         let job = &self.context.job;
-        if job.follows_log() && job.source_spec().stop_at.is_none() || problem.reason == Reason::Replaced {
+        if job.follows_log() && job.source_spec().stop_at.is_none() || problem.ends_worker() {
             return Ok(None);
         }
         let mut sink = job.visit_sink().await?;

@@ -5,7 +5,7 @@ use crate::engine::binding::refuse;
 use crate::engine::context::WorkerContext;
 use crate::model::{Position, Problem, Reason, Result};
 use crate::sink::SinkSession;
-use crate::sink::ledger::TableRecord;
+use crate::sink::ledger::{TableRecord, cut_over};
 use crate::source::SourceSession;
 use crate::transform::Router;
 
@@ -30,12 +30,19 @@ pub async fn take_over(context: &WorkerContext) -> Result<SinkSession> {
         let problems = sink.check_server().await?;
         Ok::<_, Problem>((sink, problems))
     };
-    let (source, sink) = tokio::join!(source, sink);
+    let (source, mut sink) = tokio::join!(source, sink);
     let mut problems = source.unwrap_or_else(|problem| vec![problem]);
     problems.extend(sink.as_ref().map_or_else(|problem| vec![problem.clone()], |(_, problems)| problems.clone()));
     problems.dedup();
     problems.retain(|problem| !is_made_up_for(problem, &context.job.spec));
-    let advice = refuse(problems)?;
+    let advice = refuse(problems);
+    // After a cut-over the source may be gone.
+    if let (Err(_), Ok((sink, _))) = (&advice, &mut sink)
+        && sink.ledger.is_cut_over().await == Ok(true)
+    {
+        return Err(cut_over());
+    }
+    let advice = advice?;
     let former = *context.signals.lease.borrow();
     for advice in advice.iter().filter(|_| former.is_none()) {
         tracing::warn!(reason = %advice.reason, "{advice}");

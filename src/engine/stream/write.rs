@@ -141,11 +141,14 @@ impl BatchWriter<'_> {
 /// The target lacks a row with no key that the source has changed. Fails unless there is a reason for that.
 async fn excuse_miss(txn: &mut Txn<'_>, table: &Live, is_damaged: bool) -> Result<()> {
     let id = table.binding.id;
-    if table.stage == Stage::Uncopied {
+    if table.binding.setup.may_lack_rows(table.stage) {
         return Ok(());
     }
     // A share that waits for a mend may have the row with other values.
-    if !is_damaged && txn.ledger.standing(id).await?.is_none_or(|it| it.damage == Damage::default()) {
+    if !is_damaged
+        && table.stage != Stage::Uncopied
+        && txn.ledger.standing(id).await?.is_none_or(|it| it.damage == Damage::default())
+    {
         return Err(lacks_row());
     }
     txn.request_mend(id, Damage::ANY, "a row changed again before it was mended");

@@ -14,8 +14,8 @@ use crate::source::SplitRead;
 use crate::split::{Plan, Subject};
 
 const ROWS_PER_PAGE: u64 = 10_000;
-const SUSPECTS_AT_ONCE: usize = 10_000;
-const BYTES_AT_ONCE: usize = 4 << 20;
+pub const SUSPECTS_AT_ONCE: usize = 10_000;
+pub const BYTES_AT_ONCE: usize = 4 << 20;
 
 impl Check<'_> {
     pub(super) async fn keyed(&mut self) -> Result<()> {

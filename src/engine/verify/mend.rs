@@ -13,7 +13,7 @@ use crate::engine::copy::{Link, give_up};
 use crate::engine::health::Health;
 use crate::engine::reporter::Task;
 use crate::model::{Reason, Result, Severity};
-use crate::sink::ledger::{MendRequest, Stage, TableProgress};
+use crate::sink::ledger::{MendRequest, TableProgress};
 
 /// Rows can differ after a repair because a cascade came in between, but hardly this often.
 const MOST_FAILURES: u32 = 3;
@@ -133,7 +133,7 @@ impl Check<'_> {
             };
             return Err(resync_required(cause, self.record.revision));
         }
-        if self.record.stage == Stage::Uncopied {
+        if self.binding.setup.may_lack_rows(self.record.stage) {
             if damage.extra_rows && damage.wrong_rows && findings.iter().any(is_missing) {
                 let cause = "the target may lack rows that this wrote, and StreamOnly copies nothing unasked";
                 return Err(resync_required(cause, self.record.revision));

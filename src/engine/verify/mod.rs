@@ -4,6 +4,7 @@
 //! flight. A suspect counts as a difference only if the log has no change to it from the stream's checkpoint, read
 //! before both rows, to the source's position after them. Nothing is locked, and the stream is never paused.
 
+mod changed;
 mod keyed;
 mod keyless;
 mod log_watcher;
@@ -20,6 +21,7 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 
+pub use self::changed::{ChangedKeys, compare};
 pub use self::mend::Mender;
 use self::row_hash::Suspect;
 pub use self::schedule::{Verifier, is_due, summarize};
@@ -37,9 +39,10 @@ use crate::sink::ledger::{MendRequest, TableProgress, TableRecord};
 /// Told the table, the rows compared so far and an estimate of all.
 pub type Progress<'a> = &'a (dyn Fn(&TableName, u64, u64) + Sync);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 enum Purpose<'a> {
     Compare,
+    CompareOnly(&'a ChangedKeys),
     Repair,
     Mend(&'a MendRequest),
 }
@@ -71,6 +74,10 @@ pub async fn verify(job: &Job, repairs: bool, progress: Progress<'_>) -> Result<
         return Err(
             Reason::InvalidSpec.because("it has never run with this name, namespace and sink. Run the sync first")
         );
+    }
+    if repairs && sink.ledger.is_cut_over().await? {
+        return Err(Reason::CutOver
+            .because("the sync was cut over, so a repair would undo the application's writes. Leave out --repair"));
     }
     let mut tables = sink.ledger.progress().await?;
     drop(sink);
@@ -200,7 +207,9 @@ async fn run(
 
 impl Check<'_> {
     async fn all(&mut self) -> Result<()> {
-        if self.binding.is_keyless() {
+        if let Purpose::CompareOnly(keys) = self.purpose {
+            self.only(keys).await?;
+        } else if self.binding.is_keyless() {
             self.keyless().await?;
         } else {
             self.keyed().await?;
@@ -229,7 +238,9 @@ impl Check<'_> {
     fn sought(&self) -> Damage {
         match self.purpose {
             Purpose::Mend(request) => request.damage(),
-            Purpose::Compare | Purpose::Repair => Damage { wrong_rows: true, extra_rows: self.binding.owns_share() },
+            Purpose::Compare | Purpose::CompareOnly(_) | Purpose::Repair => {
+                Damage { wrong_rows: true, extra_rows: self.binding.owns_share() }
+            }
         }
     }
 

@@ -65,7 +65,7 @@ impl Check<'_> {
                 self.result.sample.push(format!("{kind}: {}", suspect.spell()));
             }
         }
-        if self.purpose != Purpose::Compare && !findings.is_empty() {
+        if matches!(self.purpose, Purpose::Repair | Purpose::Mend(_)) && !findings.is_empty() {
             self.repair(&findings).await?;
             let (left, open) = self.judge(findings.iter().map(|finding| finding.0.clone()).collect()).await?;
             let total = |findings: &[Finding]| findings.iter().map(size).sum::<u64>();

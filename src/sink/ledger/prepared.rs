@@ -29,6 +29,13 @@ impl Ledger {
         format!("source_id = {} AND name = {}", self.id, self.text(name))
     }
 
+    /// A transaction that has changed synced tables, and awaits its outcome.
+    pub async fn undecided_transaction(&mut self) -> Result<Option<String>> {
+        let query =
+            format!("SELECT name FROM _tablesync_prepared WHERE source_id = {} AND number > 0 LIMIT 1", self.id);
+        Ok(self.query(&query).await?.rows().next().map(|row| row.text(0)))
+    }
+
     pub async fn prepared(&mut self, name: &str, number: u64) -> Result<Option<PreparedEvent>> {
         let query = format!(
             "SELECT event FROM _tablesync_prepared WHERE {} AND number = {number}",

@@ -31,6 +31,12 @@ pub struct TableSetup {
     pub definition: TableDefinition,
     /// The share had rows before the sync, which only a resync that the user asks for may remove.
     pub keeps_rows: bool,
+    /// The share was not copied, and had all of the table's rows by the user's word.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_adopted: bool,
+    /// Whether the sync created the target. Format 1 does not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub is_created: Option<bool>,
     /// Columns of the target that it fed before. Unlike the user's own, they may be overwritten.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub former: Vec<String>,
@@ -44,6 +50,11 @@ pub struct TableSetup {
 }
 
 impl TableSetup {
+    /// Whether the share has only the rows that changed since the stream began.
+    pub fn may_lack_rows(&self, stage: Stage) -> bool {
+        stage == Stage::Uncopied && !self.is_adopted
+    }
+
     /// The first release stored them.
     pub fn has_private_values(&self) -> bool {
         let fillers = |setup: &Self| {

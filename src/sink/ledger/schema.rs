@@ -3,10 +3,10 @@
 use super::{Ledger, integer};
 use crate::model::{Reason, Result};
 
-pub const FORMAT: u32 = 2;
+pub const FORMAT: u32 = 3;
 
 /// `DOCUMENT` stands for the dialect's long text. The format table comes last: once it has its row, all exist.
-const TABLES: [(&str, &str); 6] = [
+const TABLES: [(&str, &str); 7] = [
     (
         "_tablesync_sources",
         "id BIGINT PRIMARY KEY, namespace VARCHAR(253) NOT NULL, sync VARCHAR(253) NOT NULL, \
@@ -39,6 +39,7 @@ const TABLES: [(&str, &str); 6] = [
         "source_id BIGINT NOT NULL, id BIGINT NOT NULL, ancestry DOCUMENT, wrong_rows BIGINT NOT NULL DEFAULT 0, \
          extra_rows BIGINT NOT NULL DEFAULT 0, cause DOCUMENT, draft DOCUMENT, PRIMARY KEY (source_id, id)",
     ),
+    ("_tablesync_cutovers", "source_id BIGINT PRIMARY KEY, record DOCUMENT NOT NULL"),
     ("_tablesync_format", "version INT PRIMARY KEY"),
 ];
 
@@ -74,12 +75,10 @@ impl Ledger {
                 format!("CREATE TABLE IF NOT EXISTS {name} ({columns}) {}; ", syntax.table_options)
             });
             // An entry with no ancestry marks a table that was streamed while cascades were not followed.
-            self.execute(&format!(
-                "{}INSERT INTO _tablesync_unlogged (source_id, id) SELECT source_id, id FROM _tablesync_tables \
-                 WHERE id NOT IN (SELECT id FROM _tablesync_unlogged); INSERT INTO _tablesync_format VALUES ({FORMAT})",
-                tables.concat()
-            ))
-            .await?;
+            let marks = "INSERT INTO _tablesync_unlogged (source_id, id) SELECT source_id, id FROM _tablesync_tables \
+                WHERE id NOT IN (SELECT id FROM _tablesync_unlogged); ";
+            let marks = if self.has_unlogged() { "" } else { marks };
+            self.execute(&format!("{}{marks}INSERT INTO _tablesync_format VALUES ({FORMAT})", tables.concat())).await?;
             self.format = FORMAT;
         }
         self.backend.unlock("ledger").await

@@ -1,6 +1,7 @@
 //! A source's row: who streams it, from which server, and how far.
 
 use super::{Ledger, Txn, from_json, integer};
+use crate::api::CUT_OVER;
 use crate::model::{Position, Reason, Result, Row, RowBatch};
 
 /// The right to apply a source's log. Each new stream worker raises the epoch.
@@ -12,6 +13,13 @@ pub struct Lease {
 }
 
 impl Lease {
+    /// The owner of a source that was cut over. No worker draws it.
+    pub(super) const CUT_OVER: i64 = -1;
+
+    pub fn is_cut_over(self) -> bool {
+        self.owner == Self::CUT_OVER
+    }
+
     /// From the first two columns.
     pub(super) fn read(row: Row<'_>) -> Result<Self> {
         Ok(Self { epoch: integer(row, 0)?, owner: integer(row, 1)? })
@@ -52,6 +60,17 @@ impl Ledger {
     pub async fn has_completed(&mut self, spec: i64) -> Result<bool> {
         let query = format!("SELECT 1 FROM _tablesync_sources WHERE id = {} AND completed = {spec}", self.id);
         Ok(!self.query(&query).await?.is_empty())
+    }
+
+    /// Whether there is a ledger in which the source was cut over.
+    pub async fn is_cut_over(&mut self) -> Result<bool> {
+        Ok(self.exists().await? && self.source().await?.is_some_and(|record| record.lease.is_cut_over()))
+    }
+
+    /// Ends the stream worker's connection. It may be frozen with locks, or in the middle of DDL, which no transaction
+    /// can fence.
+    pub async fn end_worker(&mut self) -> Result<()> {
+        self.backend.take_lock_from_holder(&self.lease_name()).await
     }
 
     /// Whether a stream worker is connected.
@@ -95,17 +114,23 @@ impl Ledger {
     pub async fn take_over(&mut self, owner: i64, former: Option<Lease>) -> Result<Lease> {
         let gives_way =
             |current: Lease| former.is_some_and(|former| current.owner != owner && current.epoch >= former.epoch);
-        if former.is_some() && self.source().await?.is_some_and(|record| gives_way(record.lease)) {
-            return Err(replaced());
+        if former.is_some()
+            && let Some(SourceRecord { lease: current, .. }) = self.source().await?
+        {
+            if current.is_cut_over() {
+                return Err(cut_over());
+            } else if gives_way(current) {
+                return Err(replaced());
+            }
         }
-        // The former worker may be frozen with locks, or in the middle of DDL, which no transaction can fence.
-        self.backend.take_lock_from_holder(&self.lease_name()).await?;
+        self.end_worker().await?;
         let [locked] = self.begin([&self.lock_source()]).await?;
         let current = locked.rows().next().map(Lease::read).transpose()?;
         let lease =
             Lease { epoch: current.map_or(1, |current| current.epoch + i64::from(current.owner != owner)), owner };
         let (id, epoch) = (self.id, lease.epoch);
         let statements = match current {
+            Some(current) if current.is_cut_over() => return Err(cut_over()),
             Some(current) if gives_way(current) => return Err(replaced()),
             Some(current) if current == lease => "SELECT 1".into(),
             Some(current) => format!(
@@ -153,6 +178,7 @@ impl Ledger {
         match (self.lease, current) {
             (None, _) => Ok(()),
             (Some(own), Some(current)) if own == current => Ok(()),
+            (_, Some(current)) if current.is_cut_over() => Err(cut_over()),
             (Some(own), Some(current)) if current.epoch >= own.epoch && current.owner != own.owner => Err(replaced()),
             _ => Err(rewound()),
         }
@@ -180,6 +206,9 @@ impl Txn<'_> {
         {
             self.enter(|ledger| format!("DELETE FROM _tablesync_{part} WHERE source_id = {}", ledger.id));
         }
+        if self.ledger.can_cut_over() {
+            self.enter(|ledger| format!("DELETE FROM _tablesync_cutovers WHERE source_id = {}", ledger.id));
+        }
         self.enter(|ledger| format!("DELETE FROM _tablesync_sources WHERE id = {}", ledger.id));
     }
 }
@@ -192,6 +221,10 @@ fn source_record(row: Row<'_>) -> Result<SourceRecord> {
         checkpoint: from_json(row, 4)?,
         throttled_for: integer(row, 5)?,
     })
+}
+
+pub fn cut_over() -> crate::model::Problem {
+    Reason::CutOver.because(CUT_OVER)
 }
 
 fn replaced() -> crate::model::Problem {

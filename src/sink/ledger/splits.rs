@@ -27,6 +27,9 @@ pub struct ClaimRequest {
 impl ClaimRequest {
     /// `record` was read under the source's lock, so the stream cannot pass the watermark unseen.
     fn watermark(&self, record: &SourceRecord) -> Result<Option<Position>> {
+        if record.lease.is_cut_over() {
+            return Err(super::cut_over());
+        }
         let Some((current, server)) = &self.source else { return Ok(None) };
         let checkpoint = record.checkpoint.clone().filter(|checkpoint| checkpoint.is_comparable(current));
         let Some(mut watermark) = checkpoint.filter(|_| record.server.as_ref() == Some(server)) else {

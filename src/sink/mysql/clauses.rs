@@ -4,10 +4,10 @@
 
 use super::design::Rules;
 use super::limits::MOST_INDEXES;
-use super::shown::{Attributes, Shown, with_renames};
 use super::types::{self, Fit};
 use super::{ddl, sizes};
 use crate::model::{Column, ColumnType, Index, IndexKind, IndexPart, TableDefinition, same_name};
+use crate::mysql::shown::{Attributes, Shown, with_renames};
 use crate::mysql::sql;
 use crate::sink::{Alteration, Target, index_left_out, primary_key};
 

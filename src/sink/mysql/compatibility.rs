@@ -4,7 +4,9 @@ use super::conversions::Conversion;
 use super::design::Rules;
 use super::types::{self, Fit};
 use super::{ddl, slots};
-use crate::model::{Column, ColumnType, Dialect, Index, IndexKind, Problem, Reason, TableDefinition, TargetLayout};
+use crate::model::{
+    Column, ColumnType, Dialect, Index, IndexKind, IndexPart, Problem, Reason, TableDefinition, TargetLayout,
+};
 use crate::mysql::sql;
 use crate::sink::TypeRules;
 use crate::sink::keys::check_keys;
@@ -54,7 +56,10 @@ pub fn check(layout: &TargetLayout, rules: Option<&Rules>, table: &TableDefiniti
             ));
         }
     }
-    problems.extend(check_keys(layout, table, types::keeps_apart, takes_unproven));
+    // A key on a generated column is how MySQL has a partial one.
+    let is_generated = |part: &IndexPart| table.column(&part.column).is_some_and(|column| column.generated);
+    let takes = |index: &Index| takes_unproven || index.parts.iter().any(is_generated);
+    problems.extend(check_keys(layout, table, types::keeps_apart, &takes));
     problems
 }
 

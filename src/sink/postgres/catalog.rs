@@ -93,9 +93,13 @@ struct Attribute {
 pub async fn describe(
     connection: &mut Connection,
     names: &[TableName],
+    expects_writes: bool,
 ) -> Result<HashMap<TableName, Result<Sighting>>> {
     let mut details: HashMap<_, _> =
         catalog::ask::<Details>(connection, names, &details()).await?.into_iter().collect();
+    for table in details.values_mut().filter(|_| !expects_writes) {
+        (table.rules, table.skippable, table.rewrites) = Default::default();
+    }
     let existing: Vec<_> = details.keys().cloned().collect();
     let tables = catalog::describe(connection, &existing).await?.into_iter();
     Ok(tables.filter_map(|table| Some((table.name.clone(), sighting(details.remove(&table.name)?, table)))).collect())

@@ -51,7 +51,7 @@ pub fn check(layout: &TargetLayout, table: &TableDefinition) -> Vec<Problem> {
     }
     let columns = layout.columns.iter().filter_map(|it| check_column(layout, it, table, &name));
     let faults = faults.into_iter().map(|fault| Reason::TargetIncompatible.because(fault));
-    columns.chain(faults).chain(check_keys(layout, table, types::keeps_apart, false)).collect()
+    columns.chain(faults).chain(check_keys(layout, table, types::keeps_apart, &|_| false)).collect()
 }
 
 fn check_column(layout: &TargetLayout, source: &Column, table: &TableDefinition, name: &str) -> Option<Problem> {

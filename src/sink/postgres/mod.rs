@@ -4,6 +4,7 @@ mod catalog;
 mod chosen;
 mod columns;
 mod compatibility;
+mod completion;
 mod ddl;
 mod encode;
 mod guard;
@@ -67,6 +68,7 @@ struct Session {
     lease_seconds: u64,
     policy: Policy,
     conflicts: rows::Conflicts,
+    expects_writes: bool,
 }
 
 #[async_trait]
@@ -87,6 +89,7 @@ impl Connect for PostgresSink {
             guard: Guard::new(sink.watch.clone()),
             preparations: guard::Preparations::default(),
             conflicts: rows::Conflicts::default(),
+            expects_writes: true,
         }))
     }
 }

@@ -61,7 +61,8 @@ impl Catalog for Session {
 
     async fn describe_all(&mut self, tables: &[&TargetName]) -> Result<Vec<Result<Option<TableDefinition>>>> {
         let names: Vec<_> = tables.iter().map(|table| self.stored_name(table)).collect();
-        let (found, mut described) = (catalog::describe(&mut self.connection, &names).await?, Vec::new());
+        let (found, mut described) =
+            (catalog::describe(&mut self.connection, &names, self.expects_writes).await?, Vec::new());
         for (table, name) in tables.iter().zip(&names) {
             described.push(if name.is_ledger() || name.table.is_empty() {
                 Err(Reason::TargetIncompatible.because(format!(

@@ -23,6 +23,7 @@ pub async fn start(connection: &mut Connection, start: &StartAt) -> Result<Posit
         StartKind::GtidSet => {
             return Err(invalid("startAt names GTIDs, but gtid_mode is not ON. Set it to ON, or use FilePosition"));
         }
+        StartKind::Lsn => return Err(invalid("startAt with an LSN is for postgres only. Use GTIDSet or FilePosition")),
         StartKind::Earliest => {
             let files = log_state::files(connection).await?;
             seek::first_transaction(connection, files.first().unwrap_or(&end), |_, _| true).await?

@@ -4,6 +4,7 @@ mod binlog;
 mod bounds;
 mod catalog;
 mod continuity;
+mod departure;
 mod foreign_keys;
 mod indexes;
 mod log_state;

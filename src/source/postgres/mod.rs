@@ -1,6 +1,7 @@
 //! PostgreSQL as a source, through logical replication.
 
 mod catalog;
+mod departure;
 mod dialect;
 mod drift;
 mod history;
@@ -88,7 +89,7 @@ impl Source for PostgresSource {
     }
 
     async fn follow(&self, from: &Position, reader_id: u32) -> Result<Box<dyn ChangeLog>> {
-        let (mut session, reader) = (self.session().await?, format!("tablesync {reader_id}"));
+        let (mut session, reader) = (self.session().await?, slot::reader_name(reader_id));
         let from = session.check_continuity(from, &[]).await?;
         session.free_slot(&reader).await?;
         log::follow(self, log::connect(self, &reader).await?, &self.slot, from).await
@@ -96,12 +97,11 @@ impl Source for PostgresSource {
 
     /// A slot has one reader, so this reads a copy of it, which ends with the connection.
     async fn review(&self, from: &Position) -> Result<Option<Box<dyn ChangeLog>>> {
+        let Position::Wal(from) = from else { return Ok(None) };
         let mut wire = log::connect(self, "tablesync verify").await?;
         let copy = format!("tablesync_verify_{:016x}", fastrand::u64(..));
-        let copied = wire.command(&slot::copy_statement(&self.slot, &copy)).await;
-        let (Position::Wal(from), confirmed) = (from, copied.map(|offset| crate::model::parse::<u64>(&offset))) else {
-            return Ok(None);
-        };
+        let copied = wire.command(&slot::copy_statement(&self.slot, &copy, from.offset)).await;
+        let confirmed = copied.map(|offset| crate::model::parse::<u64>(&offset));
         match confirmed {
             Ok(Some(confirmed)) if confirmed <= from.offset => log::follow(self, wire, &copy, *from).await.map(Some),
             Err(problem) if problem.reason != Reason::LogMisconfigured => Err(problem),

@@ -188,12 +188,16 @@ fn no_position() -> Problem {
     Reason::UnsupportedServer.because("the source does not say where its log ends. Use PostgreSQL 14 to 18")
 }
 
+fn offset_of(lsn: &str) -> Option<u64> {
+    let (high, low) = lsn.split_once('/')?;
+    Some(u64::from_str_radix(high, 16).ok()? << 32 | u64::from_str_radix(low, 16).ok()?)
+}
+
 /// From a timeline's history, the offset at which each of its ancestors was left.
 fn forks(history: &[u8]) -> HashMap<u32, u64> {
     let fork = |line: &str| {
         let mut fields = line.split_whitespace();
-        let (timeline, (high, low)) = (fields.next()?.parse().ok()?, fields.next()?.split_once('/')?);
-        Some((timeline, u64::from_str_radix(high, 16).ok()? << 32 | u64::from_str_radix(low, 16).ok()?))
+        Some((fields.next()?.parse().ok()?, offset_of(fields.next()?)?))
     };
     String::from_utf8_lossy(history).lines().filter_map(fork).collect()
 }
@@ -205,8 +209,12 @@ impl Positions for Session {
     }
 
     /// A slot and a publication that the user has made are read from where the slot stands.
-    async fn start_position(&mut self, _: &StartAt) -> Result<Position> {
+    async fn start_position(&mut self, start: &StartAt) -> Result<Position> {
         let end = self.end_of_log().await?;
+        if let Some(lsn) = &start.lsn {
+            let invalid = || Reason::InvalidSpec.because("startAt.lsn is no LSN. Write it like 16/B374D848");
+            return Ok(Position::Wal(WalPosition { offset: offset_of(lsn).ok_or_else(invalid)?, ..end }));
+        }
         let confirmed = self.slot().await?.and_then(|slot| slot.confirmed).filter(|_| !self.source.owns_publication);
         Ok(Position::Wal(WalPosition { offset: confirmed.unwrap_or(end.offset), ..end }))
     }

@@ -33,9 +33,26 @@ pub fn default_name(owner: &str, source: &str) -> String {
     format!("tablesync_{letters:.35}_{:08x}", crc32fast::hash(full.as_bytes()))
 }
 
-/// Makes a temporary copy, and gives the offset from which that can be read.
-pub fn copy_statement(slot: &str, copy: &str) -> String {
-    format!("SELECT lsn - '0/0' FROM pg_copy_logical_replication_slot({}, {}, true)", sql::text(slot), sql::text(copy))
+pub fn reader_name(reader_id: u32) -> String {
+    format!("tablesync {reader_id}")
+}
+
+/// A pin is a copy of the slot that nobody reads. Its name starts so, and ends in the time at which it expires.
+fn pin_prefix(slot: &str) -> String {
+    format!("tablesync_cutover_{:08x}_", crc32fast::hash(slot.as_bytes()))
+}
+
+/// Makes a temporary copy of the slot, or of its pin if only that reaches back to `from`. Gives the offset from which
+/// the copy can be read.
+pub fn copy_statement(slot: &str, copy: &str, from: u64) -> String {
+    format!(
+        "SELECT c.lsn - '0/0' FROM (SELECT slot_name FROM pg_replication_slots WHERE (slot_name = {} OR slot_name ^@ '{}') \
+         AND wal_status <> 'lost' AND confirmed_flush_lsn - '0/0' <= {from} ORDER BY confirmed_flush_lsn DESC LIMIT 1) s, \
+         pg_copy_logical_replication_slot(s.slot_name, {}, true) c",
+        sql::text(slot),
+        pin_prefix(slot),
+        sql::text(copy)
+    )
 }
 
 impl Session {
@@ -86,6 +103,30 @@ impl Session {
             )),
             outcome => outcome.map(drop),
         }
+    }
+
+    /// False if the server has no slot to spare.
+    pub async fn create_pin(&mut self) -> Result<bool> {
+        let (slot, prefix) = (sql::text(&self.source.slot), pin_prefix(&self.source.slot));
+        let name = format!("'{prefix}' || extract(epoch FROM now() + interval '1 hour')::bigint");
+        match self
+            .connection
+            .execute(format!("SELECT pg_copy_logical_replication_slot({slot}, ({name})::name, false)"))
+            .await
+        {
+            Err(problem) if problem.reason == Reason::LogMisconfigured => Ok(false),
+            outcome => outcome.map(|_| true),
+        }
+    }
+
+    /// `condition` may use `expiry`, in seconds since 1970.
+    pub async fn drop_pins(&mut self, condition: &str) -> Result<()> {
+        let statement = format!(
+            "SELECT pg_drop_replication_slot(slot_name) FROM (SELECT slot_name, substring(slot_name FROM '^{}([0-9]+)$')::bigint \
+             FROM pg_replication_slots) pins (slot_name, expiry) WHERE expiry IS NOT NULL AND {condition}",
+            pin_prefix(&self.source.slot)
+        );
+        self.connection.execute(statement).await.map(drop)
     }
 
     /// Leaves alone a slot that cannot be ours.

@@ -23,7 +23,12 @@ impl Subscription for Session {
         self.withdraw_unidentified().await
     }
 
+    async fn expire_pins(&mut self) -> Result<()> {
+        self.drop_pins("expiry < extract(epoch FROM now())").await
+    }
+
     async fn release_log(&mut self) -> Result<()> {
+        self.drop_pins("TRUE").await?;
         self.drop_slot().await?;
         self.drop_publication().await
     }

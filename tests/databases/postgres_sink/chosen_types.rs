@@ -121,13 +121,11 @@ async fn a_target_from_before_is_held_with_statements_that_work() {
 }
 
 #[tokio::test]
-async fn a_unique_key_of_citext_could_displace_a_row_and_is_refused() {
+async fn a_primary_key_of_citext_could_merge_rows_and_is_refused() {
     let mut rig = rig().await;
-    rig.source.run("CREATE TABLE t (id INT PRIMARY KEY, mail VARCHAR(9) COLLATE utf8mb4_bin UNIQUE)").await;
     rig.source.run("CREATE TABLE u (mail VARCHAR(9) COLLATE utf8mb4_bin PRIMARY KEY)").await;
-    let targets = "CREATE TABLE t (id int PRIMARY KEY, mail citext UNIQUE); CREATE TABLE u (mail citext PRIMARY KEY)";
-    rig.sink.run(&format!("CREATE EXTENSION citext; {targets}")).await;
-    rig.call(&["check"]).await.failed().says("t_mail_key could refuse rows").says("key column mail can merge keys");
+    rig.sink.run("CREATE EXTENSION citext; CREATE TABLE u (mail citext PRIMARY KEY)").await;
+    rig.call(&["check"]).await.failed().says("key column mail can merge keys");
 }
 
 #[tokio::test]

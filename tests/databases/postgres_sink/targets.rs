@@ -70,10 +70,7 @@ async fn a_target_that_could_lose_rows_is_refused_with_its_remedy() {
         ("CREATE TABLE b (k text PRIMARY KEY, v integer)", "ALTER \"v\" TYPE numeric(5,2)"),
         ("CREATE UNLOGGED TABLE c (k text PRIMARY KEY, v numeric)", "SET LOGGED"),
         ("CREATE TABLE d (k text PRIMARY KEY REFERENCES b, v numeric)", "d_k_fkey could refuse"),
-        (
-            "CREATE TABLE e (k text PRIMARY KEY, v numeric); CREATE UNIQUE INDEX part ON e (v) WHERE v > 0",
-            "part could refuse",
-        ),
+        ("CREATE TABLE e (k text PRIMARY KEY, v numeric UNIQUE)", "e_v_key could refuse"),
         ("CREATE TABLE f (k text, v numeric)", "no primary key on (k)"),
         ("CREATE TABLE g (k text PRIMARY KEY, v numeric); REVOKE DELETE ON g FROM writer", "GRANT DELETE ON"),
     ];

@@ -1,9 +1,11 @@
 //! Targets that other people change, lock or put triggers on, in both kinds of sink.
 
 mod changed;
+mod former_columns;
 mod locks;
 mod pipelines;
 mod triggers;
+mod unproven_keys;
 mod values;
 
 use std::sync::Arc;

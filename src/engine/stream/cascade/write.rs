@@ -168,7 +168,7 @@ impl Writer<'_> {
         let step = Step { goes_on: is_settled, ..step };
         if !is_certain {
             self.give_up(step);
-        } else if mapping.has_filter() || child.stage == Stage::Uncopied || self.batch.overtaken.contains(id) {
+        } else if mapping.has_filter() || setup.may_lack_rows(child.stage) || self.batch.overtaken.contains(id) {
             // The share may lack rows through which the cascade went on.
             self.give_up_below(step);
         }

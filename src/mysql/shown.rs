@@ -1,7 +1,7 @@
 //! Reads `SHOW CREATE TABLE`, the one place that has every attribute of a column in a form that the server takes back.
 
+use super::sql;
 use crate::model::same_name;
-use crate::mysql::sql;
 
 /// Each column, key and constraint, as its words. What is in quotes, parentheses or a comment is part of one word.
 #[derive(Default)]
@@ -49,7 +49,12 @@ fn as_text(token: &[u8]) -> String {
     if let Ok(text) = std::str::from_utf8(token) {
         return text.into();
     }
-    let (mut inner, mut bytes) = (token.iter().take(token.len() - 1).skip(1).copied(), Vec::new());
+    format!("X'{}'", hex::encode(unquoted(token)))
+}
+
+/// The bytes of a string, given with its quotes.
+pub fn unquoted(token: &[u8]) -> Vec<u8> {
+    let (mut inner, mut bytes) = (token.iter().take(token.len().saturating_sub(1)).skip(1).copied(), Vec::new());
     while let Some(byte) = inner.next() {
         bytes.push(match (byte, b"\\'".contains(&byte).then(|| inner.next()).flatten()) {
             (b'\\', Some(b'0')) => 0,
@@ -58,7 +63,7 @@ fn as_text(token: &[u8]) -> String {
             (_, escaped) => escaped.unwrap_or(byte),
         });
     }
-    format!("X'{}'", hex::encode(bytes))
+    bytes
 }
 
 impl Shown {

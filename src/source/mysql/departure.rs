@@ -1,0 +1,24 @@
+//! MySQL as the server that an application leaves.
+
+use async_trait::async_trait;
+
+use super::Session;
+use crate::model::{Result, Schema, Severity, TableName};
+use crate::source::Departure;
+
+#[async_trait]
+impl Departure for Session {
+    async fn schema(&mut self, names: &[TableName]) -> Result<Schema> {
+        crate::mysql::schema::read(&mut self.connection, names).await
+    }
+
+    /// Only MySQL 8 records these locks by default, and to read them takes a grant.
+    async fn tables_in_use(&mut self) -> Result<Vec<TableName>> {
+        let query = "SELECT OBJECT_SCHEMA, OBJECT_NAME FROM performance_schema.metadata_locks \
+            WHERE OBJECT_TYPE = 'TABLE' AND LOCK_TYPE LIKE 'SHARED\\_WRITE%'";
+        match self.connection.query(query).await {
+            Err(problem) if problem.severity() == Severity::Table => Ok(Vec::new()),
+            found => Ok(found?.rows().map(|row| TableName::new(row.text(0), row.text(1))).collect()),
+        }
+    }
+}
