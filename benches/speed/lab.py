@@ -81,6 +81,19 @@ class Lab:
         install("postgresql-17")
         return self.started(Postgres(self.folder / "pg-source", "--wal_level=logical"))
 
+    @cached_property
+    def logging_mysql(self) -> MySql:
+        return self.started(MySql(self.folder / "new", "--server-id=4", *self.tls))
+
+    @cached_property
+    def logging_postgres(self) -> Postgres:
+        install("postgresql-17")
+        return self.started(Postgres(self.folder / "pg-new", "--wal_level=logical"))
+
+    def new_home(self, kind: str) -> Server:
+        """A sink that keeps a log, as the way back from a cut-over needs."""
+        return self.logging_mysql if kind == "mysql" else self.logging_postgres
+
     def sink(self, kind: str) -> Server:
         return self.mysql if kind == "mysql" else self.postgres
 

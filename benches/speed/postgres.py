@@ -33,11 +33,6 @@ Tool = Callable[[Trial, Shape], Command]
 
 def fill_source(trial: Trial, shape: Shape) -> None:
     source = trial.lab.postgres_source
-    source.sql(
-        "SELECT pg_terminate_backend(active_pid, 60000) FROM pg_replication_slots; "
-        "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots; "
-        "SELECT format('DROP PUBLICATION %I', pubname) FROM pg_publication \\gexec"
-    )
     source.empty()
     source.create(PLAIN)
     load = source.loader(PLAIN.name, source.port)

@@ -132,6 +132,7 @@ class Sample:
     commit_trips: float | None = None
     restart_trips: float | None = None
     restart_seconds: float | None = None
+    prepare_seconds: float | None = None
 
 
 @contextmanager

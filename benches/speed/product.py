@@ -50,7 +50,7 @@ class Product:
     program: Command
     extra_spec: Json
 
-    def command(self, wanted: Json, folder: Path) -> Command:
+    def command(self, wanted: Json, folder: Path, verb: str = "run") -> Command:
         named = {"metadata": {"name": NAME}}
         login = {"username": NAME, "password": NAME}
         secret = {"apiVersion": "v1", "kind": "Secret", "stringData": login}
@@ -62,4 +62,4 @@ class Product:
         manifest = folder / "sync.yaml"
         documents = (json.dumps(document | named) for document in (secret, sync))
         manifest.write_text("\n---\n".join(documents))
-        return [*self.program, "run", "-f", manifest]
+        return [*self.program, verb, "-f", manifest]

@@ -123,6 +123,9 @@ def targets(results: Results, sink: str, scale: float) -> Iterator[Target]:
     ]:
         yield target("tables", what, own("tables", figure), "at most", bound)
 
+    for work in ["cutover", "pg-cutover", "cutover-tenfold", "pg-cutover-tenfold"]:
+        yield target(work, "seconds of the pause", own(work, "seconds"), "under", 5)
+
     yield target("latency", "p99 ms", own("latency", "p99_ms"), "at most", 100)
     rate = own("latency", "per_second")
     yield target("latency", "transactions a second", rate, "at least", 990)
@@ -162,6 +165,7 @@ def render(
     """A target is listed if all cases that it needs were asked for."""
     medians = [["case (medians)", "runs", "range", *COLUMNS.values()]]
     delays = [["case (medians)", "p50 ms", "p99 ms", "a second"]]
+    moves = [["case (medians)", "seconds of --prepare"]]
     for case, samples in results.items():
         seconds = [sample.seconds or 0 for sample in samples]
         spread = f"{number(min(seconds))}-{number(max(seconds))}"
@@ -170,13 +174,15 @@ def render(
         if samples[0].p50_ms is not None:
             names = ["p50_ms", "p99_ms", "per_second"]
             delays.append([case, *(number(median(results, case, n)) for n in names)])
+        if samples[0].prepare_seconds is not None:
+            moves.append([case, number(median(results, case, "prepare_seconds"))])
     verdicts = [["work", "figure", "target", "found", "verdict"]]
     for sink in SINKS:
         for it in targets(results, sink, scale):
             if f"{it.case}/tablesync" in asked and it.rival in (None, *asked):
                 wanted, found = f"{it.relation} {it.bound:g}", number(it.value)
                 verdicts.append([it.case, it.what, wanted, found, it.verdict])
-    tables = [(medians, 1), (delays, 1), (verdicts, 3)]
+    tables = [(medians, 1), (delays, 1), (moves, 1), (verdicts, 3)]
     parts = [table(rows, texts) for rows, texts in tables if len(rows) > 1]
     parts += [f"{name}: {outcome}" for name, outcome in dropped.items()]
     if scale != 1:

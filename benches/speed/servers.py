@@ -215,6 +215,11 @@ class Postgres(Server):
         return f"{self.client(port)} -c 'COPY {table} FROM STDIN'"
 
     def empty(self) -> None:
+        self.sql(
+            "SELECT pg_terminate_backend(active_pid, 60000) FROM pg_replication_slots; "
+            "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots; "
+            "SELECT format('DROP PUBLICATION %I', pubname) FROM pg_publication \\gexec"
+        )
         # The schema that is named like the user comes first in its search path.
         # One transaction could not lock thousands of tables.
         drop = (

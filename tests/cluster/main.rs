@@ -10,6 +10,7 @@ mod access;
 mod admission;
 mod bad_input;
 mod chart;
+mod cutover;
 mod databases;
 mod day_two;
 mod deletion;

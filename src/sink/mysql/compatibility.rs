@@ -96,11 +96,15 @@ fn check_column(
                 .because(format!("the target lacks the column {}. Run: ALTER TABLE {name} ADD {wanted}", source.name)),
         );
     };
-    let fit = types::fit(&source.kind, &column.kind).max(types::fit(&designed.kind, &column.kind));
+    let conversion = Conversion::between(layout, &source.kind, &column.kind);
+    let fit = match conversion {
+        Some(Conversion::Uuid | Conversion::BareUuid) => Fit::Whole,
+        _ => types::fit(&source.kind, &column.kind).max(types::fit(&designed.kind, &column.kind)),
+    };
     let (reason, fault) = match fit {
         _ if column.generated && source.generated => return None,
         _ if column.generated => (Reason::TargetIncompatible, "is generated, and the source's is not"),
-        Fit::No if Conversion::between(layout, &source.kind, &column.kind).is_some() => {
+        Fit::No if conversion.is_some() => {
             (Reason::TargetTooNarrow, "takes only some of the source's values, so another may hold the table")
         }
         Fit::No => (Reason::TargetIncompatible, "has a type that would change the source's values"),

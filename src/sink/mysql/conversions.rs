@@ -31,6 +31,8 @@ pub enum Conversion {
     /// Bytes into `BINARY`, or into a geometry.
     Bytes,
     Uuid,
+    /// A UUID's 32 digits with no dashes.
+    BareUuid,
 }
 
 impl Conversion {
@@ -60,6 +62,9 @@ impl Conversion {
                 Self::Interval { digits: (*digits).into() }
             }
             (_, T::Binary { length: Length::Fixed(16) | Length::Varying(16..) }) if declared == "uuid" => Self::Uuid,
+            (_, T::Text { length: Length::Fixed(32) | Length::Varying(32), .. }) if declared == "uuid" => {
+                Self::BareUuid
+            }
             (T::Text { .. }, T::Enum { .. } | T::Set { .. }) => Self::Label,
             (T::Json, T::Json) => Self::Document,
             (
@@ -81,7 +86,7 @@ impl Conversion {
             Self::Label => "its own labels, in their order".into(),
             Self::Document => "documents whose numbers fit DECIMAL(65,30)".into(),
             Self::Unpadded => "text with no space at its end".into(),
-            Self::Bytes | Self::Uuid => "values of its exact length".into(),
+            Self::Bytes | Self::Uuid | Self::BareUuid => "values of its exact length".into(),
         }
     }
 
@@ -105,6 +110,7 @@ impl Conversion {
             }
             (Self::Whole | Self::Bytes, _) => Some(value.into()),
             (Self::Uuid, _) => hex::decode(text()?.replace('-', "")).ok(),
+            (Self::BareUuid, _) => Some(text()?.replace('-', "").into()),
         };
         converted.filter(|converted| self.undo(converted, source, target) == value)
     }
@@ -124,6 +130,9 @@ impl Conversion {
             Self::Label => relabel(value, target, source.plain()),
             Self::Uuid if value.len() == 16 => {
                 Some([0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hex::encode(&value[part])).join("-").into())
+            }
+            Self::BareUuid if value.len() == 32 => {
+                Some([0..8, 8..12, 12..16, 16..20, 20..32].map(|part| &value[part]).join(&b'-'))
             }
             _ => None,
         };

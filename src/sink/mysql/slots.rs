@@ -39,7 +39,9 @@ impl<'a> Slot<'a> {
         })?;
         let conversion = Conversion::between(&target.layout, &source.kind, &column.kind);
         let (wire, relabels) = match (labels(&source.kind), labels(&column.kind)) {
-            _ if conversion.is_some_and(|it| it != Conversion::Unpadded) => (Cow::Borrowed(&column.kind), false),
+            _ if conversion.is_some_and(|it| !matches!(it, Conversion::Unpadded | Conversion::BareUuid)) => {
+                (Cow::Borrowed(&column.kind), false)
+            }
             (Some(from), Some(to)) => (Cow::Borrowed(&source.kind), !to.starts_with(from)),
             (Some(_), None) => {
                 let encoding = Encoding { charset: "utf8mb4".into(), collation: "utf8mb4_bin".into() };

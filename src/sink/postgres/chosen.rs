@@ -120,9 +120,13 @@ pub fn check(layout: &TargetLayout, source: &Column, own: &Column, name: &TypeNa
             (to >= from).then(|| format!("{column} AT TIME ZONE 'UTC'"))
         }
         (Type::Bytes, Type::Uuid) => Some(format!("encode({column}, 'hex')::uuid")),
-        (Type::Char(_) | Type::Text(_), Type::Uuid) => Some(format!(
-            "(CASE WHEN {column}::uuid::text = {column} THEN {column} ELSE {column} || ' would change' END)::uuid"
-        )),
+        (Type::Char(_) | Type::Text(_), Type::Uuid) => {
+            let mut spelled = format!("{column}::uuid::text");
+            if types::has_bare_uuids(&source.kind) {
+                spelled = format!("replace({spelled}, '-', '')");
+            }
+            Some(format!("(CASE WHEN {spelled} = {column} THEN {column} ELSE {column} || ' would change' END)::uuid"))
+        }
         (Type::Integer(_), Type::Boolean) => Some(format!("{column}::text::boolean")),
         (Type::Char(_) | Type::Text(_), Type::Other(_))
             if is_known || matches!(source.kind, ColumnType::Enum { .. }) =>

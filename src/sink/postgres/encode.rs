@@ -128,7 +128,11 @@ impl<'a> Encoder<'a> {
             Ok(text) => text,
             Err(Fault::TooLong) => return Err(self.rejected(row, slot, "is too short")),
             Err(Fault::NoUuid) => {
-                return Err(self.rejected(row, slot, "takes only UUIDs, in 16 bytes or in lower case with dashes,"));
+                return Err(self.rejected(
+                    row,
+                    slot,
+                    "takes only UUIDs, in 16 bytes, or in lower case with the dashes that fit the source,",
+                ));
             }
             Err(Fault::Foreign(what)) => {
                 self.policy.allow_null(&self.target.layout, slot.index, row, what)?;

@@ -208,7 +208,8 @@ pub fn fit(source: &ColumnType, target: &ColumnType) -> Fit {
         (P::Text(length), P::Text(_)) => takes(length.or_else(|| longest(source))),
         (P::Other(_) | P::Uuid, P::Text(_)) if matches!(source.plain(), T::Text { .. }) => takes(longest(source)),
         (P::Char(_) | P::Text(_), P::Uuid)
-            if longest(source).is_none_or(|it| it >= 36) && matches!(source.plain(), T::Text { .. }) =>
+            if longest(source).is_none_or(|it| it >= 36 || has_bare_uuids(source))
+                && matches!(source.plain(), T::Text { .. }) =>
         {
             Fit::Narrow
         }
@@ -239,6 +240,11 @@ fn is_citext(kind: &Type) -> bool {
 /// Whether the target's type takes no two values for equal that are not equal in the source's.
 pub fn keeps_apart(source: &ColumnType, target: &ColumnType) -> bool {
     is_exact(target) && (source.is_stand_in() || !is_citext(&Type::of(target)))
+}
+
+/// Whether the column has room for a UUID only without its dashes, as Django makes them.
+pub fn has_bare_uuids(source: &ColumnType) -> bool {
+    matches!(source.plain(), ColumnType::Text { .. }) && longest(source) == Some(32)
 }
 
 /// The most characters of a value that is stored as text.

@@ -63,7 +63,7 @@ impl<'a> Codec<'a> {
         };
         match text.ok_or(Fault::Foreign("bytes that are no character of Unicode"))? {
             text if memchr::memchr(0, text.as_bytes()).is_some() => Err(Fault::Foreign("a NUL character")),
-            text if self.target == Type::Uuid && !is_printed_uuid(text.as_bytes()) => Err(Fault::NoUuid),
+            text if self.target == Type::Uuid && !is_uuid(text.as_bytes(), self.source) => Err(Fault::NoUuid),
             text if self.room.is_some_and(|room| text.chars().count() > room) => Err(Fault::TooLong),
             Cow::Borrowed(text) => Ok(text.as_bytes().into()),
             Cow::Owned(text) => Ok(text.into_bytes().into()),
@@ -117,6 +117,9 @@ impl<'a> Codec<'a> {
             (_, Type::Boolean) => Some(if text == "t" { b"1" } else { b"0" }.into()),
             (_, Type::Bytes) => hex::decode(text.get(2..)?).ok().map(Cow::Owned),
             (ColumnType::Binary { .. }, Type::Uuid) => hex::decode(text.replace('-', "")).ok().map(Cow::Owned),
+            (_, Type::Uuid) if types::has_bare_uuids(self.source) => {
+                Some(self.charset?.encode(&text.replace('-', ""))?.into_owned().into())
+            }
             (ColumnType::Text { .. }, _) => self.charset?.encode(text),
             (ColumnType::Enum { labels, .. }, _) => match labels.iter().position(|label| label == text) {
                 Some(at) => spelled((at + 1).to_string()),
@@ -146,12 +149,14 @@ pub fn read_back<'v>(kind: &ColumnType, value: &'v [u8]) -> Option<Cow<'v, [u8]>
     Some(if codec.is_legacy_text() { codec.read(&text).into_owned().into() } else { value.into() })
 }
 
-fn is_printed_uuid(text: &[u8]) -> bool {
-    let is_right = |(at, byte): (usize, &u8)| match at {
-        8 | 13 | 18 | 23 => *byte == b'-',
-        _ => matches!(byte, b'0'..=b'9' | b'a'..=b'f'),
+/// A column has one spelling only, so that no two of its values become equal, and each can be given back.
+fn is_uuid(text: &[u8], source: &ColumnType) -> bool {
+    let (length, dashes): (_, &[usize]) =
+        if types::has_bare_uuids(source) { (32, &[]) } else { (36, &[8, 13, 18, 23]) };
+    let is_right = |(at, byte): (usize, &u8)| {
+        if dashes.contains(&at) { *byte == b'-' } else { matches!(byte, b'0'..=b'9' | b'a'..=b'f') }
     };
-    text.len() == 36 && text.iter().enumerate().all(is_right)
+    text.len() == length && text.iter().enumerate().all(is_right)
 }
 
 fn in_hex(start: &[u8], bytes: &[u8]) -> Vec<u8> {

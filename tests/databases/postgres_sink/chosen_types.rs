@@ -81,6 +81,24 @@ async fn a_value_that_would_change_holds_its_table() {
 }
 
 #[tokio::test]
+async fn a_column_of_32_characters_has_its_uuids_with_no_dashes() {
+    let mut rig = rig().await;
+    let bare = UUID.replace('-', "");
+    rig.source
+        .run(&format!("CREATE TABLE t (id CHAR(32) PRIMARY KEY); INSERT t VALUES ('{bare}1'), ('{bare}2')"))
+        .await;
+    rig.spec["sink"]["types"] = json!({"char(32)": "uuid"});
+    rig.catch_up().await;
+    rig.source.run(&format!("UPDATE t SET id = '{bare}a' WHERE id = '{bare}2'")).await;
+    rig.catch_up().await;
+    assert_eq!(rig.sink.rows("SELECT id FROM t ORDER BY id").await.concat(), [format!("{UUID}1"), format!("{UUID}a")]);
+    assert_eq!(differences(&rig, &[]).await, json!([0, 0, 0]));
+
+    rig.source.run("UPDATE t SET id = UPPER(id)").await;
+    rig.try_catch_up().await.failed().says("column id takes only UUIDs");
+}
+
+#[tokio::test]
 async fn a_type_that_cannot_work_is_refused_before_anything_is_created() {
     let mut rig = filled().await;
     for (types, message) in [

@@ -3,7 +3,7 @@
 use crate::support::{Rig, Server, Version};
 
 /// Each has a value that fits, how MySQL prints that, and one that MySQL would change.
-const PAIRS: [[&str; 5]; 13] = [
+const PAIRS: [[&str; 5]; 14] = [
     ["numeric(20,0)", "BIGINT UNSIGNED", "18446744073709551615", "18446744073709551615", "-1"],
     ["smallint", "YEAR", "1999", "1999", "99"],
     ["bit(3)", "BIT(2)", "B'011'", "\u{3}", "B'100'"],
@@ -23,6 +23,13 @@ const PAIRS: [[&str; 5]; 13] = [
     ["text", "CHAR(3)", "'ab'", "ab", "'ab '"],
     ["bytea", "BINARY(2)", "'ab'", "ab", "'a'"],
     ["uuid", "BINARY(16)", "'61616161-6262-6363-6464-656565656565'", "aaaabbccddeeeeee", "NULL"],
+    [
+        "uuid",
+        "CHAR(32) CHARSET utf16",
+        "'0a1b2c3d-0000-4000-8000-00000000000f'",
+        "0a1b2c3d00004000800000000000000f",
+        "NULL",
+    ],
 ];
 
 #[tokio::test]
