@@ -1115,6 +1115,26 @@ spec:
                       maxItems: 5000
                       minItems: 1
                       type: array
+                    throttle:
+                      description: Pauses copies and checks while the source is busy. The stream never pauses for it.
+                      nullable: true
+                      properties:
+                        maxActiveQueries:
+                          description: The most queries that others may be running on the server.
+                          format: uint32
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        maxReplicaLag:
+                          description: The most that a PostgreSQL source's standbys may lag, or a MySQL source that is itself a replica.
+                          maxLength: 32
+                          nullable: true
+                          pattern: ^([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+$
+                          type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - message: maxReplicaLag must be at least 1s and at most 24h
+                        rule: '!has(self.maxReplicaLag) || duration(self.maxReplicaLag) >= duration(''1s'') && duration(self.maxReplicaLag) <= duration(''24h'')'
                   required:
                   - name
                   - tables
@@ -1877,6 +1897,22 @@ spec:
                     name:
                       description: The source's name.
                       type: string
+                    newCopies:
+                      description: The copies that came after a table's first.
+                      nullable: true
+                      properties:
+                        count:
+                          description: How often the source's tables have been copied again, in all.
+                          format: uint64
+                          minimum: 0.0
+                          type: integer
+                        last:
+                          description: The table that was copied again last, and why.
+                          type: string
+                      required:
+                      - count
+                      - last
+                      type: object
                     phase:
                       description: '`Pending` while it is starting or cut off, `Failed` while a person must act.'
                       enum:
@@ -1901,6 +1937,10 @@ spec:
                       type: string
                     specHash:
                       description: Stands for the part of the spec that concerns this source. Its workers restart when that changes.
+                      type: string
+                    throttled:
+                      description: Why copies and checks are paused by `throttle`. The stream goes on.
+                      nullable: true
                       type: string
                     totals:
                       description: Sums over the source's tables, as last reported.
@@ -1982,6 +2022,10 @@ spec:
                 description: 'At most 100 tables: those that are held, then those not found equal, then those being copied, then the rest.'
                 items:
                   properties:
+                    copyReason:
+                      description: Why the table was last copied again. Absent after a first copy.
+                      nullable: true
+                      type: string
                     distributionFactor:
                       description: The span of the keys per row.
                       format: double

@@ -43,6 +43,11 @@ pub struct SourceReport {
     pub totals: Totals,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub longest_hold: Option<LongestHold>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub new_copies: Option<NewCopies>,
+    /// Why copies and checks are paused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub throttled: Option<String>,
     /// Whether more pods would find splits to copy.
     pub splits_waiting: bool,
     /// The entries of `spec.resync` that are done, as far as they concern this source.
@@ -52,6 +57,14 @@ pub struct SourceReport {
     /// Absent unless the spec has `verify`.
     pub verify: Option<VerifySummary>,
     pub counters: Counters,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct NewCopies {
+    /// How often the source's tables have been copied again, in all.
+    pub count: u64,
+    /// The table that was copied again last, and why.
+    pub last: String,
 }
 
 /// The held table that has been in trouble for the longest time.
@@ -137,6 +150,9 @@ pub struct TableStatus {
     pub splits: SplitCounts,
     /// Rows written by the copy.
     pub rows_copied: u64,
+    /// Why the table was last copied again. Absent after a first copy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub copy_reason: Option<String>,
     /// Why the table waits to be compared with the source and put right, although nobody asked for that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mending: Option<String>,

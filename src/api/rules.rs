@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{
     ConnectionSpec, ExistingRows, FactorBounds, FactorOverrides, Mode, SinkSpec, SourceSpec, StartAt, StartKind,
-    StopAt, StopKind, TableSpec, TableSyncSpec, TlsMode, TlsSpec, VerifySpec,
+    StopAt, StopKind, TableSpec, TableSyncSpec, ThrottleSpec, TlsMode, TlsSpec, VerifySpec,
 };
 
 pub struct Rule<T> {
@@ -155,6 +155,17 @@ impl Rules for VerifySpec {
         cel: "!has(self.interval) \
               || duration(self.interval) >= duration('1s') && duration(self.interval) <= duration('8760h')",
         holds: |spec| spec.interval.is_none_or(|it| it >= Duration::from_secs(1) && it <= Duration::from_hours(8760)),
+    }];
+}
+
+impl Rules for ThrottleSpec {
+    const RULES: &[Rule<Self>] = &[Rule {
+        message: "maxReplicaLag must be at least 1s and at most 24h",
+        cel: "!has(self.maxReplicaLag) \
+              || duration(self.maxReplicaLag) >= duration('1s') && duration(self.maxReplicaLag) <= duration('24h')",
+        holds: |spec| {
+            spec.max_replica_lag.is_none_or(|it| it >= Duration::from_secs(1) && it <= Duration::from_hours(24))
+        },
     }];
 }
 

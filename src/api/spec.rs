@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::rules::add_rules;
-use super::schema::{DNS_LABEL, LSN, TABLE_NAME, TEMPLATE};
+use super::schema::{DNS_LABEL, DURATION, LSN, TABLE_NAME, TEMPLATE};
 use super::{ConnectionSpec, SnapshotOverrides, SnapshotSpec, TableSyncStatus, WorkerSpec};
 
 /// Keeps tables in a sink database equal to tables in one or many source databases.
@@ -102,6 +102,23 @@ pub struct SourceSpec {
     /// Where the stream ends. The sync then completes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stop_at: Option<StopAt>,
+    /// Pauses copies and checks while the source is busy. The stream never pauses for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub throttle: Option<ThrottleSpec>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(transform = add_rules::<Self>)]
+pub struct ThrottleSpec {
+    /// The most queries that others may be running on the server.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub max_active_queries: Option<u32>,
+    /// The most that a PostgreSQL source's standbys may lag, or a MySQL source that is itself a replica.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 32), pattern(DURATION))]
+    pub max_replica_lag: Option<kube::core::Duration>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

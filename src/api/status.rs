@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Phase, ResyncSpec, TablePhase, TableStatus, Totals, VerifySummary};
+use super::{NewCopies, Phase, ResyncSpec, TablePhase, TableStatus, Totals, VerifySummary};
 
 /// The most tables that a status lists.
 pub const LISTED_TABLES: usize = 100;
@@ -84,6 +84,12 @@ pub struct SourceStatus {
     /// Sums over the source's tables, as last reported.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub totals: Option<Totals>,
+    /// The copies that came after a table's first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub new_copies: Option<NewCopies>,
+    /// Why copies and checks are paused by `throttle`. The stream goes on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub throttled: Option<String>,
     /// When the newest check that the worker has reported ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_check: Option<Time>,

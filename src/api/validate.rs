@@ -76,6 +76,7 @@ impl Findings {
         self.connection(&format!("{path}.postgres"), source.postgres.as_ref());
         self.rules(&format!("{path}.startAt"), source.start_at.as_ref());
         self.rules(&format!("{path}.stopAt"), source.stop_at.as_ref());
+        self.rules(&format!("{path}.throttle"), source.throttle.as_ref());
         for (index, pattern) in source.exclude.iter().enumerate() {
             self.expression(&format!("{path}.exclude[{index}]"), Some(pattern));
         }

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::output::{Format, OutputArgs, columns, print_json};
 use super::{ManifestArgs, Outcome, print};
-use crate::api::{CUT_OVER, Phase, TableStatus, Totals};
+use crate::api::{CUT_OVER, Phase, TablePhase, TableStatus, Totals};
 use crate::engine;
 use crate::model::Reason;
 
@@ -47,6 +47,8 @@ struct Source {
     position: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     unmatched: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    throttled: Option<String>,
 }
 
 impl Args {
@@ -65,7 +67,15 @@ impl Args {
                 reason: Reason::CutOver,
                 message: CUT_OVER,
             });
-            status.sources.push(Source { name, ending, started, running, position, unmatched });
+            status.sources.push(Source {
+                name,
+                ending,
+                started,
+                running,
+                position,
+                unmatched,
+                throttled: found.throttled,
+            });
             status.tables.extend(found.tables);
         }
         status.ending = status.sources.iter().map(|source| source.ending).reduce(Option::and).flatten();
@@ -88,6 +98,9 @@ fn text(status: &Status) -> String {
     let mut tables =
         vec![["SOURCE", "TABLE", "TARGET", "PHASE", "STRATEGY", "SPLITS", "ROWS COPIED"].map(String::from)];
     let mut notes = String::new();
+    for (source, cause) in status.sources.iter().filter_map(|it| Some((&it.name, it.throttled.as_ref()?))) {
+        write!(notes, "\nsource {source}: copies and checks are paused: {cause}\n").ok();
+    }
     for table in &status.tables {
         tables.push([
             table.source.clone(),
@@ -102,6 +115,9 @@ fn text(status: &Status) -> String {
             write!(notes, "\nsource {}: table {} is held: {message}\n", table.source, table.name).ok();
         } else if let Some(cause) = &table.mending {
             write!(notes, "\nsource {}: table {} waits to be compared: {cause}\n", table.source, table.name).ok();
+        } else if let Some(reason) = table.copy_reason.as_ref().filter(|_| table.phase < TablePhase::Streaming) {
+            write!(notes, "\nsource {}: table {} is being copied again, since {reason}\n", table.source, table.name)
+                .ok();
         }
     }
     if status.tables.is_empty() {

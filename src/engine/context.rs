@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use tokio::sync::{MutexGuard, Notify, OnceCell, Semaphore, watch};
 
@@ -11,6 +11,8 @@ use super::Job;
 use super::mend_history::MendHistory;
 use super::reporter::Reporter;
 use super::retries::Retries;
+use super::throttle::Throttle;
+use super::view_timeout::{self, ViewTimeout};
 use crate::model::{Position, Result};
 use crate::sink::Sink;
 use crate::sink::SinkSession;
@@ -29,6 +31,8 @@ pub struct WorkerContext {
     pub reporter: Reporter,
     pub signals: Signals,
     pub retries: Retries,
+    pub throttle: Throttle,
+    pub view_timeout: ViewTimeout,
     /// A permit for each reader that may be connected.
     pub reader_permits: Semaphore,
     /// The mender and the verifier take turns, since each ends the connection that last repaired.
@@ -77,9 +81,12 @@ pub struct StreamPosition {
 
 impl WorkerContext {
     pub fn new(job: Job) -> Self {
+        let sink = job.open_sink();
         Self {
             source: job.open_source(),
-            sink: job.open_sink(),
+            view_timeout: ViewTimeout::new(sink.lease_timeout),
+            throttle: Throttle::default(),
+            sink,
             owner: random_id(),
             reporter: Reporter::new(&job.source_spec().name),
             signals: Signals::default(),
@@ -94,6 +101,11 @@ impl WorkerContext {
 
     pub fn readers(&self) -> u32 {
         readers(&self.job)
+    }
+
+    /// Under a rate limit, a table that is read in one go is read with pauses of any length.
+    pub fn timeout_for_whole_table(&self) -> Duration {
+        self.job.spec.snapshot.max_rows_per_second.map_or(self.view_timeout.get(), |_| view_timeout::LONGEST)
     }
 
     /// Wakes a reader for each split, since one that finds none takes the source's lock in vain. Those that came last

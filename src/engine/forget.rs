@@ -3,7 +3,7 @@
 use super::Job;
 use crate::model::{Reason, Result, Share, TargetLayout};
 use crate::sink::SinkSession;
-use crate::sink::ledger::{CutoverStage, SourceKey, SourceRecord, random_id};
+use crate::sink::ledger::{CutoverStage, Lapse, SourceKey, SourceRecord, random_id};
 use crate::sink::{Changeset, Operation, Target};
 
 pub struct Forgotten {
@@ -61,7 +61,7 @@ pub async fn forget(job: &Job, source: &str, table: Option<&str>, delete_rows: b
     }
     for table in &tables {
         // This ends the claims of readers in other pods.
-        txn.mark_stale(table.id, None);
+        txn.mark_stale(table.id, &Lapse::Underway);
     }
     for record in tables.iter().filter(|_| delete_rows) {
         let Some(share) = record.setup.as_ref().map(|setup| setup.options.share.clone()) else { continue };

@@ -28,7 +28,9 @@ mod slot_keeper;
 mod status;
 mod stream;
 pub mod text;
+mod throttle;
 mod verify;
+mod view_timeout;
 mod worker;
 
 use std::sync::Arc;

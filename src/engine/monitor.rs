@@ -12,7 +12,7 @@ use super::context::{StreamState, WorkerContext};
 use super::health::Health;
 use super::lag::Samples;
 use super::reporter::Task;
-use super::status::{finished_resyncs, table_statuses, unmatched_resyncs};
+use super::status::{finished_resyncs, new_copies, table_statuses, unmatched_resyncs};
 use super::verify::{is_due, summarize};
 use crate::api::{Counters, Phase, SourceReport, Totals};
 use crate::model::Result;
@@ -203,6 +203,8 @@ impl Monitor {
             settled,
             tables: statuses,
             totals,
+            new_copies: new_copies(&tables),
+            throttled: self.context.throttle.cause(),
             splits_waiting,
             resynced: finished_resyncs(&self.router, &tables),
             resyncs_unmatched: unmatched_resyncs(&self.router, &tables),

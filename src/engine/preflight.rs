@@ -70,6 +70,9 @@ impl Preflight {
         of_server.retain(|problem| !super::stream::is_made_up_for(problem, &job.spec));
         let has_log = job.follows_log() && of_server.iter().all(|problem| problem.severity() == Severity::Advice);
         problems.extend(of_server);
+        if let Some(spec) = &job.source_spec().throttle {
+            problems.extend(super::throttle::ask(spec, source).await.err());
+        }
         problems.extend(capacity::try_connections(job, sink.is_some()).await.err());
         if has_log {
             problems.extend(self.demands.add(source).await?);

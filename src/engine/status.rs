@@ -1,7 +1,7 @@
 //! A source's progress as users see it.
 
-use super::Job;
-use crate::api::{Mode, ResyncSpec, TablePhase, TableStatus};
+use super::{Job, throttle};
+use crate::api::{Mode, NewCopies, ResyncSpec, TablePhase, TableStatus};
 use crate::model::Result;
 use crate::sink::ledger::{Stage, TableProgress};
 use crate::transform::Router;
@@ -13,6 +13,7 @@ pub struct LedgerStatus {
     pub is_cut_over: bool,
     pub position: Option<String>,
     pub tables: Vec<TableStatus>,
+    pub throttled: Option<String>,
     /// A sentence for each pattern and `resync` entry that matches none of them.
     pub unmatched: Vec<String>,
 }
@@ -26,7 +27,16 @@ pub async fn status(job: &Job) -> Result<Option<LedgerStatus>> {
     let Some(source) = sink.ledger.source().await? else { return Ok(None) };
     let tables = sink.ledger.progress().await?;
     let names: Vec<_> = tables.iter().map(|table| table.name.clone()).collect();
+    let has_work = tables.iter().any(|table| table.hold.is_none() && (!table.is_copied() || table.awaits_mend()));
+    let throttled = match &job.source_spec().throttle {
+        Some(spec) if has_work => {
+            let ask = async { throttle::ask(spec, job.open_source().connect().await?.as_mut()).await };
+            ask.await.unwrap_or_else(|problem| Some(problem.message))
+        }
+        _ => None,
+    };
     Ok(Some(LedgerStatus {
+        throttled,
         unmatched: job.router()?.idle_selections(&names).into_iter().map(|advice| advice.message).collect(),
         is_cut_over: source.lease.is_cut_over(),
         has_worker: sink.ledger.is_attended().await?,
@@ -60,6 +70,7 @@ pub fn table_statuses(job: &Job, tables: &[TableProgress], ended: bool) -> Vec<T
             strategy_reason: choice.map(|choice| choice.reason.clone()),
             splits: table.splits,
             rows_copied: table.rows_copied,
+            copy_reason: table.recopies.as_ref().map(|it| it.reason.clone()),
             mending: table.mend.as_ref().filter(|_| table.awaits_mend()).map(|request| request.cause.clone()),
             verification: table.verification.clone().filter(|_| table.is_copied()),
         }
@@ -70,6 +81,12 @@ pub fn table_statuses(job: &Job, tables: &[TableProgress], ended: bool) -> Vec<T
     };
     statuses.sort_by(|a, b| (a.phase, verdict(a), &a.name).cmp(&(b.phase, verdict(b), &b.name)));
     statuses
+}
+
+pub fn new_copies(tables: &[TableProgress]) -> Option<NewCopies> {
+    let all = || tables.iter().filter_map(|table| Some((&table.name, table.recopies.as_ref()?)));
+    let (name, last) = all().max_by_key(|(_, it)| it.begun_at)?;
+    Some(NewCopies { count: all().map(|(_, it)| it.count).sum(), last: format!("table {name}, since {}", last.reason) })
 }
 
 pub fn finished_resyncs(router: &Router, tables: &[TableProgress]) -> Vec<ResyncSpec> {

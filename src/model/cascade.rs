@@ -52,6 +52,7 @@ pub struct Damage {
 
 impl Damage {
     pub const ANY: Self = Self { wrong_rows: true, extra_rows: true };
+    pub const EXTRA_ROWS: Self = Self { wrong_rows: false, extra_rows: true };
 }
 
 impl std::ops::BitOrAssign for Damage {

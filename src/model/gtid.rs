@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 
 /// What numbers a run of MySQL transactions: a server, and from 8.3 on a tag.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Origin {
+pub struct GtidOrigin {
     pub uuid: [u8; 16],
     /// Empty for untagged transactions.
     pub tag: String,
@@ -14,14 +14,14 @@ pub struct Origin {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Gtid {
-    pub origin: Origin,
+    pub origin: GtidOrigin,
     pub number: u64,
 }
 
 /// The origins are sorted, and so are each one's ranges, which neither overlap nor touch. Every table keeps one, and
 /// a map would take five times the memory.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct GtidSet(Vec<(Origin, Vec<RangeInclusive<u64>>)>);
+pub struct GtidSet(Vec<(GtidOrigin, Vec<RangeInclusive<u64>>)>);
 
 impl GtidSet {
     /// Reads the server's form, `uuid:1-5:7:tag:1-2,uuid:3`. The `#thread` suffixes of `gtid_owned` are dropped.
@@ -29,7 +29,7 @@ impl GtidSet {
         let mut set = Self::default();
         for member in text.split(',').map(str::trim).filter(|member| !member.is_empty()) {
             let (uuid, parts) = member.split_once(':')?;
-            let mut origin = Origin { uuid: [0; 16], tag: String::new() };
+            let mut origin = GtidOrigin { uuid: [0; 16], tag: String::new() };
             hex::decode_to_slice(uuid.trim().replace('-', ""), &mut origin.uuid).ok()?;
             let mut has_numbers = false;
             for part in parts.split(':').map(str::trim) {
@@ -52,7 +52,7 @@ impl GtidSet {
         self.0.is_empty()
     }
 
-    pub fn origins(&self) -> impl ExactSizeIterator<Item = (&Origin, &[RangeInclusive<u64>])> {
+    pub fn origins(&self) -> impl ExactSizeIterator<Item = (&GtidOrigin, &[RangeInclusive<u64>])> {
         self.0.iter().map(|(origin, ranges)| (origin, ranges.as_slice()))
     }
 
@@ -96,21 +96,21 @@ impl GtidSet {
         rest
     }
 
-    fn place(&self, origin: &Origin) -> Result<usize, usize> {
+    fn place(&self, origin: &GtidOrigin) -> Result<usize, usize> {
         self.0.binary_search_by(|(own, _)| own.cmp(origin))
     }
 
-    fn ranges(&self, origin: &Origin) -> &[RangeInclusive<u64>] {
+    fn ranges(&self, origin: &GtidOrigin) -> &[RangeInclusive<u64>] {
         self.place(origin).map_or(&[], |place| &self.0[place].1)
     }
 
-    fn holds(&self, origin: &Origin, wanted: &RangeInclusive<u64>) -> bool {
+    fn holds(&self, origin: &GtidOrigin, wanted: &RangeInclusive<u64>) -> bool {
         let ranges = self.ranges(origin);
         let candidate = ranges.get(ranges.partition_point(|range| range.end() < wanted.end()));
         candidate.is_some_and(|range| range.start() <= wanted.start())
     }
 
-    pub fn add(&mut self, origin: &Origin, added: RangeInclusive<u64>) {
+    pub fn add(&mut self, origin: &GtidOrigin, added: RangeInclusive<u64>) {
         let ranges = match self.place(origin) {
             Ok(place) => &mut self.0[place].1,
             Err(place) => return self.0.insert(place, (origin.clone(), vec![added])),
@@ -238,7 +238,7 @@ mod tests {
 
     fn gtid(key: u64) -> Gtid {
         let tag = if key % 80 < 40 { "" } else { "batch" };
-        Gtid { origin: Origin { uuid: [u8::from(key >= 80); 16], tag: tag.into() }, number: key % 40 + 1 }
+        Gtid { origin: GtidOrigin { uuid: [u8::from(key >= 80); 16], tag: tag.into() }, number: key % 40 + 1 }
     }
 
     fn set_of<'a>(keys: impl IntoIterator<Item = &'a u64>) -> GtidSet {

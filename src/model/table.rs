@@ -73,6 +73,17 @@ impl PartialEq for Column {
     }
 }
 
+/// What the rows that existed before a change have in a column after it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Origin {
+    /// The values of the former column at this position.
+    Kept(usize),
+    /// That column's values, converted in a way that may have changed them.
+    Converted(usize),
+    Constant(super::Value),
+    Unknown,
+}
+
 /// How MySQL keeps a boolean.
 pub const FLAG_TYPE: &str = "tinyint(1)";
 

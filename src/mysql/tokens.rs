@@ -75,6 +75,35 @@ impl<'a> Tokens<'a> {
         }
     }
 
+    /// Takes the next token if it is a string, and gives its value.
+    pub fn string(&mut self) -> Option<String> {
+        self.skip_space();
+        let (quote, Some(Token::Text(written))) = (self.rest.chars().next()?, self.peek()) else { return None };
+        self.next();
+        let (mut value, mut rest) = (String::new(), written.chars());
+        while let Some(c) = rest.next() {
+            match c {
+                '\\' if self.syntax.sql_mode & NO_BACKSLASH_ESCAPES == 0 => match rest.next()? {
+                    kept @ ('%' | '_') => value.extend(['\\', kept]),
+                    c => value.push("0bnrtZ".find(c).map_or(c, |at| b"\0\x08\n\r\t\x1a"[at].into())),
+                },
+                c if c == quote => value.extend(rest.next()),
+                c => value.push(c),
+            }
+        }
+        Some(value)
+    }
+
+    /// Goes past what stands in parentheses, if that comes next.
+    pub fn skip_parentheses(&mut self) -> bool {
+        let mut depth = 0;
+        self.peek() == Some(Token::Symbol('('))
+            && self.any(|token| {
+                depth += i32::from(token == Token::Symbol('(')) - i32::from(token == Token::Symbol(')'));
+                depth == 0
+            })
+    }
+
     /// Goes past the next comma outside parentheses. False if there is none.
     pub fn skip_clause(&mut self) -> bool {
         let mut depth = 0;

@@ -18,8 +18,14 @@ pub fn fit(mut status: TableSyncStatus) -> TableSyncStatus {
     let mut status = TableSyncStatus { resynced, ..showable(status) };
     for limit in [TEXT_BYTES, 256, 64, 0] {
         for source in &mut status.sources {
-            let texts =
-                [&mut source.message, &mut source.position, &mut source.last_failure, &mut source.snapshot_pod_failure];
+            let texts = [
+                &mut source.message,
+                &mut source.throttled,
+                &mut source.position,
+                &mut source.last_failure,
+                &mut source.snapshot_pod_failure,
+            ];
+            source.new_copies.iter_mut().for_each(|copies| clip(&mut copies.last, limit.max(16)));
             for text in texts {
                 *text = text.take().filter(|_| limit > 0);
                 if let Some(text) = text {

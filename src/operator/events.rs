@@ -46,6 +46,12 @@ pub fn between(previous: &TableSyncStatus, next: &TableSyncStatus) -> Vec<Notice
         {
             tell(source.phase != Phase::Completed, reason, about(source.message.as_deref().unwrap_or(reason)));
         }
+        let known = earlier.and_then(|earlier| earlier.new_copies.as_ref()).map_or(0, |it| it.count);
+        if let Some(copies) = source.new_copies.as_ref().filter(|it| it.count > known) {
+            let count = copies.count - known;
+            let start = if count == 1 { "a new copy of".into() } else { format!("{count} new copies, the last of") };
+            tell(false, "CopyingAgain", about(&format!("{start} {}", copies.last)));
+        }
         if let Some(failure) = &source.snapshot_pod_failure
             && earlier.is_none_or(|earlier| earlier.snapshot_pod_failure.is_none())
         {

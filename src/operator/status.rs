@@ -7,8 +7,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use super::observation::{Observation, SourceView, Trouble};
 use super::{bounds, conditions, verified};
 use crate::api::{
-    CUT_OVER, Phase, ResyncSpec, SourceStatus, TablePhase, TableStatus, TableSyncStatus, Totals, VerifySummary,
-    sort_for_listing,
+    CUT_OVER, NewCopies, Phase, ResyncSpec, SourceStatus, TablePhase, TableStatus, TableSyncStatus, Totals,
+    VerifySummary, sort_for_listing,
 };
 
 use crate::model::Reason;
@@ -20,7 +20,8 @@ pub fn build(observation: &Observation, previous: &TableSyncStatus) -> TableSync
     let mut tables = Vec::new();
     for view in &observation.sources {
         let earlier = earlier(view, previous);
-        sources.push(source_status(view, earlier, last_check(view, previous)));
+        let (last_check, new_copies) = (last_check(view, previous), new_copies(view, previous));
+        sources.push(SourceStatus { new_copies, last_check, ..source_status(view, earlier) });
         match (view.progress(), earlier) {
             (Some(report), _) => tables.extend(report.tables.iter().cloned()),
             (None, Some(_)) => tables.extend(previous.tables.iter().filter(|it| it.source == view.name).map(at_rest)),
@@ -75,12 +76,18 @@ fn last_check(view: &SourceView, previous: &TableSyncStatus) -> Option<Time> {
     tables.filter_map(|table| table.verification.as_ref()?.time.clone()).chain(known).max()
 }
 
+/// It outlasts an edit too.
+fn new_copies(view: &SourceView, previous: &TableSyncStatus) -> Option<NewCopies> {
+    let known = || previous.sources.iter().find(|source| source.name == view.name)?.new_copies.clone();
+    view.progress().map_or_else(known, |report| report.new_copies.clone())
+}
+
 fn verify_summary(sources: &[SourceView], previous: &TableSyncStatus) -> Option<VerifySummary> {
     let is_same = sources.len() == previous.sources.len() && sources.iter().all(|it| earlier(it, previous).is_some());
     verified::summary(sources).or_else(|| previous.verify.clone().filter(|_| is_same))
 }
 
-fn source_status(view: &SourceView, earlier: Option<&SourceStatus>, last_check: Option<Time>) -> SourceStatus {
+fn source_status(view: &SourceView, earlier: Option<&SourceStatus>) -> SourceStatus {
     let trouble = view.trouble();
     let phase = match (&trouble, view.report()) {
         (Some(trouble), _) if trouble.stalled => Phase::Failed,
@@ -103,10 +110,11 @@ fn source_status(view: &SourceView, earlier: Option<&SourceStatus>, last_check: 
         position,
         lag_seconds: view.report().and_then(|report| report.lag_seconds),
         totals,
-        last_check,
+        throttled: view.report().and_then(|report| report.throttled.clone()),
         last_failure: view.last_failure.clone(),
         snapshot_pod_failure: view.snapshot_pod_failure.clone(),
         spec_hash: view.spec_hash.clone(),
+        ..SourceStatus::default()
     }
 }
 

@@ -5,9 +5,9 @@ use std::time::SystemTime;
 use async_trait::async_trait;
 use tokio::sync::watch;
 
-pub use crate::model::ChangeKind;
+pub use crate::model::{ChangeKind, Origin};
 use crate::model::{
-    Commit, Description, Position, Problem, Result, RowBatch, TableDefinition, TableName, TransactionId, Value,
+    Commit, Damage, Description, Position, Problem, Result, RowBatch, TableDefinition, TableName, TransactionId,
 };
 
 #[async_trait]
@@ -59,6 +59,15 @@ pub enum Item {
     /// The table was created, unless it existed: `IF NOT EXISTS` is logged either way. It changes no table that is
     /// already synced.
     Created(TableName),
+    /// What a table that is about to be `Created` is modelled on.
+    Modelled(TableName, Box<dyn CreateEvent>),
+    /// In one statement, the table has left its name to another. The items that follow have both as `Redefined`.
+    Swapped {
+        table: TableName,
+        by: TableName,
+    },
+    /// A partition was dropped, emptied or rewritten, so rows have changed with no event. The columns are the same.
+    Repartitioned(TableName, Damage),
     /// The named index was dropped or renamed. That matters only if it identified the rows.
     IndexDropped(TableName, String),
     /// What an `ALTER TABLE` did to the names of columns, whether or not it can be followed. It comes before the
@@ -69,8 +78,8 @@ pub enum Item {
     /// The table was altered. Where that cannot be followed, it counts as `Redefined`.
     Altered(TableName, Box<dyn AlterEvent>),
     /// These tables were replaced, dropped, renamed or altered in a way that can matter to their rows. The rows may
-    /// differ even where the definition is the same as before.
-    Redefined(Scope),
+    /// differ even where the definition is the same as before. The text completes "it is copied again, since".
+    Redefined(Scope, &'static str),
     /// Rows of these tables may have changed in a way that the log does not show.
     Unreadable(Scope, Problem),
     /// A write was logged as a statement. Through a trigger, view or function it may have changed any of these tables.
@@ -132,6 +141,11 @@ pub trait RowEvent: Send + Sync {
     }
 }
 
+pub trait CreateEvent: Send + Sync {
+    /// Whether the new table is known to have these columns and this primary key.
+    fn is_like(&self, table: &TableDefinition) -> bool;
+}
+
 pub trait AlterEvent: Send + Sync {
     /// The table after the change, given the table before. `None` unless every part of the change is understood, and
     /// no row was added or removed.
@@ -143,14 +157,4 @@ pub struct Altered {
     pub definition: TableDefinition,
     /// Per column, what the rows that existed have in it.
     pub origins: Vec<Origin>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Origin {
-    /// The values of the former column at this position.
-    Kept(usize),
-    /// That column's values, converted in a way that may have changed them.
-    Converted(usize),
-    Constant(Value),
-    Unknown,
 }

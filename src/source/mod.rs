@@ -6,6 +6,7 @@ mod page;
 pub mod postgres;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::sync::mpsc;
@@ -58,11 +59,11 @@ pub trait Source: Send + Sync {
 
 /// One connection to a source.
 pub trait SourceSession:
-    Catalog + Site + Positions + Probe + Subscription + Views + Lookup + QueryFacts + Departure
+    Catalog + Site + Positions + Probe + Subscription + Views + Lookup + QueryFacts + Departure + Load
 {
 }
-impl<T: Catalog + Site + Positions + Probe + Subscription + Views + Lookup + QueryFacts + Departure> SourceSession
-    for T
+impl<T: Catalog + Site + Positions + Probe + Subscription + Views + Lookup + QueryFacts + Departure + Load>
+    SourceSession for T
 {
 }
 
@@ -218,8 +219,9 @@ pub struct SplitRead<'a> {
 
 #[async_trait]
 pub trait Views: Send {
-    /// Starts a consistent read. It does not touch any table yet.
-    async fn open_view(&mut self) -> Result<()>;
+    /// Starts a consistent read. It does not touch any table yet. The server hangs up if the session neither reads nor
+    /// asks for `timeout` before the view is closed.
+    async fn open_view(&mut self, timeout: Duration) -> Result<()>;
 
     /// Keeps the table's definition from changing until the view closes, and fails with `SchemaChanged` unless its
     /// columns are the given ones.
@@ -254,7 +256,7 @@ pub trait Lookup: Send {
         keys: &[Row<'_>],
         wanted: &[bool],
         position: &Position,
-        _lock_wait: std::time::Duration,
+        _lock_wait: Duration,
     ) -> Result<RowBatch> {
         self.look_up(subject, keys, wanted, Some(position)).await
     }
@@ -287,6 +289,16 @@ pub trait Lookup: Send {
 pub trait QueryFacts: Send {
     /// Fails if the query cannot be computed as this server would.
     async fn query_facts(&mut self, needs: &Needs) -> Result<Facts>;
+}
+
+/// How busy the server is. Each fails with the remedy where the server cannot tell.
+#[async_trait]
+pub trait Load: Send {
+    /// Those of this sync are left out.
+    async fn active_queries(&mut self) -> Result<u64>;
+
+    /// The greatest. `None` while replication has stopped.
+    async fn replica_lag(&mut self) -> Result<Option<Duration>>;
 }
 
 /// What a cut-over asks of the server that an application leaves.

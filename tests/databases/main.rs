@@ -22,6 +22,7 @@ mod settings;
 mod split;
 mod sync;
 mod targets;
+mod upkeep;
 mod values;
 mod verify;
 mod writes;

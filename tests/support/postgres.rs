@@ -70,7 +70,7 @@ pub(super) fn prepare(folder: &Path, port: u16) -> Vec<String> {
     let options = ["--no-sync", "--username=postgres", "--encoding=UTF8", "--locale=C.UTF-8"];
     let output = command(&program("initdb")).args(options).arg(&data).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let rules = "host all root 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n";
+    let rules = "host replication root 127.0.0.1/32 trust\nhost all root 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n";
     std::fs::write(data.join("pg_hba.conf"), rules).unwrap();
 
     let mut words = program("postgres");
@@ -93,6 +93,16 @@ pub(super) fn prepare(folder: &Path, port: u16) -> Vec<String> {
     words.push(format!("--log_directory={}", folder.display()));
     words.extend(SETTINGS.map(|setting| format!("--{setting}")));
     words
+}
+
+/// Replaces the data folder with that of a standby.
+pub(super) fn copy_primary(folder: &Path, port: u16) {
+    let data = folder.join("data");
+    std::fs::remove_dir_all(&data).unwrap();
+    let primary = format!("--dbname=host=127.0.0.1 port={port} user=root dbname=postgres");
+    let options = [&primary, "--write-recovery-conf", "--no-sync", "--checkpoint=fast", "--pgdata"];
+    let output = command(&program("pg_basebackup")).args(options).arg(&data).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }
 
 pub(super) fn is_ready(folder: &Path) -> bool {

@@ -24,6 +24,7 @@ struct State {
     silences: AtomicU64,
     armed: AtomicBool,
     fuse: AtomicI64,
+    sent: AtomicU64,
     open: AtomicI64,
     most_open: AtomicI64,
     /// Empty unless it is awaited.
@@ -71,6 +72,11 @@ impl Proxy {
         self.state.silences.fetch_add(1, SeqCst);
     }
 
+    /// The bytes that clients have sent since this was last asked.
+    pub fn take_sent(&self) -> u64 {
+        self.state.sent.swap(0, SeqCst)
+    }
+
     /// The most connections that were open at once.
     pub fn most_open(&self) -> i64 {
         self.state.most_open.load(SeqCst)
@@ -104,6 +110,7 @@ async fn pass(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>, state: &State, age:
         if state.silences.load(SeqCst) != age {
             return std::future::pending().await;
         }
+        state.sent.fetch_add(if is_clients { count as u64 } else { 0 }, SeqCst);
         let left = state.fuse.fetch_sub(count.try_into().unwrap(), SeqCst);
         let left = usize::try_from(left).unwrap_or(0);
         if left < count && state.armed.swap(false, SeqCst) {

@@ -201,6 +201,15 @@ impl Server {
         }
     }
 
+    /// A new PostgreSQL that follows this one.
+    pub fn start_standby(&self, options: &[&str]) -> Self {
+        let standby = Self::start(self.version, options);
+        standby.crash();
+        postgres::copy_primary(&standby.folder, self.port);
+        standby.boot(&[]);
+        standby
+    }
+
     fn is_ready(&self) -> bool {
         if self.is_postgres() {
             return postgres::is_ready(&self.folder);

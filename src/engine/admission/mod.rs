@@ -29,7 +29,7 @@ use crate::api::Mode;
 use crate::engine::retries::Work;
 use crate::model::{Position, Problem, Reason, Result, Severity, TableDefinition, TableName};
 use crate::sink::SinkSession;
-use crate::sink::ledger::{Stage, TableRecord};
+use crate::sink::ledger::{Lapse, Stage, TableRecord};
 use crate::transform::{Route, Router};
 
 /// Tables whose definitions are read between one pair of positions.
@@ -137,6 +137,13 @@ impl Admission {
         let Some(route) = self.router.route(&name) else { return Ok(()) };
         self.tables.remove(&name);
         let record = sink.ledger.table(sink.ledger.table_id(&name)).await?.map(Box::new);
+        // Only its shadow has changed, so what a reader has run into is still to come.
+        if record
+            .as_ref()
+            .is_some_and(|it| it.stage == Stage::Stale && it.setup.iter().all(|it| it.migration.is_none()))
+        {
+            return self.admit_some(sink, vec![name], Some(at)).await;
+        }
         let candidate = Candidate { name, route, record };
         let findings = self.survey(sink, &[&candidate], &HashSet::new()).await?.remove(&candidate.name);
         match self.resume(sink, &candidate, findings).await {
@@ -151,9 +158,11 @@ impl Admission {
         let mistaken = self.doubts.settle(control.session.as_mut(), &self.tables, at).await?;
         control.give_back();
         for table in mistaken {
-            tracing::warn!(table = %table.name(), "the catalog has another definition than the log has led to");
             let mut txn = sink.begin().await?;
-            txn.mark_stale(table.binding.id, None);
+            txn.mark_stale(
+                table.binding.id,
+                &Lapse::because("the catalog has another definition than the log has led to"),
+            );
             txn.commit().await?;
             self.tables.remove(table.name());
         }
@@ -353,7 +362,7 @@ impl Admission {
         if !record.as_ref().is_some_and(|record| record.active && record.hold.as_ref() == Some(&problem)) {
             let mut txn = sink.begin().await?;
             txn.register(name, &route.options.share.target);
-            txn.mark_stale(id, Some(&problem));
+            txn.mark_stale(id, &Lapse::Held(problem.clone()));
             txn.commit().await?;
             self.context.reporter.held(name, &problem);
         }

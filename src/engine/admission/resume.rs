@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use super::verdict::resync_reason;
 use super::{Admission, Candidate, Live, Start, shares};
 use crate::engine::binding::{Binding, no_target, refuse};
 use crate::engine::evolution;
@@ -87,6 +88,8 @@ impl Admission {
             return Ok(None);
         };
         let mut setup = TableSetup { options: candidate.route.options.clone(), ..stored.clone() };
+        // Nobody has watched it meanwhile.
+        setup.shadow.take_if(|_| !record.active);
         if setup.options.types.by_type != stored.options.types.by_type {
             self.name_types(&mut setup.definition).await?;
         }
@@ -114,8 +117,10 @@ impl Admission {
             (stage, setup.settings) = (Stage::Planning, candidate.route.settings.clone());
             let mut txn = sink.begin().await?;
             txn.start_table(record.id, &setup, record.since.as_ref(), revision, stage);
+            let reason = resync_reason(revision);
+            txn.note_recopy(record.id, &reason);
             txn.commit().await?;
-            tracing::info!(table = %record.name, "copying a table again");
+            tracing::info!(table = %record.name, "copying a table again, since {reason}");
         }
         if !self.context.job.follows_log() && (!record.is_copied() || stage != record.stage) {
             let mut txn = sink.begin().await?;
@@ -162,7 +167,8 @@ impl Admission {
         if migration.recopies {
             stage = if migration.sweeps { Stage::Sweeping } else { Stage::Planning };
             txn.restart_copy(record.id, setup, record.since.as_ref(), record.revision, stage);
-            tracing::info!(table = %record.name, "copying a table again");
+            txn.note_recopy(record.id, migration.cause());
+            tracing::info!(table = %record.name, "copying a table again, since {}", migration.cause());
         } else {
             txn.revise(record.id, setup);
         }

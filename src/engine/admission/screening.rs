@@ -5,7 +5,7 @@ use super::{Admission, Candidate, Start};
 use crate::api::Mode;
 use crate::model::{Position, Result, TableDefinition, TableName, TransactionId};
 use crate::sink::SinkSession;
-use crate::sink::ledger::{TableRecord, TableSetup, Trail};
+use crate::sink::ledger::{Lapse, TableRecord, TableSetup, Trail};
 use crate::source::Item;
 use crate::transform::rebuilt_table;
 
@@ -74,7 +74,7 @@ impl Admission {
                     let mut txn = sink.begin().await?;
                     txn.register(name, &route.options.share.target);
                     txn.revise(record.id, before);
-                    txn.mark_stale(record.id, None);
+                    txn.mark_stale(record.id, &Lapse::Underway);
                     txn.commit().await?;
                 }
                 return Ok(false);

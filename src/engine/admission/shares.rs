@@ -5,7 +5,7 @@ use crate::engine::evolution;
 use crate::model::{Problem, Reason, Result, Severity, Share, TableName, TargetLayout, same_name};
 use crate::sink::SinkSession;
 use crate::sink::Target;
-use crate::sink::ledger::TableSetup;
+use crate::sink::ledger::{TARGET_LOST, TableSetup};
 use crate::source::SourceSession;
 
 /// Passes on the outcome of the work under the lock. After a wider failure the connection is closed anyway.
@@ -40,7 +40,7 @@ pub async fn create(sink: &mut SinkSession, setup: &TableSetup, layout: &TargetL
     txn.keep_draft(id, setup);
     txn.commit().await?;
     // First, or a crash could leave an empty table that the ledger takes for copied.
-    sink.ledger.lose_target(name).await?;
+    sink.ledger.lose_target(name, TARGET_LOST).await?;
     sink.create_target(layout, rows).await?;
     tracing::info!(target_table = %name, "created a target");
     for advice in left_out {

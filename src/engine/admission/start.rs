@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::verdict::copy_reason;
 use super::{Admission, Candidate, Ground, Live, Start, check_share, opening, resync_required, schema_hold, shares};
 use crate::api::{ExistingRows, Mode, SchemaChanges};
 use crate::engine::binding::{Binding, no_target, prepare_by, refuse, subject_of};
@@ -9,7 +10,7 @@ use crate::engine::evolution;
 use crate::engine::verify::position_before_copy;
 use crate::model::{Damage, IndexKind, Position, Problem, Reason, Result, TableDefinition, TargetLayout};
 use crate::sink::SinkSession;
-use crate::sink::ledger::{Stage, TableSetup, Trail};
+use crate::sink::ledger::{Lapse, Stage, TableSetup, Trail};
 use crate::sink::{Alteration, Changeset, LockState, Operation, Target, Txn, altered};
 use crate::split;
 use crate::transform::Mapping;
@@ -98,6 +99,7 @@ impl Admission {
             described_at: if self.context.job.follows_log() { None } else { position_before_copy(&self.context).await },
             migration: None,
             trail: Trail::default(),
+            shadow: None,
         };
         let mut entrant = Entrant { candidate, start, setup, layout: &mapping.layout, advice };
 
@@ -112,13 +114,13 @@ impl Admission {
         if record.stage == Stage::Uncopied && setup.definition.lineage.is_some() && !setup.is_adopted {
             tracing::warn!(table = %name, "StreamOnly brings no change from before the table was published");
         }
-        let deed = match record.stage {
-            Stage::Uncopied => "streaming a table",
-            _ if start.new_share => "copying a table",
-            _ => "copying a table again",
+        let Started { id, since, stage, revision, copy_reason } = record;
+        let deed = match copy_reason {
+            _ if stage == Stage::Uncopied => "streaming a table".into(),
+            Some(reason) => format!("copying a table again, since {reason}"),
+            None => "copying a table".into(),
         };
         tracing::info!(table = %name, target_table = %route.options.share.target, "{deed}");
-        let Started { id, since, stage, revision } = record;
         let live = Live { binding: Binding { id, setup, mapping, target }, since, stage, revision };
         self.tables.live.insert(name.clone(), Arc::new(live));
         self.sightings.remove(name);
@@ -183,7 +185,7 @@ impl Admission {
         entrant.advice.extend(refuse(sink.check_target(layout, &altered(&target.table, layout, &plan)))?);
         // No reader of an earlier copy may add a row once the share has been found empty.
         if let Some(record) = record.as_ref().filter(|record| record.stage != Stage::Stale) {
-            sink.ledger.give_up_on(id, record.generation, None).await?;
+            sink.ledger.give_up_on(id, record.generation, &Lapse::Underway).await?;
         }
         let has_rows = sink.has_rows(&target).await?;
         let ground =
@@ -206,10 +208,19 @@ impl Admission {
         let since = if stage == Stage::Uncopied { at } else { since };
         let (revision, migration) = (revision.max(route.revision), migration.unwrap_or_default());
         let rewrites = evolution::rewrites(sink, &target, &migration, &plan).await?;
+        let copy_reason = match record.as_ref().filter(|_| !start.new_share && stage != Stage::Uncopied) {
+            Some(record) => Some(copy_reason(record, revision, sink.ledger.lapse_cause(id).await?)),
+            None => None,
+        };
         let mut txn = sink.begin().await?;
         txn.write(&Changeset::of(id, &target, rewrites)).await?;
         txn.register(name, &layout.share.target);
         txn.start_table(id, &entrant.setup, since, revision, stage);
+        match &copy_reason {
+            Some(reason) => txn.note_recopy(id, reason),
+            None if record.is_some() => txn.drop_cause(id),
+            None => {}
+        }
         self.request_confirmation(&mut txn, id, &entrant.setup);
         // The other tables of the snapshot that failed are to be of the same moment as this one.
         if entrant.candidate.is_held_for(Reason::SourceChanged) {
@@ -219,7 +230,7 @@ impl Admission {
         }
         txn.commit().await?;
         evolution::drop_vacated(sink, &mut target, id, &migration).await?;
-        Ok((target, Started { id, since: since.cloned(), stage, revision }))
+        Ok((target, Started { id, since: since.cloned(), stage, revision, copy_reason }))
     }
 }
 
@@ -234,6 +245,7 @@ struct Started {
     since: Option<Position>,
     stage: Stage,
     revision: i64,
+    copy_reason: Option<String>,
 }
 
 /// Rows that a new key cannot tell apart must go before it is set. The copy brings them back.

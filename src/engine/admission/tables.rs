@@ -29,6 +29,11 @@ impl Live {
     pub fn needs(&self, transaction: &TransactionId) -> bool {
         !self.since.as_ref().is_some_and(|since| since.contains(transaction))
     }
+
+    /// Whether its definition is from before this transaction.
+    pub fn is_older_than(&self, transaction: &TransactionId) -> bool {
+        self.needs(transaction) && !self.binding.setup.described_at.as_ref().is_some_and(|it| it.contains(transaction))
+    }
 }
 
 #[derive(Default)]

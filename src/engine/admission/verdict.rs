@@ -57,6 +57,22 @@ pub fn verdict(record: Option<&TableRecord>, route: &Route, spec: &TableSyncSpec
     }
 }
 
+pub fn resync_reason(revision: i64) -> String {
+    format!("its resync revision has risen to {revision}")
+}
+
+/// Why a table that has had its share before starts again. `cause` is what the ledger has noted.
+pub fn copy_reason(record: &TableRecord, revision: i64, cause: Option<String>) -> String {
+    match (&record.hold, cause) {
+        _ if revision > record.revision => resync_reason(revision),
+        (_, Some(cause)) => cause,
+        (Some(hold), None) => format!("it was held as {}: {hold}", hold.reason),
+        (None, None) if record.stage == Stage::Uncopied => "it had only been streamed".into(),
+        (None, None) if record.since.is_none() => "it had been copied with no stream".into(),
+        (None, None) => "it was out of the sync before its copy had ended".into(),
+    }
+}
+
 pub fn resync_required(cause: &str, revision: i64) -> Problem {
     Reason::ResyncRequired
         .because(format!("{cause}. To copy it again, give it a revision above {revision} in spec.resync"))

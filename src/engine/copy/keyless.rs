@@ -13,6 +13,7 @@ use super::transfer::Transfer;
 use super::{Link, cost};
 use crate::engine::binding::Binding;
 use crate::engine::context::WorkerContext;
+use crate::engine::throttle;
 use crate::model::{Position, Result, Split};
 use crate::sink::ledger::{Claim, Progress, TableRecord};
 use crate::sink::{Operation, Txn};
@@ -33,6 +34,7 @@ pub async fn copy(context: &WorkerContext, own: &mut Link, table: &TableRecord) 
     let plan = Plan::choose(own.source.as_mut(), binding.subject()).await?;
     // With all permits, the readers have emptied the queue, and this copy alone counts against the rate limit.
     let _permits = context.reader_permits.acquire_many(context.readers()).await;
+    throttle::wait(context, own.source.as_mut()).await?;
     let request = own.claim_request(context).await?;
     let splits = plan.remaining_splits().max(1);
     let claim = own.sink.ledger.claim_whole(&request, table, plan.choice(), splits).await?;
@@ -48,7 +50,7 @@ pub async fn copy(context: &WorkerContext, own: &mut Link, table: &TableRecord) 
         None => None,
     };
     for link in &mut links {
-        link.source.open_view().await?;
+        link.source.open_view(context.timeout_for_whole_table()).await?;
         link.source.pin_table(definition).await?;
     }
     // A table with no transactions has no views either, so it stays frozen.

@@ -11,10 +11,11 @@ use std::time::{Duration, Instant};
 pub use self::planner::Planner;
 pub use self::reader::Reader;
 use super::context::WorkerContext;
+use super::evolution::ALTERED_DURING_COPY;
 use super::retries::Work;
 use crate::model::{Position, Problem, Reason, Result, Severity};
 use crate::sink::SinkSession;
-use crate::sink::ledger::ClaimRequest;
+use crate::sink::ledger::{ClaimRequest, Lapse};
 use crate::source::SourceSession;
 
 /// How long connections are kept when no work is in sight.
@@ -93,12 +94,13 @@ pub async fn give_up(context: &WorkerContext, id: i64, generation: i64, problem:
         return Err(Reason::Contention.because("a copy has waited for a long transaction of the stream; trying again"));
     }
     // The stream deals with a table that was altered.
-    let hold = Some(&problem).filter(|problem| problem.reason != Reason::SchemaChanged);
-    if let Some(name) = sink.ledger.give_up_on(id, generation, hold).await? {
-        if hold.is_some() {
-            context.reporter.held(&name, &problem);
-        } else {
+    let is_altered = problem.reason == Reason::SchemaChanged;
+    let lapse = if is_altered { Lapse::because(ALTERED_DURING_COPY) } else { Lapse::Held(problem.clone()) };
+    if let Some(name) = sink.ledger.give_up_on(id, generation, &lapse).await? {
+        if is_altered {
             tracing::info!(table = %name, "a table was altered during its copy: {problem}");
+        } else {
+            context.reporter.held(&name, &problem);
         }
     }
     context.signals.stale_tables_wait.notify_one();

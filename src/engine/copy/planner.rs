@@ -11,6 +11,7 @@ use crate::engine::context::WorkerContext;
 use crate::engine::health::Health;
 use crate::engine::preflight::check_key;
 use crate::engine::reporter::Task;
+use crate::engine::throttle;
 use crate::model::{Reason, Result, Severity};
 use crate::sink::ledger::{Stage, TableRecord};
 use crate::split::Plan;
@@ -62,7 +63,8 @@ impl Planner {
                 self.plan(&mut link, &table, plan).await?;
             } else if let Some((table, _)) = link.sink.ledger.next_table(Stage::Keyless, self.turn).await? {
                 (self.current, self.turn) = (Some((table.id, table.generation)), table.id);
-                keyless::copy(&self.context, &mut link, &table).await.map_err(|problem| match problem.reason {
+                let copy = keyless::copy(&self.context, &mut link, &table);
+                self.context.view_timeout.watch(copy).await.map_err(|problem| match problem.reason {
                     Reason::Contention => problem.about(format_args!("table {}", table.name)),
                     _ => problem,
                 })?;
@@ -123,6 +125,7 @@ impl Planner {
         let mut plan = if let Some(plan) = plan {
             plan
         } else {
+            throttle::wait(&self.context, link.source.as_mut()).await?;
             check_key(link.source.as_mut(), subject, &mapping).await?;
             let plan = Plan::choose(link.source.as_mut(), subject).await?;
             let choice = plan.choice();

@@ -11,6 +11,7 @@ use crate::engine::context::WorkerContext;
 use crate::engine::health::Health;
 use crate::engine::reporter::Task;
 use crate::engine::retries::Work;
+use crate::engine::throttle;
 use crate::model::{Reason, Result, Split};
 use crate::sink::ledger::{Claim, Claimed, Portion, Progress, SplitTask};
 
@@ -71,6 +72,13 @@ impl Reader {
         let mut known: Option<(i64, Binding)> = None;
         let mut portion = Portion { most: 1, readers: context.readers() };
         loop {
+            if throttle::is_pausing(&context, link.source.as_mut()).await?
+                && link.sink.ledger.waiting_splits().await? > 0
+            {
+                self.health.works();
+                tokio::time::sleep(throttle::PERIOD).await;
+                continue;
+            }
             let request = link.claim_request(&context).await?;
             let charge = cost(&context, allowance.unwrap_or(0));
             match link.sink.ledger.claim(&request, portion, charge, std::mem::take(&mut refund)).await? {
@@ -95,8 +103,8 @@ impl Reader {
                     let started = Instant::now();
                     let rows = match task {
                         SplitTask::Copy(split) => {
-                            self.copy(&mut link, &claim, &binding, &split, allowance.map_or(limit, |it| it.min(limit)))
-                                .await?
+                            let limit = allowance.map_or(limit, |it| it.min(limit));
+                            context.view_timeout.watch(self.copy(&mut link, &claim, &binding, &split, limit)).await?
                         }
                         SplitTask::Sweep { after } => {
                             let rows = sweep::page(&mut link, &claim, &binding, after.as_deref(), allowance).await?;
@@ -126,7 +134,7 @@ impl Reader {
         if let Some(watermark) = &claim.watermark {
             link.source.await_visible(watermark, Some((binding.subject(), split))).await?;
         }
-        link.source.open_view().await?;
+        link.source.open_view(self.context.view_timeout.get()).await?;
         link.source.pin_table(&binding.setup.definition).await?;
         let (source, lease_timeout) = (link.source.as_mut(), self.context.sink.lease_timeout);
         let asked = Instant::now();

@@ -155,7 +155,7 @@ impl Move {
                     )));
                 }
                 Verdict::Repaired | Verdict::Different => {
-                    drop(unequal.insert(table.name().clone(), describe(table, &result)))
+                    unequal.insert(table.name().clone(), describe(table, &result));
                 }
             }
         }

@@ -7,9 +7,17 @@ use crate::sink::{is_in_key, primary_key};
 use crate::source::{Altered, Origin};
 use crate::transform::{Mapping, TableOptions};
 
-/// For a change that the stream has read. `None` where the table must start again from the catalog.
-pub fn follow(setup: &TableSetup, before: &Mapping, altered: &Altered, policy: SchemaChanges) -> Option<Migration> {
-    let after = Mapping::new(&altered.definition, &setup.options).ok()?;
+pub const ALTERED_DURING_COPY: &str = "it was altered during its copy";
+
+/// For a change that the stream has read. Fails with the cause where the table must start again from the catalog.
+pub fn follow(
+    setup: &TableSetup,
+    before: &Mapping,
+    altered: &Altered,
+    policy: SchemaChanges,
+) -> Result<Migration, &'static str> {
+    let after =
+        Mapping::new(&altered.definition, &setup.options).or(Err("it was altered, and no longer fits the spec"))?;
     let (old, new) = (&before.layout, &after.layout);
     let mut migration = difference(old, new, policy == SchemaChanges::Mirror);
     for (position, (column, origin)) in altered.definition.columns.iter().zip(&altered.origins).enumerate() {
@@ -21,9 +29,11 @@ pub fn follow(setup: &TableSetup, before: &Mapping, altered: &Altered, policy: S
         // A name that passes from one column to another could not be moved twice without harm.
         let is_reused = setup.definition.column(&column.name).is_some_and(|namesake| Some(namesake) != former);
         let is_same = matches!(origin, Origin::Kept(_)) && former.is_some_and(|former| former.kind == column.kind);
-        // What a query makes of a column may depend on its type.
-        if is_reused || !is_same && former.is_some() && setup.options.query.is_some() && after.wanted[position] {
-            return None;
+        if is_reused {
+            return Err("a name has passed from one column to another");
+        }
+        if !is_same && former.is_some() && setup.options.query.is_some() && after.wanted[position] {
+            return Err("a column that its query reads has another type");
         }
         if let Some(former) = former.filter(|former| is_written && !same_name(&former.name, &column.name)) {
             migration.drops.retain(|name| *name != former.name);
@@ -32,7 +42,12 @@ pub fn follow(setup: &TableSetup, before: &Mapping, altered: &Altered, policy: S
         }
         match origin {
             Origin::Constant(value) if is_written => migration.fills.push((column.name.clone(), value.clone())),
-            Origin::Converted(_) | Origin::Unknown if is_written => migration.recopies = true,
+            Origin::Converted(_) if is_written => {
+                migration.recopy(format!("ALTER TABLE may have changed the values of column {}", column.name));
+            }
+            Origin::Unknown if is_written => {
+                migration.recopy(format!("the log does not tell the values of its new column {}", column.name));
+            }
             _ => {}
         }
     }
@@ -44,8 +59,10 @@ pub fn follow(setup: &TableSetup, before: &Mapping, altered: &Altered, policy: S
         && before.source_key.iter().zip(&after.source_key).all(keeps_key);
     (migration.rekeys, migration.keeps_rows) = (false, setup.keeps_rows);
     // Nothing tells this table's rows from the others', but a copy reaches exactly them.
-    migration.recopies |= new.share.pooled && (!migration.renames.is_empty() || !migration.fills.is_empty());
-    is_same_key.then_some(migration)
+    if new.share.pooled && (!migration.renames.is_empty() || !migration.fills.is_empty()) {
+        migration.recopy("a column was added or renamed, under keysAreDisjoint".into());
+    }
+    is_same_key.then_some(migration).ok_or("its key has other columns or values")
 }
 
 /// For a table that starts again, with all that it still owed the target. `None` if nothing has changed.

@@ -9,7 +9,7 @@ mod plan;
 mod retyping;
 
 pub use self::confirm::Doubts;
-pub use self::migration::{follow, for_new_copy, former};
+pub use self::migration::{ALTERED_DURING_COPY, follow, for_new_copy, former};
 pub use self::plan::{Feeder, Situation};
 use crate::api::{Mode, SchemaChanges, TableSyncSpec};
 use crate::model::{Ancestry, Dialect, Problem, Result, TableDefinition, TableName, TargetLayout, same_name};
@@ -154,7 +154,7 @@ pub async fn alter(sink: &mut SinkSession, target: &mut Target, id: i64, alterat
         sink.alter(target, alterations).await?;
     }
     if recopies {
-        sink.ledger.lose_target(&target.layout.share.target).await?;
+        sink.ledger.lose_target(&target.layout.share.target, "a column of its merged target has another type").await?;
     }
     let altered = sink.describe(&target.layout.share.target).await?;
     target.table = altered.ok_or_else(|| super::binding::no_target(&target.layout))?;

@@ -10,8 +10,8 @@ use super::cascade::{Cascade, Mends};
 use super::changes::Changes;
 use super::effects::{Change, Effect};
 use crate::engine::admission::Live;
-use crate::model::{Ancestry, Damage, Position, Problem, TableName, TransactionId};
-use crate::sink::ledger::{OpenClaim, PreparedEvent, TableSetup};
+use crate::model::{Ancestry, Damage, Position, TableName, TransactionId};
+use crate::sink::ledger::{Lapse, OpenClaim, PreparedEvent, TableSetup};
 use crate::source::Scope;
 
 /// A batch is written once its rows take this much memory.
@@ -42,7 +42,7 @@ pub struct Batch {
     pub ancestries: Vec<(i64, Ancestry)>,
     /// With no event, what is kept under the name is dropped.
     pub prepared: Vec<(String, Option<(u64, PreparedEvent)>)>,
-    pub stale: BTreeMap<i64, (TableName, Option<Problem>)>,
+    pub stale: BTreeMap<i64, (TableName, Lapse)>,
     pub revised: Vec<(i64, TableSetup)>,
     pub redefined: Vec<Scope>,
     /// Counts the source transactions.
@@ -60,12 +60,15 @@ impl Batch {
                 self.mends
                     .request(id, Damage::ANY, || "a write that may have reached it was logged as a statement".into());
             }
-            Effect::Stale(table, hold) => {
+            Effect::Damaged(id, damage, cause) => self.mends.request(id, damage, || cause.into()),
+            Effect::Stale(table, lapse) => {
                 self.drop_changes(table.binding.id);
-                self.stale.entry(table.binding.id).or_insert_with(|| (table.name().clone(), hold));
+                self.stale.entry(table.binding.id).or_insert_with(|| (table.name().clone(), lapse));
             }
             Effect::Revised(table, setup) => self.revised.push((table.binding.id, *setup)),
-            Effect::Passed(name, id) => drop(self.stale.insert(id, (name, None))),
+            Effect::Passed(name, id) => {
+                self.stale.insert(id, (name, Lapse::because("it was changed while it was out of the sync")));
+            }
             Effect::Redefined(scope) => self.redefined.push(scope),
         }
     }

@@ -18,6 +18,7 @@ mod plan;
 mod plan_tests;
 mod prepared;
 mod startup;
+mod swap;
 mod twins;
 mod unchanged;
 mod write;
@@ -94,7 +95,7 @@ impl Stream {
         }
         let start = startup::find_start(&self.context, &mut sink, &self.admission.router).await?;
         self.admission.admit_all(&mut sink, Some(&start.checkpoint)).await?;
-        let (sink, position) = self.follow(sink, start).await?;
+        let (sink, position) = Box::pin(self.follow(sink, start)).await?;
         tracing::info!(position = %position.applied, "reached stopAt");
         if self.admission.tables.live.values().any(|table| table.stage != Stage::Uncopied) {
             tracing::warn!("a copy reads rows as they are when it runs, which may be later than stopAt");

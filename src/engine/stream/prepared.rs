@@ -6,6 +6,7 @@ use super::cascade::{Cascade, Fate, Graph, in_layout};
 use super::effects::{Change, Effect, decode, effect_on_table, lose, unlogged};
 use crate::engine::admission::{Live, Tables};
 use crate::model::{RowBatch, TableName, TransactionId};
+use crate::sink::ledger::Lapse;
 use crate::sink::ledger::PreparedEvent;
 use crate::source::{ChangeKind, Item, RowEvent, Scope};
 use crate::transform::Router;
@@ -38,8 +39,11 @@ pub fn events_of_item(tables: &Tables, routes: &Router, graph: &Graph, item: &It
         | Item::ForeignKeysChanged(name)
         | Item::Altered(name, _)
         | Item::IndexDropped(name, _)
-        | Item::Redefined(Scope::Table(name)) => unkept(name),
-        Item::Described(_) | Item::Redefined(_) | Item::Unreadable(..) => PreparedEvent::Unkept(None),
+        | Item::Modelled(name, _)
+        | Item::Swapped { table: name, .. }
+        | Item::Repartitioned(name, _)
+        | Item::Redefined(Scope::Table(name), _) => unkept(name),
+        Item::Described(_) | Item::Redefined(..) | Item::Unreadable(..) => PreparedEvent::Unkept(None),
     }]
 }
 
@@ -72,16 +76,17 @@ pub fn effects_of_event(
     transaction_id: &TransactionId,
     event: PreparedEvent,
 ) -> Vec<Effect> {
+    let unkept = Lapse::because("an XA transaction has committed whose changes to it could not be kept");
     let change = |name: TableName, fits: &dyn Fn(&Live) -> bool, change| match tables.live.get(&name) {
         Some(live) if fits(live) => {
             effect_on_table(tables, transaction_id, &name, |_| Ok(change)).into_iter().collect()
         }
-        _ => lose(tables, transaction_id, &Scope::Table(name), None),
+        _ => lose(tables, transaction_id, &Scope::Table(name), &unkept),
     };
     match event {
         PreparedEvent::Began | PreparedEvent::BeganWith { .. } => Vec::new(),
         PreparedEvent::Unkept(table) => {
-            lose(tables, transaction_id, &table.map_or(Scope::Everything, Scope::Table), None)
+            lose(tables, transaction_id, &table.map_or(Scope::Everything, Scope::Table), &unkept)
         }
         PreparedEvent::Unlogged(database) => {
             unlogged(graph, transaction_id, &database.map_or(Scope::Everything, Scope::Database))

@@ -5,7 +5,7 @@ use crate::engine::binding::refuse;
 use crate::engine::context::WorkerContext;
 use crate::model::{Position, Problem, Reason, Result};
 use crate::sink::SinkSession;
-use crate::sink::ledger::{TableRecord, cut_over};
+use crate::sink::ledger::{Lapse, TableRecord, cut_over};
 use crate::source::SourceSession;
 use crate::transform::Router;
 
@@ -133,7 +133,7 @@ async fn jump(source: &mut dyn SourceSession, sink: &mut SinkSession, server: &s
         if let Some(setup) = table.setup.as_ref().filter(|_| table.hold.is_some()) {
             txn.revise(table.id, setup);
         }
-        txn.mark_stale(table.id, None);
+        txn.mark_stale(table.id, &Lapse::because("the stream has passed over a part of the log, for a resync"));
     }
     txn.drop_prepared(None);
     // Claims must have ended before the position is read.

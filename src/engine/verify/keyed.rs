@@ -37,6 +37,7 @@ impl Check<'_> {
         let has_checksums = self.has_checksums(&columns);
         while !plan.is_finished() {
             for split in plan.next_splits(self.link.source.as_mut(), subject, 16).await? {
+                self.yield_to_load().await?;
                 if has_checksums && let Some(rows) = self.agree_on(&split).await? {
                     self.count(rows, estimate);
                     continue;
@@ -65,6 +66,7 @@ impl Check<'_> {
 
     async fn turn_page(&mut self, rows: u64) -> Result<()> {
         self.pay(rows).await?;
+        self.yield_to_load().await?;
         if self.suspects.len() >= SUSPECTS_AT_ONCE {
             self.settle().await?;
         }
@@ -75,7 +77,7 @@ impl Check<'_> {
     async fn seek_in_target(&mut self, subject: Subject<'_>, split: &Split) -> Result<(u64, Vec<Split>)> {
         let (binding, limit) = (self.binding, Some(self.page_size()));
         let (Link { source, sink, .. }, layout) = (&mut *self.link, &binding.mapping.layout);
-        source.open_view().await?;
+        source.open_view(self.context.view_timeout.get()).await?;
         source.pin_table(subject.table).await?;
         let (sender, mut batches) = mpsc::channel::<RowBatch>(2);
         let compare = async {

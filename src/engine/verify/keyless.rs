@@ -8,6 +8,7 @@ use tokio::sync::mpsc;
 use super::Check;
 use super::row_hash::{self, RowHash, Suspect};
 use crate::engine::copy::Link;
+use crate::engine::view_timeout;
 use crate::model::{Problem, Result, Row, RowBatch, Split};
 use crate::sink::as_stored;
 use crate::source::SplitRead;
@@ -100,7 +101,7 @@ impl Check<'_> {
             }
             Ok::<_, Problem>(())
         };
-        source.open_view().await?;
+        source.open_view(view_timeout::LONGEST).await?;
         source.pin_table(&binding.setup.definition).await?;
         let ((ours, our_rows), (theirs, their_rows)) = (mpsc::channel(2), mpsc::channel(2));
         let read = SplitRead {

@@ -82,8 +82,12 @@ pub async fn watch_log(
         for item in &chunk.items {
             let event = match item {
                 Item::Rows(event) if *event.table() == definition.name => event,
-                Item::Truncated(name) | Item::Altered(name, _) if *name == definition.name => return Ok(None),
-                Item::Redefined(scope) | Item::Unreadable(scope, _) if scope.includes(&definition.name) => {
+                Item::Truncated(name) | Item::Altered(name, _) | Item::Repartitioned(name, _)
+                    if *name == definition.name =>
+                {
+                    return Ok(None);
+                }
+                Item::Redefined(scope, _) | Item::Unreadable(scope, _) if scope.includes(&definition.name) => {
                     return Ok(None);
                 }
                 Item::Rows(_)
@@ -95,7 +99,10 @@ pub async fn watch_log(
                 | Item::ForeignKeysChanged(_)
                 | Item::Unlogged(_)
                 | Item::IndexDropped(..)
-                | Item::Redefined(_)
+                | Item::Modelled(..)
+                | Item::Swapped { .. }
+                | Item::Repartitioned(..)
+                | Item::Redefined(..)
                 | Item::Unreadable(..) => continue,
             };
             let mut rows = RowBatch::new(definition.columns.len());

@@ -72,13 +72,19 @@ async fn mend(
     request: &MendRequest,
     asked: Instant,
 ) -> Result<()> {
+    // The catalog shows that a partition is gone before the stream has written the last of its rows.
+    if context.source.takes_subscriptions() && !has_stream_arrived(context, link).await? {
+        return Ok(());
+    }
     tracing::info!(table = %table.name, "comparing a table with its source, since {}", request.cause);
     let (started, mut result) = (Instant::now(), Verification::default());
     let outcome = run(context, link, table, Purpose::Mend(request), &|_, _, _| (), &mut result).await;
     // Wrong rows stay for as long as the mender rests, so a stream that is behind must not make the rest longer.
     let effort = started.elapsed().saturating_sub(outcome.as_ref().copied().unwrap_or_default());
     let mut verdict = if outcome.is_ok() { result.differences.verdict() } else { Verdict::Inconclusive };
-    if verdict <= Verdict::Repaired && !has_stream_arrived(context, link).await? {
+    // The share now has rows as of the present, which an earlier cascade must not be applied to unawares. So the
+    // request stays until the stream is there too, and each cascade on the way renews it.
+    if verdict <= Verdict::Repaired && context.source.hides_cascades() && !has_stream_arrived(context, link).await? {
         verdict = Verdict::Inconclusive;
     }
     let failures = context.signals.mends.note_attempt(&table.name, asked, effort, verdict);
@@ -104,11 +110,9 @@ async fn mend(
     }
 }
 
-/// The share now has rows as of the present, which an earlier cascade must not be applied to unawares. So the request
-/// stays until the stream is there too, and each cascade on the way renews it.
+/// Waits a while for the stream to reach the source's present position.
 async fn has_stream_arrived(context: &WorkerContext, link: &mut Link) -> Result<bool> {
-    let present = if context.source.hides_cascades() { link.seen().await? } else { None };
-    let Some(present) = present else { return Ok(true) };
+    let Some(present) = link.seen().await? else { return Ok(true) };
     let has_arrived = |stream: &Option<StreamState>| {
         stream
             .iter()

@@ -26,12 +26,12 @@ pub use self::mend::Mender;
 use self::row_hash::Suspect;
 pub use self::schedule::{Verifier, is_due, summarize};
 pub use self::snapshot::position_before_copy;
-use super::Job;
 use super::admission::{is_on_one_server, list_tables};
 use super::binding::{Binding, prepare};
 use super::context::WorkerContext;
 use super::copy::{Link, cost};
 use super::preflight::check_key;
+use super::{Job, throttle};
 use crate::api::{Verdict, Verification};
 use crate::model::{Damage, Reason, Result, Severity, Split, TableName};
 use crate::sink::ledger::{MendRequest, TableProgress, TableRecord};
@@ -62,7 +62,7 @@ struct Check<'a> {
     widest: usize,
     /// The stream has once been waited for in vain, and is not waited for again.
     has_given_up: bool,
-    /// The time that went on waiting for the stream, and not on reading the table.
+    /// The time that went on waiting for the stream or the throttle, and not on reading the table.
     waited: Duration,
     result: Verification,
 }
@@ -180,6 +180,7 @@ async fn run(
     }
     let binding = Binding::of(&record, &mut link.sink).await?;
     prepare(&binding.mapping, link.source.as_mut()).await?;
+    let paused = throttle::wait(context, link.source.as_mut()).await?;
     // Rows are compared by key, so one of two with the same key would pass for both.
     check_key(link.source.as_mut(), binding.subject(), &binding.mapping).await?;
     let ancestry =
@@ -197,10 +198,10 @@ async fn run(
         suspects,
         widest: 1,
         has_given_up: false,
-        waited: Duration::ZERO,
+        waited: paused,
         result: result.clone(),
     };
-    let outcome = check.all().await;
+    let outcome = context.view_timeout.watch(check.all()).await;
     *result = check.result;
     outcome.map(|()| check.waited)
 }
@@ -225,7 +226,7 @@ impl Check<'_> {
     }
 
     async fn confirm_definition(&mut self) -> Result<()> {
-        self.link.source.open_view().await?;
+        self.link.source.open_view(self.context.view_timeout.get()).await?;
         self.link.source.pin_table(&self.binding.setup.definition).await.map_err(|problem| match problem.reason {
             Reason::SchemaChanged => Reason::SchemaChanged
                 .because("the source has other columns than the sync knows. Let it catch up, or restart it"),
@@ -278,6 +279,11 @@ impl Check<'_> {
         if !cost.is_zero() {
             tokio::time::sleep(self.link.sink.ledger.reserve(cost).await?).await;
         }
+        Ok(())
+    }
+
+    async fn yield_to_load(&mut self) -> Result<()> {
+        self.waited += throttle::wait(self.context, self.link.source.as_mut()).await?;
         Ok(())
     }
 

@@ -11,6 +11,7 @@ use crate::engine::binding::refuse;
 use crate::engine::context::WorkerContext;
 use crate::engine::copy::{Link, give_up};
 use crate::model::{Position, Reason, Result};
+use crate::sink::ledger::Lapse;
 use crate::sink::ledger::TableProgress;
 
 /// The first takes up the writes during the copy, and the second those during the first.
@@ -100,7 +101,7 @@ async fn hold(context: &WorkerContext, link: &mut Link, tables: &[&TableProgress
         if link
             .sink
             .ledger
-            .give_up_on(link.sink.ledger.table_id(&table.name), table.generation, Some(&problem))
+            .give_up_on(link.sink.ledger.table_id(&table.name), table.generation, &Lapse::Held(problem.clone()))
             .await?
             .is_some()
         {

@@ -2,7 +2,7 @@ use std::time::{Duration, Instant};
 
 use super::at;
 use crate::api::{
-    LongestHold, Phase, ResyncSpec, SourceReport, TablePhase, TableStatus, TableSyncStatus, Totals, Verdict,
+    LongestHold, NewCopies, Phase, ResyncSpec, SourceReport, TablePhase, TableStatus, TableSyncStatus, Totals, Verdict,
     Verification,
 };
 use crate::model::Reason;
@@ -259,6 +259,26 @@ fn each_change_is_told_once() {
         let next = after(&status, report);
         let word = |notice: events::Notice| if notice.warning { format!("!{}", notice.reason) } else { notice.reason };
         assert_eq!(events::between(&status, &next).into_iter().map(word).collect::<Vec<_>>().join(" "), expected);
+        status = next;
+    }
+}
+
+#[test]
+fn each_new_copy_is_told_once_also_across_a_silence() {
+    let copied = |count| {
+        let new_copies = Some(NewCopies { count, last: "table shop.a, since why".into() });
+        Seen::from(SourceReport { new_copies, ..streaming() })
+    };
+    let mut status = first(streaming());
+    for (seen, expected) in [
+        (copied(1), "source s0: a new copy of table shop.a, since why"),
+        (silent(), ""),
+        (copied(1), ""),
+        (copied(4), "source s0: 3 new copies, the last of table shop.a, since why"),
+    ] {
+        let next = after(&status, seen);
+        let told = events::between(&status, &next).into_iter().filter(|notice| notice.reason == "CopyingAgain");
+        assert_eq!(told.map(|notice| notice.note).collect::<String>(), expected);
         status = next;
     }
 }

@@ -5,6 +5,7 @@
 //! Locks are taken in the order source, splits, table. Structured values are JSON.
 
 mod commits;
+mod copies;
 mod cutover;
 mod prepared;
 mod progress;
@@ -22,14 +23,15 @@ use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
 pub use self::commits::Progress;
+pub use self::copies::{Lapse, Recopies};
 pub use self::cutover::{Baseline, CutoverRecord, CutoverStage};
 pub use self::prepared::PreparedEvent;
 pub use self::progress::TableProgress;
-pub use self::records::{Migration, Stage, TableRecord, TableSetup, Trail};
+pub use self::records::{Migration, Shadow, Stage, TableRecord, TableSetup, Trail};
 pub use self::session::{SinkSession, Suspended, Txn};
 pub use self::sources::{Lease, SourceRecord, cut_over};
 pub use self::splits::{Claim, ClaimRequest, Claimed, OpenClaim, Portion, SplitTask};
-pub use self::tables::Claimant;
+pub use self::tables::{Claimant, TARGET_LOST};
 pub use self::unlogged::{MendRequest, Standing};
 use super::Backend;
 use crate::model::{Reason, Result, Row, RowBatch, TableName};

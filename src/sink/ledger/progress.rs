@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::target_names::target_of;
-use super::{Ledger, MendRequest, Stage, blame_ledger, from_json, integer, tables, unlogged};
+use super::{Ledger, MendRequest, Recopies, Stage, blame_ledger, from_json, integer, tables, unlogged};
 use crate::api::{SplitCounts, Verification};
 use crate::model::{Problem, Result, Row, TableName, TargetName};
 use crate::split::Choice;
@@ -23,6 +23,7 @@ pub struct TableProgress {
     pub awaits_indexes: bool,
     pub verification: Option<Verification>,
     pub mend: Option<MendRequest>,
+    pub recopies: Option<Recopies>,
 }
 
 impl TableProgress {
@@ -56,16 +57,18 @@ impl Ledger {
 
     /// Of the tables that the spec selects.
     pub async fn progress(&mut self) -> Result<Vec<TableProgress>> {
-        if !self.has_unlogged() {
+        if !self.has_copies() {
             // A worker may have upgraded it meanwhile.
             self.exists().await?;
         }
         let (mend, join) =
             if self.has_unlogged() { (MendRequest::COLUMNS, unlogged::JOIN) } else { ("0, 0, NULL", "") };
+        let (recopies, their_join) =
+            if self.has_copies() { (Recopies::COLUMNS, Recopies::JOIN) } else { ("0, NULL, 0", "") };
         let query = format!(
             "SELECT t.name, t.target, t.generation, t.revision, t.stage, t.hold, t.choice, \
-             t.splits_planned + t.splits_expected, t.splits_done, c.running, t.rows_copied, t.verification, {mend} \
-             FROM _tablesync_tables t {join} \
+             t.splits_planned + t.splits_expected, t.splits_done, c.running, t.rows_copied, t.verification, {mend}, \
+             {recopies} FROM _tablesync_tables t {join} {their_join} \
              LEFT JOIN (SELECT table_id, COUNT(*) AS running FROM _tablesync_splits \
              WHERE source_id = {id} AND claim IS NOT NULL GROUP BY table_id) c ON c.table_id = t.id \
              WHERE t.source_id = {id} AND t.active = 1",
@@ -117,5 +120,6 @@ fn table_progress(row: Row<'_>) -> Result<TableProgress> {
         awaits_indexes: false,
         verification: from_json(row, 11)?,
         mend: MendRequest::read(row, 12)?,
+        recopies: Recopies::read(row, 15)?,
     })
 }

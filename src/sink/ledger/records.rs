@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::api::SplitSettings;
-use crate::model::{Cause, ColumnType, Position, Problem, TableDefinition, TableName, Value, same_name};
+use crate::model::{Cause, ColumnType, Origin, Position, Problem, TableDefinition, TableName, Value, same_name};
 use crate::transform::TableOptions;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +47,18 @@ pub struct TableSetup {
     pub migration: Option<Migration>,
     #[serde(default, skip_serializing_if = "Trail::is_empty")]
     pub trail: Trail,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shadow: Option<Shadow>,
+}
+
+/// A table that was made like this one, and is to take its place.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Shadow {
+    pub name: TableName,
+    /// Under the name that it will take.
+    pub definition: TableDefinition,
+    /// Per column, what this table's rows get in it.
+    pub origins: Vec<Origin>,
 }
 
 impl TableSetup {
@@ -127,10 +139,24 @@ pub struct Migration {
     pub keeps_rows: bool,
     /// The rows must be copied again. No delete was missed, so a sweep is needed only if one was cut short.
     pub recopies: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
     pub sweeps: bool,
     /// A column that other tables feed may have been converted, and they have yet to be copied again.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub recopies_others: bool,
+}
+
+impl Migration {
+    pub fn recopy(&mut self, cause: String) {
+        self.recopies = true;
+        self.cause.get_or_insert(cause);
+    }
+
+    /// Of the new copy. Format 1 has none.
+    pub fn cause(&self) -> &str {
+        self.cause.as_deref().unwrap_or("it was altered")
+    }
 }
 
 #[derive(Clone, Debug)]

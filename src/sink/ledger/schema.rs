@@ -6,7 +6,7 @@ use crate::model::{Reason, Result};
 pub const FORMAT: u32 = 3;
 
 /// `DOCUMENT` stands for the dialect's long text. The format table comes last: once it has its row, all exist.
-const TABLES: [(&str, &str); 7] = [
+const TABLES: [(&str, &str); 8] = [
     (
         "_tablesync_sources",
         "id BIGINT PRIMARY KEY, namespace VARCHAR(253) NOT NULL, sync VARCHAR(253) NOT NULL, \
@@ -38,6 +38,11 @@ const TABLES: [(&str, &str); 7] = [
         "_tablesync_unlogged",
         "source_id BIGINT NOT NULL, id BIGINT NOT NULL, ancestry DOCUMENT, wrong_rows BIGINT NOT NULL DEFAULT 0, \
          extra_rows BIGINT NOT NULL DEFAULT 0, cause DOCUMENT, draft DOCUMENT, PRIMARY KEY (source_id, id)",
+    ),
+    (
+        "_tablesync_copies",
+        "source_id BIGINT NOT NULL, id BIGINT NOT NULL, cause DOCUMENT, reason DOCUMENT, \
+         copies BIGINT NOT NULL DEFAULT 0, begun_at BIGINT NOT NULL DEFAULT 0, PRIMARY KEY (source_id, id)",
     ),
     ("_tablesync_cutovers", "source_id BIGINT PRIMARY KEY, record DOCUMENT NOT NULL"),
     ("_tablesync_format", "version INT PRIMARY KEY"),

@@ -1,6 +1,6 @@
 //! A source table's row: its share, its definition as of the checkpoint, and where its copy stands.
 
-use super::{Ledger, SplitTask, Stage, TableRecord, TableSetup, Txn, damaged, from_json, id_of, integer};
+use super::{Lapse, Ledger, SplitTask, Stage, TableRecord, TableSetup, Txn, damaged, from_json, id_of, integer};
 use crate::model::{Position, Problem, Reason, Result, Row, Share, Split, TableName, TargetName};
 use crate::split::Plan;
 
@@ -10,6 +10,8 @@ pub struct Claimant {
     pub description: String,
     pub share: Share,
 }
+
+pub const TARGET_LOST: &str = "its target was dropped, emptied or replaced";
 
 const COLUMNS: &str =
     "id, name, active, generation, revision, stage, hold, setup, since, seen, splits_planned - splits_done";
@@ -101,41 +103,50 @@ impl Ledger {
         )
     }
 
-    fn stale_statements(&self, id: i64, hold: Option<&Problem>) -> String {
+    fn stale_statements(&self, id: i64, lapse: &Lapse) -> String {
+        let this = self.this_table(id);
+        let note = match lapse {
+            Lapse::Recopied(cause) if self.has_copies() => format!("; {}", self.note_cause(&this, cause)),
+            _ => String::new(),
+        };
         format!(
             "{}; UPDATE _tablesync_tables SET stage = 'Stale', generation = generation + 1, plan = NULL, seen = NULL, \
-             hold = {} WHERE {}",
+             hold = {} WHERE {this}{note}",
             self.drop_splits(id),
-            self.json(&hold),
-            self.this_table(id)
+            self.json(&lapse.hold())
         )
     }
 
     /// `mark_stale` in a transaction of its own, unless the table has moved on from `generation`. Gives its name.
-    pub async fn give_up_on(&mut self, id: i64, generation: i64, hold: Option<&Problem>) -> Result<Option<TableName>> {
+    pub async fn give_up_on(&mut self, id: i64, generation: i64, lapse: &Lapse) -> Result<Option<TableName>> {
         self.begin_locked().await?;
         let table = self.table(id).await?.filter(|table| table.generation == generation);
-        self.commit_with(&if table.is_some() { self.stale_statements(id, hold) } else { String::new() }).await?;
+        self.commit_with(&if table.is_some() { self.stale_statements(id, lapse) } else { String::new() }).await?;
         Ok(table.map(|table| table.name))
     }
 
-    /// The target is gone, and with it the rows of every source that had a share. Repeating this is harmless.
-    pub async fn lose_target(&mut self, target: &TargetName) -> Result<()> {
+    /// Has every table that has a share of the target start again. Repeating this is harmless.
+    pub async fn lose_target(&mut self, target: &TargetName, cause: &str) -> Result<()> {
         let owners = format!("target = {} AND share IS NOT NULL", self.text(&self.target_key(target)));
+        let found = self.query(&format!("SELECT source_id, id FROM _tablesync_tables WHERE {owners}")).await?;
+        if found.is_empty() {
+            return Ok(());
+        }
+        let list = |at| found.rows().map(|row| Ok(integer::<i64>(row, at)?.to_string())).collect::<Result<Vec<_>>>();
+        let these = format!("source_id IN ({}) AND id IN ({})", list(0)?.join(", "), list(1)?.join(", "));
         let statements = format!(
             "UPDATE _tablesync_tables SET stage = 'Stale', generation = generation + 1, plan = NULL WHERE {owners}; \
              DELETE FROM _tablesync_splits WHERE table_id IN (SELECT id FROM _tablesync_tables WHERE {owners})"
         );
-        if !self.query(&format!("SELECT 1 FROM _tablesync_tables WHERE {owners} LIMIT 1")).await?.is_empty() {
-            self.execute(&statements).await?;
-        }
-        Ok(())
+        // First, since another worker may start its table again at once.
+        let note = if self.has_copies() { self.note_cause(&these, cause) + "; " } else { String::new() };
+        self.execute(&(note + &statements)).await
     }
 
     /// `lose_target`, for the target of this table.
     pub async fn lose_target_of(&mut self, id: i64) -> Result<()> {
         match self.table(id).await?.and_then(|table| table.setup) {
-            Some(setup) => self.lose_target(&setup.options.share.target).await,
+            Some(setup) => self.lose_target(&setup.options.share.target, TARGET_LOST).await,
             None => Ok(()),
         }
     }
@@ -216,9 +227,9 @@ impl Txn<'_> {
         });
     }
 
-    /// Ends the table's claims and its part in the stream. With a problem it is held; without, it is copied again at once.
-    pub fn mark_stale(&mut self, id: i64, hold: Option<&Problem>) {
-        self.enter(|ledger| ledger.stale_statements(id, hold));
+    /// Ends the table's claims and its part in the stream.
+    pub fn mark_stale(&mut self, id: i64, lapse: &Lapse) {
+        self.enter(|ledger| ledger.stale_statements(id, lapse));
     }
 
     /// Takes a table out of the sync. It keeps its share and, if its copy is complete, its progress.
@@ -241,7 +252,9 @@ impl Txn<'_> {
         if self.ledger.has_unlogged() {
             self.enter(|ledger| ledger.drop_unlogged(id));
         }
-        self.enter(|ledger| format!("DELETE FROM _tablesync_tables WHERE {}", ledger.this_table(id)));
+        for part in self.ledger.has_copies().then_some("copies").into_iter().chain(["tables"]) {
+            self.enter(|ledger| format!("DELETE FROM _tablesync_{part} WHERE {}", ledger.this_table(id)));
+        }
     }
 }
 

@@ -83,15 +83,19 @@ pub fn no_log(server: &str) -> Problem {
         .because(format!("log_bin is off on {server}. Set log_bin and server_id in its configuration, and restart it"))
 }
 
+/// Gives a row for each primary that the server is a replica of.
+pub fn channels_query(flavor: Flavor) -> &'static str {
+    match flavor {
+        _ if flavor.mariadb => "SHOW ALL SLAVES STATUS",
+        _ if flavor.is_mysql_since((8, 0, 22)) => "SHOW REPLICA STATUS",
+        _ => "SHOW SLAVE STATUS",
+    }
+}
+
 /// Whether the server is set up to receive transactions from another. `None` if it is receiving none now, and
 /// the user may not ask for more.
 pub async fn is_replica(connection: &mut Connection) -> Result<Option<bool>> {
-    let sql = match connection.flavor() {
-        flavor if flavor.mariadb => "SHOW ALL SLAVES STATUS",
-        flavor if flavor.is_mysql_since((8, 0, 22)) => "SHOW REPLICA STATUS",
-        _ => "SHOW SLAVE STATUS",
-    };
-    match connection.query(sql).await {
+    match connection.query(channels_query(connection.flavor())).await {
         Ok(channels) => Ok(Some(!channels.is_empty())),
         Err(problem) if problem.reason == Reason::MissingPrivilege => {
             let running = connection.query("SHOW GLOBAL STATUS LIKE 'Slaves_running'").await?;

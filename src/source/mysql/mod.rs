@@ -7,6 +7,7 @@ mod continuity;
 mod departure;
 mod foreign_keys;
 mod indexes;
+mod load;
 mod log_state;
 mod lookup;
 mod positions;

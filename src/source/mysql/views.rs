@@ -2,6 +2,7 @@
 
 use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::ops::ControlFlow::Break;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::sync::mpsc;
@@ -33,8 +34,13 @@ pub(super) fn locking_count(subject: Subject<'_>, split: &Split) -> Vec<u8> {
 
 #[async_trait]
 impl Views for Session {
-    async fn open_view(&mut self) -> Result<()> {
-        self.connection.execute("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY").await.map(drop)
+    async fn open_view(&mut self, timeout: Duration) -> Result<()> {
+        let seconds = timeout.as_secs();
+        let script = format!(
+            "SET @waits = @@wait_timeout, @writes = @@net_write_timeout, wait_timeout = {seconds}, \
+             net_write_timeout = {seconds}; START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"
+        );
+        self.connection.execute(script).await.map(drop)
     }
 
     async fn pin_table(&mut self, table: &TableDefinition) -> Result<()> {
@@ -64,7 +70,8 @@ impl Views for Session {
 
     async fn close_view(&mut self) -> Result<()> {
         self.pinned = None;
-        self.connection.execute("COMMIT AND NO CHAIN NO RELEASE").await.map(drop)
+        let script = "COMMIT AND NO CHAIN NO RELEASE; SET wait_timeout = @waits, net_write_timeout = @writes";
+        self.connection.execute(script).await.map(drop)
     }
 
     fn predicate(&self, table: &TableDefinition, split: &Split) -> Result<String> {

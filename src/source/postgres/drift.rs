@@ -1,7 +1,7 @@
 //! From two definitions of a table to the changes that led from one to the other. [`super::history`] has the argument.
 
 use super::history::{Doubt, prints_alike};
-use crate::model::{Attribute, Column, Former, Lineage, Snapshot, TableDefinition};
+use crate::model::{Attribute, Column, Damage, Former, Lineage, Snapshot, TableDefinition};
 use crate::postgres::values;
 use crate::source::{AlterEvent, Altered, Item, Origin};
 
@@ -32,12 +32,17 @@ pub fn former(old: &Lineage, new: &Lineage, at: u64, until: u64, seen: Option<Sn
 
 /// Fails where rows may have come, gone or changed with no trace in the log.
 pub fn items(old: &Lineage, new: Lineage, mut after: TableDefinition) -> Result<Vec<Item>, Doubt> {
-    let is_rewritten = old.files.iter().any(|(id, file)| new.files.get(id) != Some(file));
+    let is_rewritten = old.files.iter().any(|(id, file)| new.files.get(id).is_some_and(|now| now != file));
     check_continuity(old, &new, is_rewritten)?;
     let origins = new.attributes.iter().zip(&after.columns).map(|column| origin(old, &new, column, is_rewritten));
     let origins = origins.collect::<Result<_, _>>()?;
     let dropped = old.keys.iter().filter(|(name, id)| new.keys.get(*name) != Some(id));
     let mut items: Vec<_> = dropped.map(|(name, _)| Item::IndexDropped(after.name.clone(), name.clone())).collect();
+    // The log has a TRUNCATE of the table, but none of a single partition, nor its removal.
+    let has_lost_one = old.files.keys().any(|id| !new.files.contains_key(id));
+    if new.partitioned && (is_rewritten || has_lost_one) {
+        items.push(Item::Repartitioned(after.name.clone(), Damage { wrong_rows: is_rewritten, extra_rows: true }));
+    }
     after.lineage = Some(Box::new(new));
     items.push(Item::Altered(after.name.clone(), Box::new(Altered { definition: after, origins })));
     Ok(items)
@@ -57,10 +62,7 @@ fn check_continuity(old: &Lineage, new: &Lineage, is_rewritten: bool) -> Result<
         Err("its publication was altered, or it was out of it")
     } else if memberships.is_some_and(|(old, new)| old.schema_version != new.schema_version) {
         Err("it was in another schema, which the publication may not have")
-    } else if is_rewritten && new.partitioned {
-        // The log has a TRUNCATE of the table, but none of a single partition, nor its removal.
-        Err("a partition was detached, dropped, truncated or rewritten")
-    } else if is_rewritten && !stayed_logged {
+    } else if is_rewritten && !new.partitioned && !stayed_logged {
         Err("it was rewritten, and may have been unlogged meanwhile")
     } else {
         Ok(())

@@ -6,6 +6,7 @@ mod dialect;
 mod drift;
 mod history;
 mod lineage;
+mod load;
 mod log;
 mod lookup;
 mod positions;
@@ -19,6 +20,7 @@ mod tables;
 mod views;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 
@@ -45,6 +47,7 @@ struct Session {
     connection: Connection,
     cluster: Option<Cluster>,
     in_transaction: bool,
+    view_timeout: Duration,
     /// A position was given out inside the transaction, and may not be on disk.
     owes_flush: bool,
     sample: Option<Sample>,
@@ -69,7 +72,15 @@ impl PostgresSource {
     async fn session(&self) -> Result<Session> {
         let connection = self.connector.connect("").await?;
         let source = self.clone();
-        Ok(Session { source, connection, cluster: None, in_transaction: false, owes_flush: false, sample: None })
+        Ok(Session {
+            source,
+            connection,
+            cluster: None,
+            in_transaction: false,
+            view_timeout: Duration::ZERO,
+            owes_flush: false,
+            sample: None,
+        })
     }
 }
 

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 
 use super::history::Doubt;
 use super::{Session, drift};
-use crate::model::{Commit, Lineage, Position, Problem, Result, TableDefinition, TableName};
+use crate::model::{Commit, Lineage, Position, Problem, Reason, Result, TableDefinition, TableName};
 use crate::source::{Catalog, Item, Scope, Subscription};
 
 #[async_trait]
@@ -52,10 +52,9 @@ impl Subscription for Session {
             let Some(known) = &table.lineage else { continue };
             let present = lineages.remove(&table.name).map(|it| Lineage { former: known.former.clone(), ..it });
             if present.as_ref() != Some(known) || known.subscription.is_none() {
-                let items = self.explain(&table.name, known, at).await?.unwrap_or_else(|doubt| {
-                    tracing::info!(table = %table.name, "a table cannot be followed, since {doubt}");
-                    vec![Item::Redefined(Scope::Table(table.name.clone()))]
-                });
+                let items = self.explain(&table.name, known, at).await?;
+                let items =
+                    items.unwrap_or_else(|doubt| vec![Item::Redefined(Scope::Table(table.name.clone()), doubt)]);
                 changes.push((table.name.clone(), items));
             }
         }
@@ -69,6 +68,11 @@ impl Session {
         let seen = self.snapshot().await?;
         let found = self.describe(std::slice::from_ref(name)).await?.pop();
         let until = self.end_of_log().await?.offset;
+        if let Some(found) = found.as_ref().filter(|_| old.partitioned)
+            && self.check_table(found, true, false).await?.iter().any(|it| it.reason == Reason::NotPublished)
+        {
+            return Ok(Err("the log may have left out a partition"));
+        }
         let (Some((mut new, found)), Position::Wal(at)) =
             (found.and_then(|mut it| Some((*it.lineage.take()?, it))), at)
         else {

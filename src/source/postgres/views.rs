@@ -1,6 +1,7 @@
 //! Reads splits inside a snapshot.
 
 use std::ops::ControlFlow::Break;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::sync::mpsc;
@@ -17,16 +18,17 @@ use crate::split::{Paging, Probe, Select};
 #[async_trait]
 impl Views for Session {
     /// The snapshot is taken once the table is locked. One from before a rewrite would find the table empty.
-    async fn open_view(&mut self) -> Result<()> {
-        self.in_transaction = true;
+    async fn open_view(&mut self, timeout: Duration) -> Result<()> {
+        (self.in_transaction, self.view_timeout) = (true, timeout);
         Ok(())
     }
 
-    /// The timeout keeps a frozen reader from holding up the source's vacuum for ever.
+    /// One timeout is for a reader that asks nothing, and the other for one that stops reading an answer.
     async fn pin_table(&mut self, table: &TableDefinition) -> Result<()> {
+        let timeout = self.view_timeout.as_millis();
         let query = format!(
-            "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = '10min'; \
-             LOCK TABLE {} IN ACCESS SHARE MODE; \
+            "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = {timeout}; \
+             SET LOCAL tcp_user_timeout = {timeout}; LOCK TABLE {} IN ACCESS SHARE MODE; \
              SELECT a.attrelid, a.attnum, a.attname, a.atttypid, a.atttypmod FROM pg_class c, {COLUMNS} \
              AND c.oid = {}::regclass ORDER BY a.attnum",
             rows_of(table),

@@ -11,5 +11,4 @@ UPDATE t SET id = 12 WHERE id = 1;
 INSERT INTO low VALUES (3, 'direct');
 
 -- == changes
--- copiesAgain: the log does not say which rows a partition had
 DROP TABLE low;

@@ -55,6 +55,33 @@ const TYPES: &[&str] = &[
     "INT AS (id + 1)",
 ];
 
+/// Each must be followed with the value that the rows get.
+const CONSTANTS: &[&str] = &[
+    "DATETIME(6) DEFAULT '2024-01-02 03:04:05.123456' NOT NULL",
+    "DATETIME(3) NOT NULL DEFAULT '2024-01-02'",
+    "DATETIME(1) DEFAULT '2024-01-02 03:04:05.500'",
+    "DATETIME(2) NOT NULL",
+    "TIMESTAMP NOT NULL DEFAULT '2020-01-01 01:00:00'",
+    "TIMESTAMP(3) NULL DEFAULT '2020-06-30 23:30:00.25'",
+    "TIME(1) DEFAULT '09:00:00'",
+    "YEAR DEFAULT 2001",
+    "integer UNSIGNED DEFAULT 3 NOT NULL CHECK (# >= 0)",
+    "INT UNIQUE",
+    "DECIMAL(5,2) DEFAULT -0.5",
+    "DOUBLE DEFAULT 1.5e0 NOT NULL",
+    "BIT(3) DEFAULT b'101'",
+    "BIT DEFAULT 1",
+    "BIT(8) DEFAULT '1'",
+    "BINARY(3) DEFAULT 0x61",
+    "VARBINARY(3) DEFAULT X'00ff'",
+    "CHAR(4) DEFAULT '7 '",
+    "VARCHAR(4) DEFAULT '7 '",
+    r#"VARCHAR(20) CHARSET utf8mb4 DEFAULT 'it''s \\ \'x\' "y"\n\%'"#,
+    r#"VARCHAR(20) CHARSET utf8mb4 DEFAULT "a''b""c""#,
+    "VARCHAR(9) CHARSET latin1 DEFAULT 'é'",
+    "SET('a','b','c') DEFAULT 'c,a'",
+];
+
 fn clause(random: &mut Rng, table: &TableDefinition, new: &str) -> String {
     let others: Vec<_> = table.columns.iter().map(|column| &column.name).filter(|name| *name != "id").collect();
     let (kind, old) = (random.choice(TYPES).unwrap(), random.choice(&others).map_or("none", |name| name));
@@ -110,7 +137,7 @@ async fn an_alteration_is_followed_exactly_or_not_at_all(version: Version) {
         let clauses: Vec<_> =
             (0..random.u8(1..3)).map(|n| clause(&mut random, &before, &format!("c{round}_{n}"))).collect();
         let mode = random.choice(["''", "'STRICT_ALL_TABLES'"]).unwrap();
-        let sql = format!("SET sql_mode = {mode}; ALTER TABLE t {}", clauses.join(", "));
+        let sql = format!("SET sql_mode = {mode}, time_zone = '+00:00'; ALTER TABLE t {}", clauses.join(", "));
         if tail.client.try_rows(&sql).await.is_err() {
             continue;
         }
@@ -141,4 +168,32 @@ async fn an_alteration_is_followed_exactly_or_not_at_all(version: Version) {
     assert!(followed > 30, "only {followed} statements were followed");
 }
 
+async fn a_constant_default_is_known(version: Version) {
+    let mut tail =
+        Tail::start(&Server::shared(version), "CREATE TABLE t (id INT PRIMARY KEY); INSERT t VALUES (1), (2)").await;
+    let expressions = ["LONGTEXT DEFAULT ('a''b') NOT NULL", "TEXT DEFAULT (_utf8mb4'')", "JSON DEFAULT ('{}')"];
+    let all = CONSTANTS.iter().map(|kind| ("", kind));
+    let strict = expressions.iter().filter(|_| version != Version::MySql57).map(|kind| ("STRICT_ALL_TABLES", kind));
+    for (at, (mode, kind)) in all.chain(strict).enumerate() {
+        let (before, name) = (tail.definition("t").await, format!("c{at}"));
+        let session = format!("SET sql_mode = '{mode}', time_zone = '{}'", ["+05:30", "-08:00"][at % 2]);
+        tail.client.run(&format!("{session}; ALTER TABLE t ADD {name} {}", kind.replace('#', &name))).await;
+        let mut items = tail.chunks().await.unwrap().into_iter().flat_map(|chunk| chunk.items);
+        let altered =
+            items.find_map(|item| if let Item::Altered(_, event) = item { event.apply(&before) } else { None });
+        let Some(Origin::Constant(value)) = altered.and_then(|mut it| it.origins.pop()) else { panic!("{kind}") };
+        let column = tail.definition("t").await.columns.pop().unwrap();
+        tail.client.run("SET time_zone = '+00:00'").await;
+        if column.kind == ColumnType::Json {
+            assert_eq!(tail.client.value(&format!("SELECT {name} FROM t")).await.into_bytes(), value.unwrap());
+        } else {
+            assert!(holds_constant(&mut tail, &column, &value).await, "{value:?}: {kind}");
+        }
+        tail.client.run("SET sql_mode = ''").await;
+        tail.client.run("DROP TABLE t; CREATE TABLE t (id INT PRIMARY KEY); INSERT t VALUES (1), (2)").await;
+        tail.chunks().await.unwrap();
+    }
+}
+
 on_servers!(an_alteration_is_followed_exactly_or_not_at_all);
+on_servers!(a_constant_default_is_known);

@@ -29,7 +29,7 @@ async fn definitions_name_their_tables(version: Version) {
         ("USE mysql; /* first */ truncate $db . `t`; USE $db", &["Truncated t"]),
         ("DROP INDEX i ON t", &["IndexDropped t i"]),
         ("ALTER TABLE p EXCHANGE PARTITION old WITH TABLE t", &["Redefined t", "Redefined p"]),
-        ("ALTER TABLE p DROP PARTITION old", &["Redefined p"]),
+        ("ALTER TABLE p DROP PARTITION old", &["Repartitioned p"]),
         ("CREATE TABLE `a``.b` SELECT 1 AS a", &["Created a`.b", "Insert a`.b 1"]),
         ("SET sql_mode = ANSI_QUOTES; RENAME TABLE \"t\" TO u", &["Redefined t", "Redefined u"]),
         ("DROP TABLE u, p", &["Redefined u", "Redefined p"]),

@@ -161,11 +161,16 @@ impl Tail {
                 let rows: Vec<_> = rows.map(|values: Vec<_>| values.join(",")).collect();
                 if rows.is_empty() { String::new() } else { format!("{:?} {table} {}", event.kind(), rows.join(" ")) }
             }
-            Item::ColumnsChanged(..) | Item::ForeignKeysChanged(_) | Item::Unlogged(_) => String::new(),
+            Item::ColumnsChanged(..)
+            | Item::ForeignKeysChanged(_)
+            | Item::Unlogged(_)
+            | Item::Modelled(..)
+            | Item::Swapped { .. } => String::new(),
+            Item::Repartitioned(..) => format!("Repartitioned {table}"),
             Item::Truncated(_) => format!("Truncated {table}"),
             Item::Created(_) => format!("Created {table}"),
             Item::IndexDropped(_, index) => format!("IndexDropped {table} {index}"),
-            Item::Altered(..) | Item::Redefined(_) => format!("Redefined {table}"),
+            Item::Altered(..) | Item::Redefined(..) => format!("Redefined {table}"),
             Item::Unreadable(_, problem) => format!("Unreadable {table}: {problem}"),
         }
     }
@@ -179,9 +184,12 @@ fn table_of(item: &Item) -> Option<(&str, &str)> {
         | Item::ColumnsChanged(table, _)
         | Item::ForeignKeysChanged(table)
         | Item::Created(table)
+        | Item::Modelled(table, _)
+        | Item::Swapped { table, .. }
+        | Item::Repartitioned(table, _)
         | Item::IndexDropped(table, _)
         | Item::Altered(table, _) => table,
-        Item::Redefined(scope) | Item::Unreadable(scope, _) | Item::Unlogged(scope) => match scope {
+        Item::Redefined(scope, _) | Item::Unreadable(scope, _) | Item::Unlogged(scope) => match scope {
             Scope::Table(table) => table,
             Scope::Database(database) => return Some((database, "*")),
             Scope::Everything => return None,

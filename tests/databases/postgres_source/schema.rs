@@ -100,15 +100,15 @@ async fn partitions_come_and_go() {
             "CREATE TABLE filled (LIKE t); INSERT INTO filled VALUES (300); ALTER TABLE t ATTACH PARTITION filled DEFAULT",
             true,
         ),
-        ("TRUNCATE high", true),
-        ("DROP TABLE born", true),
+        ("TRUNCATE high", false),
+        ("DROP TABLE born", false),
         (
             "ALTER TABLE t DETACH PARTITION filled; UPDATE filled SET n = 1; ALTER TABLE t ATTACH PARTITION filled DEFAULT",
-            true,
+            false,
         ),
         (
             "CREATE TABLE brief PARTITION OF t FOR VALUES FROM (400) TO (500); INSERT INTO t VALUES (400); DROP TABLE brief",
-            true,
+            false,
         ),
     ] {
         rig.source.run(statements).await;

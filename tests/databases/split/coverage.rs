@@ -132,7 +132,7 @@ async fn check(server: &Server, random: &mut Rng, kind: &str, mut key: impl FnMu
 
         let limit = (!table.key.is_empty()).then(|| random.u64(3..30));
         let (mut copied, mut reads) = (Vec::new(), 0);
-        table.session.open_view().await.unwrap();
+        table.session.open_view(std::time::Duration::from_mins(1)).await.unwrap();
         table.session.pin_table(&table.definition).await.unwrap();
         while let Some(split) = queue.pop() {
             let (ids, rest) = read(&mut table, &settings, &split, limit).await;

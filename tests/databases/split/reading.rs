@@ -44,7 +44,7 @@ async fn hundred_rows() -> Table {
 async fn the_rest_of_an_open_split_chases_no_inserts() {
     let (mut table, settings) = (hundred_rows().await, settings(Strategy::Single, 10));
     table.client.run("INSERT t VALUES (101, 0)").await;
-    table.session.open_view().await.unwrap();
+    table.session.open_view(std::time::Duration::from_mins(1)).await.unwrap();
     table.client.run("INSERT t VALUES (102, 0)").await;
     let (ids, rest) = read(&mut table, &settings, &Split::whole(), Some(60)).await;
     table.session.close_view().await.unwrap();
@@ -87,14 +87,14 @@ async fn paging_reads_each_row_about_once() {
 #[tokio::test]
 async fn a_pinned_table_keeps_its_columns() {
     let mut table = hundred_rows().await;
-    table.session.open_view().await.unwrap();
+    table.session.open_view(std::time::Duration::from_mins(1)).await.unwrap();
     table.session.pin_table(&table.definition).await.unwrap();
     let blocked = table.client.try_rows("SET lock_wait_timeout = 1; ALTER TABLE t ADD v INT").await.unwrap_err();
     assert!(blocked.to_string().contains("Lock wait timeout"), "{blocked}");
     table.session.close_view().await.unwrap();
 
     table.client.run("ALTER TABLE t ADD v INT").await;
-    table.session.open_view().await.unwrap();
+    table.session.open_view(std::time::Duration::from_mins(1)).await.unwrap();
     assert_eq!(table.session.pin_table(&table.definition).await.unwrap_err().reason, Reason::SchemaChanged);
     table.session.close_view().await.unwrap();
 }

@@ -4,6 +4,7 @@ use super::Applier;
 use crate::api::Mode;
 use crate::engine::stream::effects::Effect;
 use crate::model::{Cause, Commit, Problem, Reason, Result, TableName, TransactionId};
+use crate::sink::ledger::Lapse;
 use crate::source::{Item, TransactionChunk};
 
 impl Applier<'_> {
@@ -24,7 +25,7 @@ impl Applier<'_> {
                     self.flush(false).await?;
                 }
                 // The transaction goes on without the table, which starts again after it.
-                (Some(_), [Item::Redefined(_)]) => self.apply(&TransactionId::Unnamed, &items).await?,
+                (Some(_), [Item::Redefined(..)]) => self.apply(&TransactionId::Unnamed, &items).await?,
                 (Some(_), [item]) if self.can_wait(item) => {}
                 // No target can be altered while the sink has a part of a transaction. The next start comes here first,
                 // and has then seen all that this transaction needs of the table, however often it changes again.
@@ -50,17 +51,15 @@ impl Applier<'_> {
     /// Rows that the log has in a form that cannot be read need no person and no pause: a copy reads them as they are
     /// now. If they are still unfit, that copy holds the table.
     pub(super) fn copy_instead_of_holding(&self, effect: &mut Effect) {
-        let Effect::Stale(table, hold) = effect else { return };
+        let Effect::Stale(table, lapse) = effect else { return };
         let can_copy =
             table.binding.setup.definition.lineage.is_some() && self.context.job.spec.mode != Mode::StreamOnly;
-        let is_unreadable = |problem: &mut Problem| {
+        let is_unreadable = |problem: &&Problem| {
             matches!(problem.reason, Reason::SchemaChanged | Reason::ValueRejected)
                 && problem.cause != Cause::HeldByPolicy
         };
-        if let Some(doubt) = hold.take_if(|problem| can_copy && is_unreadable(problem))
-            && !self.batch.stale.contains_key(&table.binding.id)
-        {
-            tracing::info!(table = %table.name(), "a table cannot be followed, since {doubt}");
+        if let Some(doubt) = lapse.hold().filter(|problem| can_copy && is_unreadable(problem)) {
+            *lapse = Lapse::because(&doubt.message);
         }
     }
 

@@ -8,7 +8,7 @@ use crate::engine::retries::Work;
 use crate::engine::stream::write::BatchWriter;
 use crate::model::{Reason, Result, Severity};
 use crate::sink::Failure;
-use crate::sink::ledger::Suspended;
+use crate::sink::ledger::{Lapse, Suspended};
 
 const DEADLOCK_RETRIES: u32 = 8;
 
@@ -42,10 +42,10 @@ impl Applier<'_> {
                 tokio::time::sleep(Duration::from_millis(fastrand::u64(..4 << deadlocks))).await;
             } else if can_repeat {
                 self.batch.drop_changes(id);
-                self.batch.stale.insert(id, (name, Some(problem)));
+                self.batch.stale.insert(id, (name, Lapse::Held(problem)));
             } else {
                 let mut txn = self.sink.begin().await?;
-                txn.mark_stale(id, Some(&problem));
+                txn.mark_stale(id, &Lapse::Held(problem.clone()));
                 txn.commit().await?;
                 self.context.reporter.held(&name, &problem);
                 self.admission.tables.fail(&name);
@@ -76,8 +76,8 @@ impl Applier<'_> {
             self.written = Some((txn.suspend().await?, count));
             return Ok(());
         }
-        for (id, (_, hold)) in &self.batch.stale {
-            txn.mark_stale(*id, hold.as_ref());
+        for (id, (_, lapse)) in &self.batch.stale {
+            txn.mark_stale(*id, lapse);
         }
         for (id, setup) in &self.batch.revised {
             txn.revise(*id, setup);

@@ -8,6 +8,7 @@ use crate::api::Mode;
 use crate::engine::stream::cascade::Member;
 use crate::engine::stream::effects::Effect;
 use crate::model::{Ancestry, Damage, Result, TableName, TransactionId, same_name};
+use crate::sink::ledger::Lapse;
 use crate::source::{Item, Origin, Scope};
 
 impl Applier<'_> {
@@ -53,7 +54,7 @@ impl Applier<'_> {
                     if self.context.job.spec.mode == Mode::StreamOnly {
                         return Err(problem.about(format_args!("table {name}")));
                     }
-                    self.batch.stale.insert(id, (name.clone(), Some(problem)));
+                    self.batch.stale.insert(id, (name.clone(), Lapse::Held(problem)));
                     (Ancestry::default(), None)
                 }
                 // A parked table is looked at again when it comes back.
@@ -76,7 +77,7 @@ impl Applier<'_> {
             let (scope, may_mislead) = match item {
                 Item::Created(name) | Item::ForeignKeysChanged(name) => (Scope::Table(name.clone()), true),
                 Item::Altered(name, _) => (Scope::Table(name.clone()), !self.keeps_names(transaction_id, item)),
-                Item::Redefined(scope) => (scope.clone(), true),
+                Item::Redefined(scope, _) => (scope.clone(), true),
                 _ => continue,
             };
             for (name, member) in &self.graph.members {
@@ -109,7 +110,7 @@ impl Applier<'_> {
                     (member.ancestry, member.read_after) = (ancestry, Some(self.graph.changes));
                 }
                 Err(problem) => effects.push(match &member.live {
-                    Some(live) => Effect::Stale(live.clone(), Some(problem)),
+                    Some(live) => Effect::Stale(live.clone(), Lapse::Held(problem)),
                     None => Effect::Passed(name, member.id),
                 }),
             }

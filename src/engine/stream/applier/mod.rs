@@ -15,7 +15,7 @@ use crate::engine::context::{StreamPosition, WorkerContext};
 use crate::engine::evolution;
 use crate::model::{Cause, Position, Reason, Result, TransactionId};
 use crate::sink::SinkSession;
-use crate::sink::ledger::Suspended;
+use crate::sink::ledger::{Lapse, Suspended};
 use crate::source::{ChangeKind, Item, Outcome, Scope, TransactionChunk};
 
 mod catalog;
@@ -120,8 +120,10 @@ impl<'a> Applier<'a> {
 
     async fn apply(&mut self, transaction_id: &TransactionId, mut items: &[Item]) -> Result<()> {
         self.admission.note_column_changes(&mut self.sink, transaction_id, items).await?;
-        let record = match items.last() {
-            Some(Item::Altered(name, _)) => self.sink.ledger.table(self.sink.ledger.table_id(name)).await?,
+        let record = match (items.first(), items.last()) {
+            (Some(Item::Swapped { table: name, .. }), _) | (_, Some(Item::Altered(name, _))) => {
+                self.sink.ledger.table(self.sink.ledger.table_id(name)).await?
+            }
             _ => None,
         };
         let mut refusals = self.follow_foreign_keys(transaction_id, items).await?;
@@ -204,13 +206,16 @@ impl<'a> Applier<'a> {
                 .await?
                 .is_some()
             {
-                effect = Effect::Stale(table.clone(), None);
+                effect = Effect::Stale(
+                    table.clone(),
+                    Lapse::because("its new column has the name of one of the target's own"),
+                );
             }
-            if let Effect::Stale(table, hold) = &effect
+            if let Effect::Stale(table, lapse) = &effect
                 && self.context.job.spec.mode == Mode::StreamOnly
-                && (hold.is_some() || self.sink.has_rows(&table.binding.target).await?)
+                && (lapse.hold().is_some() || self.sink.has_rows(&table.binding.target).await?)
             {
-                let problem = match hold {
+                let problem = match lapse.hold() {
                     Some(hold) if matches!(hold.cause, Cause::AwaitsResync | Cause::HeldByPolicy) => hold.clone(),
                     Some(hold) => resync_required(&hold.message, table.revision).with_reason(hold.reason),
                     None => resync_required("it was changed in a way that the log does not show", table.revision)
@@ -244,8 +249,8 @@ impl<'a> Applier<'a> {
             self.admission.migrate(&mut self.sink, setup.definition.name, &self.position).await?;
         }
         let mut names = Vec::new();
-        for (name, hold) in stale.into_values() {
-            if let Some(problem) = hold {
+        for (name, lapse) in stale.into_values() {
+            if let Lapse::Held(problem) = lapse {
                 self.context.reporter.held(&name, &problem);
                 self.admission.tables.fail(&name);
             }

@@ -3,6 +3,7 @@
 use super::altered::AlterTable;
 use super::clause;
 use super::parser::{Parser, redefined};
+use crate::model::Damage;
 use crate::mysql::tokens::{Token, Tokens};
 use crate::source::Item;
 
@@ -30,13 +31,15 @@ const OPTIONS: &[&str] = &[
     "PAGE_COMPRESSED",
 ];
 
+const RENAMED: &str = "ALTER TABLE has renamed it, or exchanged a partition";
+
 /// With `IGNORE`, MariaDB deletes the rows that a new key or partitioning has no room for.
 pub fn effects(parser: &mut Parser<'_>, ignores_errors: bool) -> Option<Vec<Item>> {
     let table = parser.table()?;
     let changes_keys = parser.tokens.clone().any(|token| token.is(&["FOREIGN", "REFERENCES", "CONSTRAINT"]));
     _ = parser.tokens.take_any(&["NOWAIT"]) || parser.tokens.take_any(&["WAIT"]) && parser.tokens.next().is_some();
     let mut items = Vec::from_iter(changes_keys.then(|| Item::ForeignKeysChanged(table.clone())));
-    let mut matters = ignores_errors;
+    let (mut matters, mut cause) = (ignores_errors, "an ALTER TABLE has a part that cannot be followed");
     let (mut clauses, mut changes) = ((!ignores_errors).then(Vec::new), Vec::new());
     loop {
         skip_options(&mut parser.tokens);
@@ -44,8 +47,11 @@ pub fn effects(parser: &mut Parser<'_>, ignores_errors: bool) -> Option<Vec<Item
             parser.skip_condition();
             items.push(Item::IndexDropped(table.clone(), parser.name()?));
         } else if names_other_table(&mut parser.tokens) {
-            items.extend(redefined([parser.table()?]));
-            (matters, clauses) = (true, None);
+            items.extend(redefined([parser.table()?], RENAMED));
+            (matters, clauses, cause) = (true, None, RENAMED);
+        } else if take_pair(&mut parser.tokens, &["DROP", "TRUNCATE"], &["PARTITION"]) {
+            items.push(Item::Repartitioned(table.clone(), Damage::EXTRA_ROWS));
+            break;
         } else if is_partition_upkeep(&mut parser.tokens) {
             // It comes last, and its commas part the names of partitions.
             break;
@@ -66,7 +72,7 @@ pub fn effects(parser: &mut Parser<'_>, ignores_errors: bool) -> Option<Vec<Item
         Some(clauses) if matters => {
             items.push(Item::Altered(table, Box::new(AlterTable { clauses, is_strict: parser.rules.is_strict() })));
         }
-        _ => items.extend(redefined(matters.then_some(table))),
+        _ => items.extend(redefined(matters.then_some(table), cause)),
     }
     Some(items)
 }

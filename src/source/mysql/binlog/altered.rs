@@ -75,7 +75,7 @@ impl AlterTable {
         // A column that starts to count gives a number to each 0. Only a counting primary key has a default.
         let renumbers = new.counts && !(is_primary && old.optional);
         let is_timestamp = matches!(column.kind, ColumnType::Timestamp { .. });
-        let may_refuse_null = !column.nullable || is_timestamp && new.default == Fill::Computed;
+        let may_refuse_null = !column.nullable || new.may_be_required;
         let replaces_nulls = old.nullable && may_refuse_null && (!self.is_strict || is_timestamp);
         let keeps = !renumbers && !replaces_nulls && defaults::keeps_values(&old.kind, &column.kind, self.is_strict);
         Some((column, if keeps { Origin::Kept(position) } else { Origin::Converted(position) }))
@@ -87,7 +87,7 @@ fn find(columns: &[(Column, Origin)], name: &str) -> Option<usize> {
 }
 
 /// With the table's character set where it names none.
-fn resolved(column: &Declared, table: &TableDefinition) -> Option<Declared> {
+pub fn resolved(column: &Declared, table: &TableDefinition) -> Option<Declared> {
     let mut column = column.clone();
     if let ColumnType::Text { encoding, .. } | ColumnType::Enum { encoding, .. } | ColumnType::Set { encoding, .. } =
         &mut column.kind

@@ -1,6 +1,7 @@
 //! Reads a column's definition in an `ALTER TABLE`. Any word that is not known here gives `None`.
 
 use super::charsets::Charsets;
+use super::defaults;
 use crate::model::{ColumnType, Encoding, Length};
 use crate::mysql::catalog::modern_name;
 use crate::mysql::tokens::{Token, Tokens};
@@ -15,6 +16,8 @@ pub struct Rules<'a> {
     pub sql_mode: u64,
     pub mariadb: bool,
     pub charsets: &'a Charsets,
+    /// Of the session's time zone, in seconds. Absent where it may depend on the date.
+    pub utc_offset: Option<i32>,
 }
 
 impl Rules<'_> {
@@ -25,12 +28,15 @@ impl Rules<'_> {
 }
 
 #[derive(Clone, Debug)]
+#[allow(clippy::struct_excessive_bools, reason = "they are independent")]
 pub struct Declared {
     pub name: String,
     /// An empty character set stands for the table's, and then the collation `bin` for its binary one.
     pub kind: ColumnType,
     pub nullable: bool,
     pub default: Fill,
+    /// It is a `TIMESTAMP` that does not say `NULL`, so a session's setting may have made it `NOT NULL`.
+    pub may_be_required: bool,
     pub counts: bool,
     /// It is a signed `TINYINT(1)`.
     pub is_flag: bool,
@@ -42,7 +48,10 @@ pub enum Fill {
     Implicit,
     Null,
     Number(String),
+    /// A `TIMESTAMP`'s is in UTC.
     Text(String),
+    /// Written in hexadecimal or binary digits.
+    Bytes(Vec<u8>),
     /// By the clock, by an expression, or in a spelling that is not read here.
     Computed,
 }
@@ -61,18 +70,29 @@ pub fn name(tokens: &mut Tokens<'_>) -> Option<String> {
 pub fn parse(tokens: &mut Tokens<'_>, rules: Rules<'_>) -> Option<Declared> {
     let (name, is_flag) = (name(tokens)?, is_flag(tokens.clone()));
     let kind = kind(tokens, rules).filter(|_| rules.sql_mode & FOREIGN_MODES == 0)?;
-    let mut column =
-        Declared { name, kind, nullable: true, default: Fill::Implicit, counts: false, is_flag, place: None };
+    let mut column = Declared {
+        name,
+        kind,
+        nullable: true,
+        default: Fill::Implicit,
+        may_be_required: false,
+        counts: false,
+        is_flag,
+        place: None,
+    };
     let (mut charset, mut collation, mut says_null) = (None, None, false);
     while !matches!(tokens.peek(), None | Some(Token::Symbol(',' | ')' | ';'))) {
         match word(tokens)?.as_str() {
             "NULL" => says_null = true,
             "NOT" => column.nullable = !tokens.take_any(&["NULL"]).then_some(true)?,
-            "DEFAULT" => column.default = default(tokens)?,
-            "ON" => _ = (tokens.take_any(&["UPDATE"]).then_some(())?, default(tokens)?),
+            "DEFAULT" => column.default = defaults::parse(tokens, rules)?,
+            "ON" => _ = (tokens.take_any(&["UPDATE"]).then_some(())?, defaults::parse(tokens, rules)?),
             "AUTO_INCREMENT" => (column.counts, column.nullable) = (true, false),
             "COMMENT" => _ = tokens.next(),
-            "VISIBLE" | "INVISIBLE" | "SIGNED" => {}
+            "VISIBLE" | "INVISIBLE" | "SIGNED" | "ENFORCED" => {}
+            "UNIQUE" => _ = tokens.take_any(&["KEY"]),
+            "CONSTRAINT" => _ = tokens.peek()?.is(&["CHECK"]) || tokens.name().is_some(),
+            "CHECK" => _ = (tokens.skip_parentheses().then_some(())?, tokens.take_all(&["NOT", "ENFORCED"])),
             "UNSIGNED" | "ZEROFILL" => {
                 if let ColumnType::Integer { unsigned, .. } = &mut column.kind {
                     (*unsigned, column.is_flag) = (true, false);
@@ -93,9 +113,14 @@ pub fn parse(tokens: &mut Tokens<'_>, rules: Rules<'_>) -> Option<Declared> {
         {
             *encoding = resolve(charset, collation, rules)?;
         }
-        // A session's setting decides whether it may be NULL, and whether it follows the clock.
-        ColumnType::Timestamp { .. } if !says_null && column.default != Fill::Null => {
-            column.default = Fill::Computed;
+        ColumnType::Timestamp { .. } => {
+            column.may_be_required = !says_null && column.default != Fill::Null;
+            column.default = match column.default {
+                // The same setting may have it follow the clock.
+                Fill::Implicit if column.may_be_required => Fill::Computed,
+                Fill::Text(local) => defaults::in_utc(&local, rules.utc_offset).map_or(Fill::Computed, Fill::Text),
+                other => other,
+            };
         }
         _ => {}
     }
@@ -179,36 +204,6 @@ fn kind(tokens: &mut Tokens<'_>, rules: Rules<'_>) -> Option<ColumnType> {
     })
 }
 
-fn default(tokens: &mut Tokens<'_>) -> Option<Fill> {
-    const CLOCK: &[&str] = &["CURRENT_TIMESTAMP", "NOW", "LOCALTIME", "LOCALTIMESTAMP"];
-    let sign = if tokens.take_symbol('-') { "-" } else { "" };
-    let token = tokens.peek()?;
-    if token != Token::Symbol('(') {
-        tokens.next();
-    }
-    let fill = match &token {
-        _ if token.is(&["NULL"]) => Fill::Null,
-        _ if token.is(&["TRUE", "FALSE"]) => Fill::Number(format!("{sign}{}", u8::from(token.is(&["TRUE"])))),
-        Token::Word(digits) if digits.bytes().all(|byte| byte.is_ascii_digit()) => {
-            let fraction = if tokens.take_symbol('.') { format!(".{}", word(tokens)?) } else { String::new() };
-            Fill::Number(format!("{sign}{digits}{fraction}"))
-        }
-        Token::Text(_) => text(&token).filter(|_| sign.is_empty()).map_or(Fill::Computed, Fill::Text),
-        // Such as b'1' and _latin1'a'.
-        Token::Word(_) if matches!(tokens.peek(), Some(Token::Text(_))) => tokens.next().map(|_| Fill::Computed)?,
-        _ if token.is(CLOCK) || token == Token::Symbol('(') => Fill::Computed,
-        _ => return None,
-    };
-    if tokens.peek() == Some(Token::Symbol('(')) {
-        let mut depth = 0;
-        tokens.find(|token| {
-            depth += i32::from(*token == Token::Symbol('(')) - i32::from(*token == Token::Symbol(')'));
-            depth == 0
-        })?;
-    }
-    Some(fill)
-}
-
 pub fn list<'a, T>(tokens: &mut Tokens<'a>, mut item: impl FnMut(&mut Tokens<'a>) -> Option<T>) -> Option<Vec<T>> {
     let mut items = vec![tokens.take_symbol('(').then(|| item(tokens))??];
     while tokens.take_symbol(',') {
@@ -218,13 +213,13 @@ pub fn list<'a, T>(tokens: &mut Tokens<'a>, mut item: impl FnMut(&mut Tokens<'a>
 }
 
 /// In capitals.
-fn word(tokens: &mut Tokens<'_>) -> Option<String> {
+pub fn word(tokens: &mut Tokens<'_>) -> Option<String> {
     let Token::Word(word) = tokens.next()? else { return None };
     Some(word.to_ascii_uppercase())
 }
 
 /// The name of a character set or a collation.
-fn label(tokens: &mut Tokens<'_>) -> Option<String> {
+pub fn label(tokens: &mut Tokens<'_>) -> Option<String> {
     let label = match tokens.next()? {
         Token::Word(label) | Token::Text(label) => label.to_ascii_lowercase(),
         Token::Name(label) => label.to_ascii_lowercase(),

@@ -54,6 +54,8 @@ pub struct Statement {
     pub sql_mode: u64,
     /// A collation of the character set that the client wrote the text in.
     pub collation: Option<u16>,
+    /// Empty unless it has used one.
+    pub time_zone: String,
     pub uses_temporary_table: bool,
     pub has_failed: bool,
     /// Those of all tables that it opened, by whatever way. Empty if the server does not say.
@@ -160,7 +162,8 @@ fn read_settings(mut input: Cursor<'_>, statement: &mut Statement) -> Parsed<()>
             0 | 3 => _ = input.take(4)?,
             1 => statement.sql_mode = input.little(8)?,
             4 => statement.collation = Some(Cursor(input.take(6)?).u16()?),
-            5 | 6 => _ = input.counted(1)?,
+            5 => statement.time_zone = text(input.counted(1)?),
+            6 => _ = input.counted(1)?,
             7 | 8 => _ = input.take(2)?,
             9 => _ = input.take(8)?,
             11 => _ = (input.counted(1)?, input.counted(1)?),

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use super::cursor::{Cursor, Malformed, Parsed, size, text};
 use super::header::Header;
-use crate::model::{DomainGtid, DomainSet, Gtid, GtidSet, Origin, TransactionId};
+use crate::model::{DomainGtid, DomainSet, Gtid, GtidOrigin, GtidSet, TransactionId};
 
 /// The first event of a transaction.
 pub struct Start {
@@ -44,8 +44,10 @@ fn commit_time(stored: u64) -> Duration {
 pub fn start(header: Header, mut input: Cursor<'_>) -> Parsed<Start> {
     const LOGICAL_CLOCK: usize = 17;
     input.byte()?;
-    let gtid =
-        Gtid { origin: Origin { uuid: input.array()?, tag: String::new() }, number: transaction_number(&mut input)? };
+    let gtid = Gtid {
+        origin: GtidOrigin { uuid: input.array()?, tag: String::new() },
+        number: transaction_number(&mut input)?,
+    };
     let committed = input.take(LOGICAL_CLOCK).and_then(|_| input.little(7)).map(commit_time);
     let transaction_id = if gtid.number == 0 { TransactionId::Unnamed } else { TransactionId::Gtid(gtid) };
     Ok(Start::new(transaction_id, committed.unwrap_or(Duration::from_secs(header.time.into()))))
@@ -66,7 +68,7 @@ pub fn tagged_start(mut input: Cursor<'_>) -> Parsed<Start> {
     // The lowest bit is the sign.
     let number = field(input, 2)? >> 1;
     let length = size(field(input, 3)?)?;
-    let origin = Origin { uuid, tag: text(input.take(length)?) };
+    let origin = GtidOrigin { uuid, tag: text(input.take(length)?) };
     field(input, 4)?;
     field(input, 5)?;
     Ok(Start::new(TransactionId::Gtid(Gtid { origin, number }), commit_time(field(input, 6)?)))
@@ -132,7 +134,7 @@ pub fn decode_set(mut input: Cursor<'_>) -> Parsed<GtidSet> {
     for _ in 0..if is_tagged { head << 8 >> 16 } else { head } {
         let uuid = input.array()?;
         let length = if is_tagged { size(variable(&mut input)?)? } else { 0 };
-        let origin = Origin { uuid, tag: text(input.take(length)?) };
+        let origin = GtidOrigin { uuid, tag: text(input.take(length)?) };
         for _ in 0..input.little(8)? {
             let (start, after) = (transaction_number(&mut input)?, transaction_number(&mut input)?);
             if start == 0 || start >= after {

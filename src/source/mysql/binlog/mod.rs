@@ -6,6 +6,7 @@ mod charsets;
 mod clause;
 mod column;
 mod compression;
+mod create;
 mod cursor;
 #[cfg(test)]
 mod damage_tests;
@@ -56,6 +57,7 @@ pub async fn follow(connection: &mut Connection, from: &Position, reader_id: u32
     let classifier = Classifier {
         mariadb: dialect == Dialect::MariaDb,
         folds_names: connection.value("SELECT @@lower_case_table_names").await? != Some(0),
+        system_zone: connection.value("SELECT @@system_time_zone").await?.unwrap_or_default(),
         charsets: charsets::Charsets::read(connection).await?,
     };
     let dump = Dump::open(connection, from, Some(reader_id)).await?;

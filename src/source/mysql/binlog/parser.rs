@@ -38,6 +38,6 @@ impl Parser<'_> {
     }
 }
 
-pub fn redefined(tables: impl IntoIterator<Item = TableName>) -> Vec<Item> {
-    tables.into_iter().map(|table| Item::Redefined(Scope::Table(table))).collect()
+pub fn redefined(tables: impl IntoIterator<Item = TableName>, cause: &'static str) -> Vec<Item> {
+    tables.into_iter().map(|table| Item::Redefined(Scope::Table(table), cause)).collect()
 }

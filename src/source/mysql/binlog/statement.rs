@@ -2,12 +2,12 @@
 //!
 //! The text may hold passwords and row values, so nothing of it but names and column definitions leaves this module.
 
-use super::alter;
 use super::charsets::Charsets;
 use super::column::Rules;
 use super::event::Statement;
 use super::gtids::two_phase_name;
 use super::parser::{Parser, redefined};
+use super::{alter, create, defaults};
 use crate::model::{Reason, TableName};
 use crate::mysql::tokens::{Syntax, Token, Tokens};
 use crate::source::{Item, Outcome, Scope};
@@ -27,6 +27,8 @@ pub struct Classifier {
     pub mariadb: bool,
     /// The server keeps the names of databases and tables in lower case.
     pub folds_names: bool,
+    /// What the time zone `SYSTEM` stands for.
+    pub system_zone: String,
     pub charsets: Charsets,
 }
 
@@ -37,7 +39,9 @@ impl Classifier {
         }
         let text = self.charsets.decode(&statement.text, statement.collation);
         let tokens = Tokens::new(&text, Syntax { sql_mode: statement.sql_mode, mariadb: self.mariadb });
-        let rules = Rules { sql_mode: statement.sql_mode, mariadb: self.mariadb, charsets: &self.charsets };
+        let zone = if statement.time_zone == "SYSTEM" { &self.system_zone } else { &statement.time_zone };
+        let (charsets, utc_offset) = (&self.charsets, defaults::utc_offset(zone));
+        let rules = Rules { sql_mode: statement.sql_mode, mariadb: self.mariadb, charsets, utc_offset };
         Parser { tokens, statement, rules, folds_names: self.folds_names }.meaning().unwrap_or_else(|| {
             let problem = Reason::UnsupportedEvent.because(
                 "the binlog has a statement that may have changed any table, so the table needs a new copy. Set \
@@ -87,7 +91,7 @@ impl Parser<'_> {
             "SAVEPOINT" => Meaning::Savepoint(self.savepoint()?),
             "XA" => self.two_phase()?,
             _ if self.statement.has_failed => {
-                Meaning::Effects(self.effects(&verb)?.into_iter().map(half_done).collect())
+                Meaning::Effects(self.effects(&verb)?.into_iter().filter_map(half_done).collect())
             }
             _ => Meaning::Effects(self.effects(&verb)?),
         })
@@ -160,23 +164,34 @@ impl Parser<'_> {
             ("CREATE", "TABLE") => {
                 let table = self.table()?;
                 // In row format, the rows of a `CREATE ... SELECT` follow as events, and the SELECT is left out.
-                if replaces || self.skip_to(&["SELECT"]).is_some() {
-                    redefined([table])
+                if replaces || self.tokens.clone().any(|token| token.is(&["SELECT"])) {
+                    redefined([table], "CREATE TABLE has replaced it")
                 } else {
-                    vec![Item::Created(table)]
+                    let template = create::template(self).map(|it| Item::Modelled(table.clone(), Box::new(it)));
+                    template.into_iter().chain([Item::Created(table)]).collect()
                 }
             }
             ("ALTER", "TABLE") => alter::effects(self, ignores_errors)?,
-            (_, "TABLE" | "TABLES") => redefined(self.listed_tables()?),
+            ("RENAME", "TABLE" | "TABLES") => {
+                let tables = self.listed_tables()?;
+                let swap = match &tables[..] {
+                    [old, _, by, new] if old == new => Some(Item::Swapped { table: old.clone(), by: by.clone() }),
+                    _ => None,
+                };
+                swap.into_iter().chain(redefined(tables, "RENAME TABLE has replaced it")).collect()
+            }
+            ("DROP", "TABLE" | "TABLES") => redefined(self.listed_tables()?, "DROP TABLE has removed it"),
+            (_, "TABLE" | "TABLES") => redefined(self.listed_tables()?, "REPAIR TABLE may have removed rows"),
             (_, "INDEX") if verb == "DROP" || replaces => {
                 let index = self.name()?;
                 self.skip_to(&["ON"])?;
                 vec![Item::IndexDropped(self.table()?, index)]
             }
             (_, "DATABASE" | "SCHEMA") if verb == "DROP" || replaces => {
-                vec![Item::Redefined(Scope::Database(self.name().map(|name| self.folded(name))?))]
+                let database = self.name().map(|name| self.folded(name))?;
+                vec![Item::Redefined(Scope::Database(database), "DROP DATABASE has removed it")]
             }
-            ("CREATE", "SEQUENCE") if replaces => redefined([self.table()?]),
+            ("CREATE", "SEQUENCE") if replaces => redefined([self.table()?], "CREATE SEQUENCE has replaced it"),
             ("CREATE", "INDEX") | ("CREATE" | "ALTER", "DATABASE" | "SCHEMA") => Vec::new(),
             (_, other) => OTHER_OBJECTS.contains(&other).then(Vec::new)?,
         })
@@ -219,10 +234,13 @@ impl Parser<'_> {
 }
 
 /// A statement that failed is logged if it may have changed something, but not all that it says.
-fn half_done(item: Item) -> Item {
+fn half_done(item: Item) -> Option<Item> {
     match item {
-        Item::Truncated(table) | Item::Altered(table, _) => Item::Redefined(Scope::Table(table)),
-        other => other,
+        Item::Truncated(table) | Item::Altered(table, _) => {
+            Some(Item::Redefined(Scope::Table(table), "a statement about it has failed halfway"))
+        }
+        Item::Modelled(..) | Item::Swapped { .. } => None,
+        other => Some(other),
     }
 }
 

@@ -217,7 +217,7 @@ fn side_effects(statement: &Statement, items: &[Item], classifier: &Classifier) 
     let writes = |item: &Item| match item {
         // The server's own tables can have no triggers, and clouds write their heartbeats there as statements.
         Item::Unreadable(Scope::Table(table), _) => table.database != "mysql",
-        Item::Redefined(Scope::Table(_)) => selects(),
+        Item::Redefined(Scope::Table(_), _) => selects(),
         _ => false,
     };
     if !items.iter().any(writes) {
