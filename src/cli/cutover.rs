@@ -66,8 +66,9 @@ impl Args {
         if let Some((sources, way_back)) = Cutover::recall(&jobs, path.is_some()).await? {
             draft.zip(way_back).map_or(Ok(()), |(draft, manifest)| draft.finish(&manifest))?;
             let comment = if self.print_sql { "-- " } else { "" };
-            return self
-                .show(&Outcomes { sources, ..result }, &format!("{comment}Nothing is left to do: {CUT_OVER}.\n"));
+            let text: String = sources.iter().map(|source| notes(source, comment)).collect();
+            let text = format!("{text}{comment}Nothing is left to do: {CUT_OVER}.\n");
+            return self.show(&Outcomes { sources, ..result }, &text);
         }
         let mut cutover = Cutover::open(&jobs, self.reverse.is_some()).await?;
         if self.print_sql {
@@ -92,6 +93,9 @@ impl Args {
         let is_open = "The application can start on the sink. Run the command again to finish";
         if let Some(draft) = draft {
             draft.finish(&cutover.way_back()?)?;
+        }
+        for refusal in cutover.refusals() {
+            tracing::warn!("the sink has refused {}", refusal.replace(char::is_control, " "));
         }
         let pause = began.elapsed().as_secs_f64();
         match self.output.output {

@@ -13,6 +13,8 @@ pub struct Schema {
     pub tables: HashMap<TableName, Declarations>,
     /// Those that feed no column.
     pub sequences: Vec<Counter>,
+    /// The rest of the database's, unless they belong to other tables.
+    pub other_sequences: Vec<TableName>,
     /// Each has a kind, such as `view`.
     pub objects: BTreeSet<(String, TableName)>,
 }

@@ -133,7 +133,16 @@ async fn read_in_transaction(connection: &mut Connection, names: &[TableName]) -
     );
     let found = catalog::query(connection, query).await?;
     let objects = found.rows().map(|row| (row.text(0), TableName::new(row.text(1), row.text(2)))).collect();
-    let mut schema = Schema { tables, sequences, objects };
+    let query = format!(
+        "SELECT m.nspname, q.relname FROM {SEQUENCES} WHERE q.relpersistence <> 't' AND NOT EXISTS \
+         (SELECT FROM pg_depend WHERE objid = q.oid AND classid = q.tableoid AND deptype IN ('e', 'i', 'a'))"
+    );
+    let found = catalog::query(connection, query).await?;
+    let mut schema = Schema { tables, sequences, objects, other_sequences: Vec::new() };
+    let counters = schema.tables.values().flat_map(|table| &table.columns).filter_map(|column| column.counter.as_ref());
+    let free: BTreeSet<_> = schema.sequences.iter().filter_map(|it| it.sequence.as_ref()).collect();
+    let all = found.rows().map(|row| TableName::new(row.text(0), row.text(1))).filter(|name| !free.contains(name));
+    schema.other_sequences = all.chain(counters.filter_map(|it| it.sequence.clone())).collect();
     read_next_values(connection, &mut schema).await.map(|()| schema)
 }
 

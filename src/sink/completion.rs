@@ -42,6 +42,8 @@ pub struct MovedTable<'a> {
     /// Per column of the layout, the source's column that it copies.
     pub origins: Vec<Option<&'a str>>,
     pub has_all_rows: bool,
+    /// The target also has rows from before the sync.
+    pub keeps_rows: bool,
     /// If not, it is the user's own, and only its counters are set.
     pub is_created: bool,
     pub old: &'a Declarations,

@@ -1,12 +1,14 @@
 //! Has the sink plan what its targets lack, and runs that.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::time::Instant;
 
-use super::tables::Table;
+use super::omissions::name_omissions;
+use super::tables::{Table, listed};
 use super::{Move, Statement, not_ready};
-use crate::model::{Cause, Declarations, Dialect, Problem, Reason, Result, Schema, Severity, TableName};
-use crate::sink::{self, Change, Completion, Moment, MovedTable, SinkSession, Topic, statements_of};
+use crate::model::{Cause, Constraint, ConstraintKind, Declarations, Problem, Reason, Result, Severity};
+use crate::sink::ledger::{CutoverStage, PreparedRules};
+use crate::sink::{self, Change, Moment, MovedTable, SinkSession, Topic, statements_of};
 
 impl Move {
     /// From both catalogs as they are now.
@@ -15,7 +17,7 @@ impl Move {
         let sources: Vec<_> = self.tables.iter().map(|table| table.name().clone()).collect();
         let targets: Vec<_> = self.tables.iter().map(|table| table.binding.target.table.name.clone()).collect();
         let (old, new) = tokio::try_join!(self.link.source.schema(&sources), self.link.sink.schema(&targets))?;
-        let mut tables = Vec::new();
+        let (mut tables, mut outdated) = (Vec::new(), Vec::new());
         for table in own {
             let declared = old.tables.get(table.name()).zip(new.tables.get(&table.binding.target.table.name));
             let (old, new) =
@@ -25,12 +27,22 @@ impl Move {
             if is_created {
                 self.record.completing.insert(table.binding.id);
             }
+            if is_created && self.record.stage == CutoverStage::Syncing {
+                let prepared = self.record.prepared.entry(table.binding.id).or_insert_with(|| PreparedRules {
+                    of_target: rules(new).map(|rule| rule.name.clone()).collect(),
+                    of_source: BTreeSet::new(),
+                });
+                outdated.extend(
+                    check_prepared(prepared, old, new).err().map(|it| it.about(format_args!("table {}", table.name()))),
+                );
+            }
             tables.push(moved(table, is_created, old, new));
         }
         let moved = sink::Move { tables, old: &old, new: &new, keeps_way_back: self.keeps_way_back };
         self.plan = self.link.sink.plan_completion(&moved).await?;
-        let listed = self.link.source.list_tables().await?;
-        name_omissions(&mut self.plan, &moved, &self.tables, &listed);
+        let all = self.link.source.list_tables().await?;
+        name_omissions(&mut self.plan, &moved, &self.tables, &all);
+        self.plan.refusals.append(&mut outdated);
         Ok(())
     }
 
@@ -49,7 +61,7 @@ impl Move {
         let mut stopper = if stops_stream { Some(self.context.job.visit_sink().await?) } else { None };
         batches.reverse();
         while let Some(mut batch) = batches.pop() {
-            batch.retain(|change| !self.failed.contains(&change.subject));
+            batch.retain(|change| !self.refused.contains_key(&change.subject));
             let (statements, lease) = (statements_of(&batch), self.context.sink.lease_timeout);
             let work = run(&mut self.link.sink, &batch, &statements, lease);
             let outcome = match &mut stopper {
@@ -66,14 +78,38 @@ impl Move {
                         _ if problem.cause == Cause::Duplicate => "some rows are the same to it",
                         _ => &problem.message,
                     };
-                    self.report.not_carried_over.insert(format!("{}: {note}", change.subject));
-                    self.failed.insert(change.subject.clone());
+                    self.refused.insert(change.subject.clone(), note.into());
+                    if self.record.stage > CutoverStage::Syncing {
+                        self.record.refused.clone_from(&self.refused);
+                        self.link.sink.ledger.keep_cutover(&self.record).await?;
+                    }
                 }
                 (Some(_), _) => batches.extend(batch.iter().rev().map(|change| vec![*change])),
             }
         }
         Ok(())
     }
+}
+
+/// Those that `--prepare` may add.
+fn rules(table: &Declarations) -> impl Iterator<Item = &Constraint> {
+    table.constraints.iter().filter(|it| matches!(it.kind, ConstraintKind::Unique | ConstraintKind::Check))
+}
+
+/// A plan only adds, so it fails if the target may have a rule that the source has dropped or changed since.
+fn check_prepared(prepared: &mut PreparedRules, old: &Declarations, new: &Declarations) -> Result<()> {
+    let digest = |it: &Constraint| crc32fast::hash(format!("{}\0{}", it.name, it.definition).as_bytes());
+    let present: BTreeSet<_> = rules(old).map(digest).collect();
+    let added: Vec<_> = rules(new).filter(|rule| !prepared.of_target.contains(&rule.name)).collect();
+    if !prepared.of_source.is_subset(&present) && !added.is_empty() {
+        return Err(not_ready(format!(
+            "one of its unique keys or checks was dropped or changed after --prepare. Drop these from its target, and \
+             prepare again: {}",
+            listed(added)
+        )));
+    }
+    prepared.of_source = present;
+    Ok(())
 }
 
 fn moved<'a>(table: &'a Table, is_created: bool, old: &'a Declarations, new: &'a Declarations) -> MovedTable<'a> {
@@ -85,6 +121,7 @@ fn moved<'a>(table: &'a Table, is_created: bool, old: &'a Declarations, new: &'a
         target: &binding.target,
         origins,
         has_all_rows: !binding.mapping.has_filter(),
+        keeps_rows: binding.setup.keeps_rows,
         is_created,
         old,
         new,
@@ -133,44 +170,5 @@ async fn with_stream_stopped<T>(
             Ok(outcome) => return txn.rollback().await.and(outcome),
             Err(_) => txn.ledger.keep_alive().await?,
         }
-    }
-}
-
-/// What no sink's plan looks at. An object of which the sink has a namesake counts as the user's own work.
-fn name_omissions(plan: &mut Completion, moved: &sink::Move<'_>, tables: &[Table], listed: &[TableName]) {
-    let Schema { objects, .. } = moved.old;
-    let namesakes: HashSet<_> = moved.new.objects.iter().map(|(kind, name)| (kind, &name.table)).collect();
-    let missing = objects.iter().filter(|(kind, name)| !namesakes.contains(&(kind, &name.table)));
-    plan.omissions.extend(missing.map(|(kind, name)| format!("{kind} {name}")));
-
-    let schemas: BTreeSet<_> = tables.iter().map(|table| &table.name().database).collect();
-    let known: HashSet<_> = tables.iter().flat_map(|table| [table.name(), &table.binding.target.table.name]).collect();
-    for name in
-        listed.iter().filter(|name| schemas.contains(&name.database) && !known.contains(name) && !name.is_ledger())
-    {
-        plan.omit(&format!("table {name}"), "it is not in the sync");
-    }
-    for table in tables.iter().filter(|table| table.binding.mapping.layout.is_merged()) {
-        let cause = format!("target {} is merged, so it has no single schema to restore", table.progress.target);
-        plan.omit(&format!("{}: keys, defaults and counters", table.name()), cause);
-    }
-    for table in &moved.tables {
-        plan.omissions
-            .extend(table.old.features.iter().filter(|_| table.is_created).map(|feature| table.subject(feature)));
-        for trigger in table.old.triggers.iter().filter(|old| table.new.triggers.iter().all(|new| new.name != old.name))
-        {
-            let subject = table.subject(format_args!("trigger {}", trigger.name));
-            let is_told =
-                plan.omissions.iter().any(|told| told.strip_prefix(&subject).is_some_and(|rest| rest.starts_with(':')));
-            if !is_told && plan.changes.iter().all(|change| change.subject != subject) {
-                plan.omissions.insert(subject);
-            }
-        }
-    }
-    plan.omissions.insert("users and grants".into());
-    if tables.iter().any(|table| table.binding.setup.definition.dialect == Dialect::MySql) {
-        plan.omissions.insert(
-            "any trigger, routine or event that the source's user has no privilege on, and so cannot see".into(),
-        );
     }
 }

@@ -13,11 +13,12 @@ mod changes;
 mod completion;
 mod drain;
 mod fence;
+mod omissions;
 mod proof;
 mod tables;
 mod way_back;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
@@ -49,8 +50,8 @@ struct Move {
     tables: Vec<Table>,
     log: Option<LogWatch>,
     plan: Completion,
-    /// The subjects of the changes that the sink has refused.
-    failed: BTreeSet<String>,
+    /// The subjects of the changes that the sink has refused, and why.
+    refused: BTreeMap<String, String>,
     report: Report,
 }
 
@@ -123,7 +124,13 @@ impl Cutover {
                 )?);
             }
             let (name, tables) = (job.source_spec().name.clone(), tables.len() as u64);
-            reports.push(Report { name, was_fenced: true, tables, ..Report::default() });
+            reports.push(Report {
+                name,
+                was_fenced: true,
+                tables,
+                not_carried_over: record.omissions,
+                ..Report::default()
+            });
         }
         Ok(Some((reports, keeps_way_back.then(|| way_back::manifest(&ways)).transpose()?)))
     }
@@ -133,11 +140,17 @@ impl Cutover {
     }
 
     pub fn into_reports(self) -> Vec<Report> {
-        let report = |mut source: Move| {
-            source.report.not_carried_over.append(&mut source.plan.omissions);
-            Report { tables: source.tables.len() as u64, ..source.report }
+        let report = |source: Move| Report {
+            tables: source.tables.len() as u64,
+            not_carried_over: source.omissions(),
+            ..source.report
         };
         self.sources.into_iter().map(report).collect()
+    }
+
+    /// What the sink has refused so far. The user must know that before the application starts.
+    pub fn refusals(&self) -> impl Iterator<Item = String> {
+        self.sources.iter().flat_map(Move::refusals)
     }
 
     /// Lists the statements that are left. Writes nothing.
@@ -218,6 +231,7 @@ impl Cutover {
                 let problems = source.check_way_back().await?;
                 source.warn_of_way_back(problems);
             }
+            source.record.omissions = source.omissions();
             source.enter(CutoverStage::Done).await
         });
         Ok(())
@@ -237,8 +251,18 @@ impl Move {
             tables::load_ready(&context, &mut link).await?
         };
         let report = Report { name: job.source_spec().name.clone(), was_fenced, ..Report::default() };
-        let (plan, failed) = Default::default();
-        Ok(Self { context, link, record, keeps_way_back, tables, log: None, plan, failed, report })
+        // Until the application has started, what was refused is tried again.
+        let refused = if record.stage >= CutoverStage::Open { record.refused.clone() } else { BTreeMap::new() };
+        let plan = Completion::default();
+        Ok(Self { context, link, record, keeps_way_back, tables, log: None, plan, refused, report })
+    }
+
+    fn refusals(&self) -> impl Iterator<Item = String> {
+        self.refused.iter().map(|(subject, cause)| format!("{subject}: {cause}"))
+    }
+
+    fn omissions(&self) -> BTreeSet<String> {
+        self.refusals().chain(self.plan.omissions.iter().cloned()).collect()
     }
 
     /// Fails unless the completion, and the way back if it is asked for, can be had.
@@ -292,7 +316,7 @@ impl Move {
     }
 
     async fn enter(&mut self, stage: CutoverStage) -> Result<()> {
-        self.record.stage = stage;
+        (self.record.stage, self.record.refused) = (stage, self.refused.clone());
         self.link.sink.ledger.keep_cutover(&self.record).await
     }
 }

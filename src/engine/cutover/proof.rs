@@ -146,6 +146,12 @@ impl Move {
             let result = result.map_err(|problem| problem.about(format_args!("table {}", table.name())))?;
             self.report.tables_compared += u64::from(keys.is_none());
             self.report.rows_compared += result.rows;
+            if result.partial {
+                let name = table.name();
+                self.report
+                    .warnings
+                    .push(format!("the target of {name} has other rows too, so extra ones were not looked for"));
+            }
             match result.verdict {
                 Verdict::Equal => {}
                 Verdict::Inconclusive => {

@@ -11,7 +11,7 @@ use crate::api::manifest::to_yaml;
 use crate::api::{ConnectionSpec, StartAt, TableSyncSpec, WorkerSpec, validate};
 use crate::engine::binding::refuse;
 use crate::engine::{Job, Preflight};
-use crate::model::{Cause, Position, Problem, Reason, Result, Severity};
+use crate::model::{Cause, IndexKind, Position, Problem, Reason, Result, Severity};
 use crate::sink::{Moment, Topic};
 
 const ABOUT: &str = "the way back";
@@ -31,6 +31,9 @@ pub fn sync(job: &Job, tables: &[Table], start: Option<&Position>) -> Result<Job
     let Some(first) = tables.first().filter(|_| mixed.is_empty()) else {
         return Err(not_ready(format!("no row leads back from a merged target or through a query: {}", listed(mixed))));
     };
+    tables
+        .iter()
+        .try_for_each(|table| check_rows(table).map_err(|it| it.about(format_args!("table {}", table.name()))))?;
     let (old, new, home) = (job.source_spec(), &job.spec.sink, &first.name().database);
     let (old_server, new_server) = (old.connection().clone(), new.connection().clone());
     let mut source =
@@ -60,6 +63,21 @@ pub fn sync(job: &Job, tables: &[Table], start: Option<&Position>) -> Result<Job
     validate(&spec)?;
     let name = if job.spec.sources.len() == 1 { job.name.clone() } else { format!("{}-{}", job.name, old.name) };
     Ok(Job { name: reversed(&name), spec: Arc::new(spec), source: 0, ..job.clone() })
+}
+
+fn check_rows(Table { binding, .. }: &Table) -> Result<()> {
+    let (old, left_out) = (&binding.setup.definition, &binding.setup.options.exclude_columns);
+    if binding.setup.keeps_rows {
+        return Err(not_ready("its target has kept rows that the old table lacks. A resync removes them"));
+    }
+    let has_own_values = left_out.iter().any(|name| old.column(name).is_some_and(|column| !column.generated));
+    if has_own_values && old.indexes.iter().filter(|index| index.kind != IndexKind::Plain).count() > 1 {
+        return Err(not_ready(
+            "rows that trade the values of its second unique key would be written anew, and lose their excluded \
+             columns. Sync those columns too, or make that key a plain index",
+        ));
+    }
+    Ok(())
 }
 
 fn reversed(name: &str) -> String {

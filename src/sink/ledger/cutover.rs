@@ -14,6 +14,12 @@ pub struct CutoverRecord {
     pub baseline: Option<Baseline>,
     /// The tables whose targets it has begun to complete.
     pub completing: BTreeSet<i64>,
+    /// For those tables, before the fence.
+    pub prepared: BTreeMap<i64, PreparedRules>,
+    /// What the sink has refused since the fence, by its subject, and why.
+    pub refused: BTreeMap<String, String>,
+    /// All that was not carried over, once it is done.
+    pub omissions: BTreeSet<String>,
     /// Where the sink's own log stood before the application's first write.
     pub way_back: Option<Position>,
 }
@@ -26,6 +32,15 @@ pub enum CutoverStage {
     /// The application may be writing to the sink.
     Open,
     Done,
+}
+
+/// A table's unique keys and checks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PreparedRules {
+    /// The names of those that the target had before the cut-over added any.
+    pub of_target: BTreeSet<String>,
+    /// Digests of those that the source had when they were last planned.
+    pub of_source: BTreeSet<u32>,
 }
 
 /// Tables that were found equal, but for the rows that the log has changes to after `position`.

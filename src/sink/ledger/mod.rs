@@ -24,7 +24,7 @@ use sha2::{Digest, Sha256};
 
 pub use self::commits::Progress;
 pub use self::copies::{Lapse, Recopies};
-pub use self::cutover::{Baseline, CutoverRecord, CutoverStage};
+pub use self::cutover::{Baseline, CutoverRecord, CutoverStage, PreparedRules};
 pub use self::prepared::PreparedEvent;
 pub use self::progress::TableProgress;
 pub use self::records::{Migration, Shadow, Stage, TableRecord, TableSetup, Trail};

@@ -34,6 +34,7 @@ async fn translated_checks_and_keys_take_and_refuse_the_same_rows() {
         ("v TEXT, UNIQUE (v(2))", "'abc' 'ABd' 'ac'"),
         ("v INT, UNIQUE ((ABS(v)))", "1 -1 2 NULL NULL"),
         ("v VARCHAR(9) PRIMARY KEY", "'bob' 'Bob' 'bo'"),
+        ("v VARCHAR(9) COLLATE utf8mb4_bin UNIQUE", "'a' 'A' CONCAT('a',CHR32)"),
         ("v INT UNIQUE", "1 1 NULL NULL"),
     ];
     let mut rig = rig(Version::MySql84, Version::Postgres).await;
@@ -65,6 +66,10 @@ async fn on_update_stamps_only_a_row_that_changes_and_yields_to_a_value() {
     rig.sink.run("UPDATE t SET v = v; UPDATE t SET v = '1' WHERE id = 2; UPDATE t SET v = '1', at = '2001-01-01' WHERE id = 3").await;
     let years = "SELECT least(extract(year FROM at), 2020) FROM t ORDER BY id";
     assert_eq!(rig.sink.rows(years).await.concat(), ["2000", "2020", "2001"]);
+    for _ in 0..20 {
+        let touch = "UPDATE t SET v = to_jsonb(clock_timestamp()) WHERE id = 2 RETURNING at <= now()";
+        assert_eq!(rig.sink.value(touch).await, "t");
+    }
     assert_eq!(
         rig.sink.rows("INSERT INTO t (id) VALUES (4) RETURNING kind, length(ref), tags").await.concat(),
         ["x", "36", "[]"]
@@ -155,7 +160,8 @@ async fn a_postgres_schema_arrives_as_it_was_and_so_does_its_printed_script() {
                 rig.sink.run(statement["sql"].as_str().unwrap()).await;
             }
         } else {
-            assert_eq!(omissions(&cut_over(&rig, &[]).await), [""; 0]);
+            let immediate = "seat: the deferral of unique key seat_pkey: the target's primary key is checked at once";
+            assert_eq!(omissions(&cut_over(&rig, &[]).await), [immediate]);
         }
         assert_eq!(rig.sink.rows(DESCRIPTION).await, rig.source.rows(DESCRIPTION).await);
     }
@@ -192,7 +198,8 @@ async fn a_trigger_that_was_dropped_from_a_mysql_target_comes_back() {
     rig.source.run(&format!("{table}; {trigger}; INSERT t VALUES (1, 'a')")).await;
     rig.sink.run(table).await;
     rig.converge().await;
-    assert_eq!(omissions(&cut_over(&rig, &[]).await), [""; 0]);
+    let definer = "t: trigger mark's definer: it now runs as the sink's user, which must stay";
+    assert_eq!(omissions(&cut_over(&rig, &[]).await), [definer]);
     assert_eq!(rig.sink.rows("INSERT t VALUES (2, 'b'); SELECT v FROM t").await.concat(), ["a';", "b';"]);
 }
 

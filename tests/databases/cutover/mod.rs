@@ -2,6 +2,7 @@
 
 mod completion;
 mod kills;
+mod omissions;
 mod refusals;
 mod shop;
 mod story;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::Applier;
 use crate::api::Mode;
+use crate::engine::admission::resync_required;
 use crate::engine::retries::Work;
 use crate::engine::stream::write::BatchWriter;
 use crate::model::{Reason, Result, Severity};
@@ -20,7 +21,9 @@ impl Applier<'_> {
             let can_repeat = self.written.is_none();
             let Err(Failure { table_id, problem }) = self.try_write().await else { return Ok(()) };
             let table = self.admission.tables.live.values().find(|table| Some(table.binding.id) == table_id);
-            let Some((id, name)) = table.map(|table| (table.binding.id, table.name().clone())) else {
+            let Some((id, name, revision)) =
+                table.map(|table| (table.binding.id, table.name().clone(), table.revision))
+            else {
                 return Err(problem);
             };
             if problem.reason == Reason::TargetNotFound {
@@ -34,6 +37,14 @@ impl Applier<'_> {
             }
             let problem = self.context.retries.judge(Work::Stream(id), problem);
             let holds = problem.severity() == Severity::Table && self.context.job.spec.mode != Mode::StreamOnly;
+            // The stream reads the refused value again and again, whatever the source has by now.
+            let problem = match problem.reason {
+                Reason::ValueRejected if !holds => {
+                    let cause = format!("{problem}. If you correct the row, the log still has it as it was");
+                    resync_required(&cause, revision).with_reason(problem.reason)
+                }
+                _ => problem,
+            };
             if !holds && (problem.reason != Reason::Contention || !can_repeat || deadlocks == DEADLOCK_RETRIES) {
                 return Err(problem.about(format_args!("table {name}")));
             }

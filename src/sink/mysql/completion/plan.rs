@@ -147,6 +147,9 @@ impl Planner<'_> {
             }
             // The server would pass over its actions.
             Kind::ForeignKey if old.definition.starts_with("MATCH") => return Err(UNTRANSLATABLE),
+            Kind::ForeignKey if self.changes_base_column(old) => {
+                return Err("it would change a column that a generated one reads, which is now STORED");
+            }
             // With `foreign_key_checks` off it reads no row. They are known to equal the source's.
             Kind::ForeignKey => {
                 let (parent, columns) = self.moved.parent_of(old)?;
@@ -162,6 +165,15 @@ impl Planner<'_> {
             Kind::Primary | Kind::Unique | Kind::Index => return self.carry_index(old),
         }
         Ok(())
+    }
+
+    /// MySQL allows that only for a virtual column.
+    fn changes_base_column(&self, key: &Constraint) -> bool {
+        let formulas =
+            self.table.columns().filter(|(old, _)| old.formula.is_some() && self.table.is_from(Dialect::MySql));
+        !self.flavor.mariadb
+            && ["CASCADE", "SET NULL"].iter().any(|action| key.definition.contains(action))
+            && formulas.flat_map(|(old, _)| &old.reads).any(|name| key.parts.iter().any(|part| part.column == *name))
     }
 
     /// A unique key takes the place of the plain index that the sync has built for it.
@@ -206,6 +218,7 @@ impl Planner<'_> {
             sql::table(&TableName::new(database, name)),
             self.name
         );
+        self.out.omit(&format!("{subject}'s definer"), "it now runs as the sink's user, which must stay");
         self.out.changes.push(Change::statements(Moment::Pause, Topic::Triggers, subject, vec![statement]));
     }
 

@@ -102,8 +102,12 @@ impl Planner<'_> {
         if old.is_unique() && self.table.is_key(old) && old.deferral.is_empty() {
             return Ok(());
         }
-        let definition =
-            self.respell(&old.definition, &old.reads).or_else(|_| self.part_list(old).map(|it| format!("({it})")))?;
+        if old.is_unique() && self.table.is_key(old) {
+            self.omit(&format!("the deferral of {old}"), "the target's primary key is checked at once");
+        }
+        let definition = self
+            .respell(&old.definition, &old.reads)
+            .or_else(|cause| self.part_list(old).map(|it| format!("({it})")).or(Err(cause)))?;
         let is_taken = self.table.new.constraint(&old.name, &[Kind::Primary]).is_some()
             && !self.table.target.layout.key.is_empty();
         let name = if is_taken { self.derived_name("former_key") } else { old.name.clone() };

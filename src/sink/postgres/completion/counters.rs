@@ -73,6 +73,9 @@ impl Planner<'_> {
             let (subject, new) = (self.table.subject(&what), self.declared(column).and_then(|it| it.counter.as_ref()));
             match (&old.counter, new) {
                 (Some(counter), Some(new @ Counter { sequence: Some(name), .. })) => {
+                    if self.table.keeps_rows && self.type_of(column).digits().is_some() {
+                        self.pass_values(subject.clone(), column, new);
+                    }
                     advance(self.out, subject, name, counter, Some(new));
                 }
                 (Some(counter), _) if self.table.is_created => self.add_counter(&what, (old, counter), column),
@@ -83,7 +86,7 @@ impl Planner<'_> {
         }
     }
 
-    /// For a counter that only the target has.
+    /// For a counter that only the target has, or rows that only it has.
     fn pass_values(&mut self, subject: String, column: &Column, counter: &Counter) {
         let (true, Some(next)) = (may_set(self.out, counter), counter.next) else { return };
         let (extreme, passes) = if counter.is_descending { ("min", "<=") } else { ("max", ">=") };

@@ -13,7 +13,7 @@ use regex::{Captures, Regex};
 
 use super::types::Type;
 use super::{Session, names};
-use crate::model::{Column, DeclaredColumn, Dialect, Problem, Result, Schema, TableName};
+use crate::model::{Column, DeclaredColumn, Dialect, Problem, Reason, Result, Schema, TableName};
 use crate::postgres::{schema, sql};
 use crate::sink::{Arrival, Change, Completion, LACKS_COLUMN, Moment, Move, MovedTable, Policy, Topic};
 
@@ -22,6 +22,14 @@ static NAMED: LazyLock<Regex> = LazyLock::new(|| {
     let name = r#"(?:"(?:[^"]|"")*"|[\w$]+)"#;
     Regex::new(&format!(r"'(?:[^']|'')*'(?:::regclass)?|{name}(?:\.{name})?")).expect("the pattern is valid")
 });
+
+/// What compares by order, once strings are gone.
+static ORDERS: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r" [<>]=? |\b(GREATEST|LEAST|enum_\w+)\(").expect("the pattern is valid"));
+
+fn unquoted(word: &str) -> String {
+    if word.starts_with(['\'', '"']) { String::new() } else { word.into() }
+}
 
 #[async_trait]
 impl Arrival for Session {
@@ -83,6 +91,12 @@ fn plan(moved: &Move<'_>, policy: &Policy) -> Completion {
             planner.complete_constraints();
         }
         if moved.keeps_way_back && table.new.lacks_replica_identity {
+            if table.new.features.iter().any(|feature| feature == "partitions") {
+                planner.out.refusals.push(Reason::NoReplicaIdentity.because(format!(
+                    "the way back cannot follow target {}, which is partitioned and has no primary key. Give it one",
+                    planner.name
+                )));
+            }
             planner.alter(Moment::Pause, Topic::Columns, "replica identity", "REPLICA IDENTITY FULL".into(), None);
         }
         if table.new.is_of_another && planner.out.changes.len() > before {
@@ -163,6 +177,16 @@ impl<'a> Planner<'a> {
 
     /// SQL from a PostgreSQL source, which `reads` these columns.
     fn respell(&self, sql: &str, reads: &[String]) -> Result<String, &'static str> {
+        let has_lost_order = |name: &String| {
+            let new = self.table.column(name).and_then(|column| self.declared(column));
+            self.table.old.column(name).is_some_and(|old| old.labels.is_some())
+                && new.is_some_and(|it| it.labels.is_none())
+        };
+        if reads.iter().any(has_lost_order)
+            && ORDERS.is_match(&NAMED.replace_all(sql, |it: &Captures<'_>| unquoted(&it[0])))
+        {
+            return Err("it may depend on the order of an enum that the sink lacks. Create that type before the sync");
+        }
         let respell =
             |found: &Captures<'_>| self.respellings.get(&found[0]).map_or(&found[0], String::as_str).to_owned();
         self.table.keeps_names(reads).then(|| NAMED.replace_all(sql, respell).into_owned()).ok_or(LACKS_COLUMN)

@@ -52,10 +52,16 @@ struct Term {
 
 pub fn clock(sql: &str) -> Option<String> {
     let found = CLOCK.captures(sql)?;
-    Some(format!(
-        "CURRENT_TIMESTAMP({})",
-        found.get(1).map(|it| it.as_str()).filter(|it| !it.is_empty()).unwrap_or("0")
-    ))
+    let digits = found.get(1).and_then(|it| it.as_str().parse::<i32>().ok()).unwrap_or(0);
+    // PostgreSQL would round it, which puts half of all rows into the future.
+    Some(match digits {
+        0 => "date_trunc('second', CURRENT_TIMESTAMP)".into(),
+        1..6 => format!(
+            "date_bin('{} microseconds', CURRENT_TIMESTAMP, '2000-01-01')",
+            10_i32.pow((6 - digits).unsigned_abs())
+        ),
+        _ => "CURRENT_TIMESTAMP".into(),
+    })
 }
 
 pub fn default(planner: &Planner<'_>, column: &Column, sql: &str) -> Option<String> {
@@ -110,10 +116,11 @@ pub fn key(planner: &Planner<'_>, key: &Constraint) -> Result<Option<String>, &'
         let is_text =
             matches!((&column.kind, planner.type_of(column)), (ColumnType::Text { .. }, Type::Char(_) | Type::Text(_)));
         let collation = collation_of(std::slice::from_ref(&term));
+        let is_padded = collation.ignores_padding && matches!(planner.type_of(column), Type::Text(_));
         if let Some(prefix) = part.prefix {
             term.sql = format!("substr({}, 1, {prefix})", term.sql);
         }
-        let is_same = part.prefix.is_none() && !(is_text && collation.folds_case);
+        let is_same = part.prefix.is_none() && !(is_text && (collation.folds_case || is_padded));
         terms.push(if is_same { name } else { term.compared(collation) });
         is_plain &= is_same;
     }
@@ -192,6 +199,16 @@ fn term(planner: &Planner<'_>, expr: &Expr) -> Option<Term> {
         Expr::Text(text) => (sql::text(text), Kind::Text(Collation::default())),
         Expr::Call(name, arguments) => {
             let terms: Vec<_> = arguments.iter().map(|it| term(planner, it)).collect::<Option<_>>()?;
+            // Text has other bytes in UTF-8.
+            let is_recoded = |column: &Column| {
+                column.kind.encoding().is_some_and(|it| !it.charset.starts_with("utf8") && it.charset != "ascii")
+            };
+            if name.ends_with("LENGTH")
+                && name != "CHAR_LENGTH"
+                && planner.table.columns().any(|(_, it)| is_recoded(it))
+            {
+                return None;
+            }
             match predicate(name, arguments, &terms) {
                 Some(sql) => (format!("({sql})"), Kind::Truth),
                 None => function(name, arguments, &terms)?,
