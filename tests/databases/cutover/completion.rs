@@ -160,8 +160,7 @@ async fn a_postgres_schema_arrives_as_it_was_and_so_does_its_printed_script() {
                 rig.sink.run(statement["sql"].as_str().unwrap()).await;
             }
         } else {
-            let immediate = "seat: the deferral of unique key seat_pkey: the target's primary key is checked at once";
-            assert_eq!(omissions(&cut_over(&rig, &[]).await), [immediate]);
+            assert_eq!(omissions(&cut_over(&rig, &[]).await), [""; 0]);
         }
         assert_eq!(rig.sink.rows(DESCRIPTION).await, rig.source.rows(DESCRIPTION).await);
     }

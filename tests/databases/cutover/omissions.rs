@@ -33,7 +33,16 @@ async fn the_order_of_an_enum_and_sequences_that_stay_behind() {
         )
         .await;
     rig.catch_up().await;
-    assert_eq!(subjects(&rig).await, ["check ordered", "sequence util.bill"]);
+    assert_eq!(subjects(&rig).await, ["sequence util.bill", "check ordered"]);
+}
+
+#[tokio::test]
+async fn the_deferral_of_a_key_that_the_sync_goes_by() {
+    let mut rig = rig(Version::Postgres, Version::Postgres).await;
+    rig.source.run("CREATE TABLE t (id int PRIMARY KEY DEFERRABLE); ALTER TABLE t REPLICA IDENTITY FULL").await;
+    rig.table()["key"] = json!(["id"]);
+    rig.catch_up().await;
+    assert_eq!(subjects(&rig).await, ["the deferral of unique key t_pkey"]);
 }
 
 #[tokio::test]
