@@ -7,6 +7,7 @@
 mod admission;
 mod binding;
 mod capacity;
+mod comparison;
 mod context;
 mod copy;
 pub mod cutover;
@@ -24,6 +25,7 @@ mod preflight;
 mod preview;
 mod reporter;
 mod retries;
+mod row_hash;
 mod slot_keeper;
 mod status;
 mod stream;

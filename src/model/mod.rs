@@ -2,6 +2,7 @@
 
 pub mod calendar;
 mod cascade;
+mod checksum;
 #[cfg(test)]
 pub mod fuzz;
 mod gtid;
@@ -19,6 +20,7 @@ mod table;
 mod type_name;
 
 pub use cascade::*;
+pub use checksum::*;
 pub use gtid::*;
 pub use instance::*;
 pub use layout::*;

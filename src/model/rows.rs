@@ -199,13 +199,6 @@ pub enum ChangeKind {
     Delete,
 }
 
-/// Of a set of rows, in any order. Two are equal only if one kind of server made both.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Checksum {
-    pub rows: u64,
-    pub sum: String,
-}
-
 pub fn parse<T: std::str::FromStr>(value: &[u8]) -> Option<T> {
     std::str::from_utf8(value).ok()?.parse().ok()
 }

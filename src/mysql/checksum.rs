@@ -1,30 +1,46 @@
 //! A checksum of many rows, made on the server.
 
 use super::{Connection, sql};
-use crate::model::{Checksum, Column, ColumnType, Result};
+use crate::model::{Checksum, ChecksumRequest, Column, ColumnType, Hashing, Result};
 use crate::network::required_value;
+use crate::split::checksum_sql;
 
-/// `from` is the table and its conditions. Two tables compare only if each pair of columns prints the same bytes.
-pub async fn checksum(connection: &mut Connection, columns: &[&Column], from: &str) -> Result<Option<Checksum>> {
-    // No part has a comma, so no value can pass for two. CRC32 takes a string's own bytes, whatever its collation.
-    let part = |column: &&Column| {
-        let value = match column.kind {
-            ColumnType::Text { .. } | ColumnType::Binary { .. } => format!("CRC32({})", sql::name(&column.name)),
-            ColumnType::Json | ColumnType::Geometry { .. } => {
-                format!("CRC32(CAST({} AS BINARY))", sql::name(&column.name))
-            }
-            _ => sql::select(column),
-        };
-        if column.nullable { format!("IFNULL(CONCAT({value}), 'n')") } else { value }
+/// Whatever has commas follows its length, so no value can pass for two.
+fn part(column: &Column, hashing: Hashing) -> String {
+    use ColumnType as T;
+    let name = sql::name(&column.name);
+    let counted = |value: &str| format!("CONCAT(LENGTH({value}), ':', CAST({value} AS BINARY))");
+    let value = match (hashing, &column.kind) {
+        (Hashing::Own, T::Text { .. } | T::Binary { .. } | T::Json | T::Geometry { .. }) => counted(&name),
+        (Hashing::Own, _) => sql::select(column),
+        (Hashing::Common, kind) => {
+            let value = match kind {
+                T::Text { .. } | T::Enum { .. } | T::Set { .. } | T::Json => format!("CONVERT({name} USING utf8mb4)"),
+                T::Binary { .. } => format!("SHA2({name}, 256)"),
+                T::Time { digits: 1.. } | T::DateTime { digits: 1.. } | T::Timestamp { digits: 1.. } => {
+                    format!("TRIM(TRAILING '.' FROM TRIM(TRAILING '0' FROM {name}))")
+                }
+                _ => sql::select(column),
+            };
+            if Hashing::is_text(kind) { counted(&value) } else { value }
+        }
     };
-    let parts = columns.iter().map(part).collect::<Vec<_>>().join(", ");
-    // A CRC is linear, so one change in two rows could cancel in the sum. That of its decimal digits is not.
-    let query = format!("SELECT COUNT(*), SUM(CRC32(CRC32(CONCAT_WS(',', {parts})))) FROM {from}");
-    let found = connection.query(query).await?;
+    if column.nullable { format!("IFNULL(CONCAT({value}), 'n')") } else { value }
+}
+
+/// `from` is the table and its conditions.
+pub async fn checksum(
+    connection: &mut Connection,
+    columns: &[&Column],
+    from: &str,
+    request: ChecksumRequest<'_>,
+) -> Result<Option<Checksum>> {
+    let parts = columns.iter().map(|column| part(column, request.hashing)).collect::<Vec<_>>().join(", ");
+    let hash = format!("CAST(CONV(LEFT(SHA2(CONCAT_WS(',', {parts}), 256), 15), 16, 10) AS UNSIGNED)");
+    let found = connection.query(checksum_sql(&hash, from, request.limit)).await?;
     // A value that is too long is left out, with a warning. The rows are then compared one by one.
     if connection.warnings() > 0 {
         return Ok(None);
     }
-    let rows = required_value(connection.server(), &found, 0)?;
-    Ok(Some(Checksum { rows, sum: format!("mysql {}", found.row(0).text(1)) }))
+    Ok(Some(Checksum { rows: required_value(connection.server(), &found, 0)?, sum: found.row(0).text(1) }))
 }

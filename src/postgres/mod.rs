@@ -1,8 +1,10 @@
 //! What PostgreSQL needs on both sides, as a source and as a sink.
 
 pub mod catalog;
+pub mod checksum;
 mod connection;
 mod connector;
+pub mod dialect;
 pub mod errors;
 #[cfg(test)]
 mod fuzz_tests;

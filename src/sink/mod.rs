@@ -8,6 +8,7 @@ mod echo;
 mod guarded;
 mod keys;
 pub mod ledger;
+mod likeness;
 pub mod mysql;
 mod pipeline;
 mod policy;

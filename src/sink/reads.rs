@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use tokio::sync::mpsc;
 
 use super::Target;
-use crate::model::{Checksum, Result, Row, RowBatch, Split, Value};
+use crate::model::{Checksum, ChecksumRequest, Hashing, Result, Row, RowBatch, Split, Value};
 
 /// Which rows of a share to read.
 #[derive(Clone, Copy)]
@@ -36,11 +36,11 @@ pub trait Reads: Send {
 
     /// Whether a split on these columns means the same rows here as in the source, and is found by an index, and
     /// whether equal rows give equal checksums.
-    fn has_checksums(&self, _target: &Target, _split_columns: &[String]) -> bool {
+    fn has_checksums(&self, _target: &Target, _hashing: Hashing, _split_columns: &[String]) -> bool {
         false
     }
 
-    async fn checksum(&mut self, _target: &Target, _split: &Split) -> Result<Option<Checksum>> {
+    async fn checksum(&mut self, _target: &Target, _request: ChecksumRequest<'_>) -> Result<Option<Checksum>> {
         Ok(None)
     }
 

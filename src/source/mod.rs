@@ -14,8 +14,8 @@ use tokio::sync::mpsc;
 pub use self::log::*;
 use crate::api::{SecretStore, SourceSpec, StartAt, StopAt};
 use crate::model::{
-    Ancestry, Checksum, Commit, Instance, Position, Problem, Result, Row, RowBatch, Schema, Split, TableDefinition,
-    TableName,
+    Ancestry, Checksum, ChecksumRequest, Column, Commit, Instance, Position, Problem, Result, Row, RowBatch, Schema,
+    Split, TableDefinition, TableName,
 };
 use crate::query::mysql::{Facts, Needs};
 use crate::split::{Probe, Subject};
@@ -266,20 +266,13 @@ pub trait Lookup: Send {
         self.look_up(subject, &[key], wanted, None).await
     }
 
-    /// Whether its splits and checksums can mean the same in a sink.
-    fn has_checksums(&self) -> bool {
-        false
-    }
-
     /// Of these columns of a split, made on the server. `None` if it cannot make one.
     async fn checksum(
         &mut self,
-        _subject: Subject<'_>,
-        _columns: &[usize],
-        _split: &Split,
-    ) -> Result<Option<Checksum>> {
-        Ok(None)
-    }
+        table: &TableDefinition,
+        columns: &[&Column],
+        request: ChecksumRequest<'_>,
+    ) -> Result<Option<Checksum>>;
 
     /// Whether two rows have the same key.
     async fn has_duplicates(&mut self, subject: Subject<'_>) -> Result<bool>;

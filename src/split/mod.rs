@@ -25,7 +25,7 @@ pub use self::moment::Moment;
 pub use self::paging::Paging;
 pub use self::plan::{Plan, rows_per_split};
 pub use self::probe::*;
-pub use self::select::{Relation, Select, SqlDialect, all_of};
+pub use self::select::{Relation, Select, SqlDialect, all_of, checksum_sql};
 use crate::api::{SplitSettings, Strategy};
 use crate::model::{KeyValue, TableDefinition};
 

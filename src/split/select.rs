@@ -83,6 +83,12 @@ pub fn all_of(conditions: impl IntoIterator<Item = String>) -> String {
     conditions.into_iter().reduce(|all, next| format!("{all} AND {next}")).unwrap_or_else(|| "TRUE".into())
 }
 
+/// Counts rows and sums their `hash`. `from` is the table and its conditions.
+pub fn checksum_sql(hash: &str, from: &str, limit: Option<u64>) -> String {
+    let limit = limit.map_or(String::new(), |limit| format!(" LIMIT {limit}"));
+    format!("SELECT COUNT(*), SUM(h) FROM (SELECT {hash} AS h FROM {from}{limit}) AS hashes")
+}
+
 /// A `SELECT` in the making.
 #[derive(Clone)]
 pub struct Select<'a> {

@@ -93,6 +93,7 @@ impl Admission {
             settings,
             definition,
             keeps_rows: false,
+            had_rows: false,
             is_adopted: false,
             is_created: None,
             former: Vec::new(),
@@ -201,6 +202,8 @@ impl Admission {
         alter_for_copy(sink, &mut target, id, &plan, stage == Stage::Sweeping).await?;
 
         entrant.setup.keeps_rows = keeps_rows;
+        // The rows of a pooled share that is new to this table are those of others.
+        entrant.setup.had_rows = has_rows && !(start.new_share && layout.share.pooled);
         if stage == Stage::Uncopied {
             entrant.setup.described_at = since.cloned();
             entrant.setup.is_adopted = spec.sink.existing_rows == ExistingRows::Adopt && start.new_share;

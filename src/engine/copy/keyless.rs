@@ -134,6 +134,7 @@ impl<'a> Copy<'a, '_> {
             pace: self.pace,
             lease_timeout,
             round_trip: Duration::ZERO,
+            compares_with: None,
         }
         .run(source, txn)
         .await?

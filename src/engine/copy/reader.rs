@@ -7,8 +7,10 @@ use std::time::{Duration, Instant};
 use super::transfer::Transfer;
 use super::{LINGER, Link, Log, cost, give_up, sweep};
 use crate::engine::binding::Binding;
+use crate::engine::comparison::{self, Misses};
 use crate::engine::context::WorkerContext;
 use crate::engine::health::Health;
+use crate::engine::labels::has_uncertain_labels;
 use crate::engine::reporter::Task;
 use crate::engine::retries::Work;
 use crate::engine::throttle;
@@ -26,11 +28,18 @@ pub struct Reader {
     health: Health,
     /// The claim that a failure cut short. It would keep the stream waiting until it expires.
     unfinished: Option<Claim>,
+    /// Of the table in hand.
+    misses: Misses,
 }
 
 impl Reader {
     pub fn new(context: Arc<WorkerContext>, number: u32) -> Self {
-        Self { health: Health::new(context.clone(), Task::Reader(number)), context, unfinished: None }
+        Self {
+            health: Health::new(context.clone(), Task::Reader(number)),
+            context,
+            unfinished: None,
+            misses: Misses::default(),
+        }
     }
 
     pub async fn run(mut self) -> Result<()> {
@@ -97,7 +106,10 @@ impl Reader {
                     let _renewed = context.keep(&claim);
                     let binding = match known.take() {
                         Some((generation, it)) if (it.id, generation) == (claim.table_id, claim.generation) => it,
-                        _ => bind(&mut link, &claim).await?,
+                        _ => {
+                            self.misses.clear();
+                            bind(&mut link, &claim).await?
+                        }
                     };
                     let limit = u64::from(binding.setup.settings.split_size) * u64::from(claim.splits + SPARE_SPLITS);
                     let started = Instant::now();
@@ -128,20 +140,40 @@ impl Reader {
 
     /// 1. Wait until all up to the watermark is visible: a transaction is in the log before readers see it.
     /// 2. Open the view, and make sure that the table has the ledger's columns.
-    /// 3. Write the rows.
+    /// 3. Write the rows that the share lacks.
     /// 4. Commit them with the split's mark and a position that covers the view, if the claim still stands.
-    async fn copy(&self, link: &mut Link, claim: &Claim, binding: &Binding, split: &Split, limit: u64) -> Result<u64> {
+    async fn copy(
+        &mut self,
+        link: &mut Link,
+        claim: &Claim,
+        binding: &Binding,
+        split: &Split,
+        limit: u64,
+    ) -> Result<u64> {
         if let Some(watermark) = &claim.watermark {
             link.source.await_visible(watermark, Some((binding.subject(), split))).await?;
         }
         link.source.open_view(self.context.view_timeout.get()).await?;
         link.source.pin_table(&binding.setup.definition).await?;
+        let equal_rows = self.count_if_equal(link, binding, split, limit).await?;
         let (source, lease_timeout) = (link.source.as_mut(), self.context.sink.lease_timeout);
         let asked = Instant::now();
         let mut txn = link.sink.begin_claimed(claim).await?;
-        let round_trip = asked.elapsed();
-        let transfer = Transfer { binding, split, limit: Some(limit), pace: Duration::ZERO, lease_timeout, round_trip };
-        let (rows, rest) = transfer.run(source, &mut txn).await?;
+        let (round_trip, compares_with) =
+            (asked.elapsed(), binding.setup.had_rows.then_some(self.context.sink.as_ref()));
+        let transfer = Transfer {
+            binding,
+            split,
+            limit: Some(limit),
+            pace: Duration::ZERO,
+            lease_timeout,
+            round_trip,
+            compares_with,
+        };
+        let (rows, rest) = match equal_rows {
+            Some(rows) => (rows, Vec::new()),
+            None => transfer.run(source, &mut txn).await?,
+        };
         let view = Log::seen(link.log.as_ref(), source).await?;
         source.close_view().await?;
         let counts = rest.is_empty() || rows >= binding.setup.settings.split_size.into();
@@ -151,6 +183,29 @@ impl Reader {
             counters.splits_copied += u64::from(counts) + u64::from(claim.splits) - 1;
         });
         Ok(rows)
+    }
+
+    /// To find a row in the share is as good as to have written it at that moment.
+    async fn count_if_equal(
+        &mut self,
+        link: &mut Link,
+        binding: &Binding,
+        split: &Split,
+        limit: u64,
+    ) -> Result<Option<u64>> {
+        // A rate limit would be charged twice for a split that differs, and labels are proven by the rows themselves.
+        let is_fit = binding.setup.had_rows
+            && split.cursor.is_none()
+            && self.context.job.spec.snapshot.max_rows_per_second.is_none()
+            && !has_uncertain_labels(&binding.mapping.layout);
+        let hashing = comparison::hashing(binding, &link.sink, &split.columns);
+        let Some(hashing) = hashing.filter(|_| is_fit && self.misses.allow_attempt()) else { return Ok(None) };
+        let sides = (link.source.as_mut(), &mut link.sink);
+        let Some((rows, true)) = comparison::by_checksums(binding, sides, split, hashing, Some(limit)).await? else {
+            return Ok(None);
+        };
+        self.misses.clear();
+        Ok(Some(rows))
     }
 }
 

@@ -6,10 +6,11 @@ use tokio::sync::mpsc;
 use tokio::time::Instant;
 
 use crate::engine::binding::{Binding, prepare};
+use crate::engine::comparison;
 use crate::engine::labels::UncertainValues;
 use crate::model::{Result, Row, RowBatch, Split};
 use crate::sink::ledger::Claim;
-use crate::sink::{Operation, Txn};
+use crate::sink::{Operation, Sink, Txn};
 use crate::source::{SourceSession, SplitRead};
 
 /// Rows are gathered up to this size, so that round trips to the sink cost little.
@@ -30,6 +31,8 @@ pub struct Transfer<'a> {
     pub lease_timeout: Duration,
     /// To the sink.
     pub round_trip: Duration,
+    /// Set where the share may have the rows already. Those that it has are not sent.
+    pub compares_with: Option<&'a Sink>,
 }
 
 /// Whether so many rows of this size in all are to be sent now.
@@ -60,7 +63,7 @@ impl Transfer<'_> {
     ) -> Result<u64> {
         let (mut gathered, mut size, mut count) = (Vec::new(), 0, 0);
         let mut ping = tokio::time::interval_at(Instant::now() + self.lease_timeout / 4, self.lease_timeout / 4);
-        let mut pause = None;
+        let (mut pause, mut compares_with) = (None, self.compares_with);
         loop {
             let batch = tokio::select! {
                 biased;
@@ -83,8 +86,15 @@ impl Transfer<'_> {
                 gathered.push(batch);
             }
             if is_last || is_due(gathered.iter().map(RowBatch::len).sum(), size, self.round_trip) {
-                let rows: Vec<Row<'_>> = gathered.iter().flat_map(RowBatch::rows).collect();
+                let mut rows: Vec<Row<'_>> = gathered.iter().flat_map(RowBatch::rows).collect();
                 uncertain.add(&rows, true);
+                if let Some(sink) = compares_with.filter(|_| !rows.is_empty()) {
+                    let is_there = comparison::by_rows(self.binding, (sink, txn), &gathered).await?;
+                    // Where all differs, comparing only costs time.
+                    compares_with = is_there.contains(&true).then_some(sink);
+                    rows =
+                        rows.into_iter().zip(is_there).filter(|(_, is_there)| !is_there).map(|(row, _)| row).collect();
+                }
                 txn.write_displacing(&self.binding.changeset([Operation::Load(rows)])).await?;
                 gathered.clear();
                 size = 0;

@@ -265,6 +265,7 @@ pub(super) fn effect_of_alteration(
     let setup = TableSetup {
         definition: altered.definition,
         former: evolution::former(&binding.setup, &migration),
+        had_rows: binding.setup.had_rows || migration.recopies,
         migration: Some(migration),
         shadow: None,
         ..binding.setup.clone()

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::keyed::{BYTES_AT_ONCE, SUSPECTS_AT_ONCE};
-use super::row_hash::{self, RowHash, Suspect};
 use super::{Check, Purpose, run};
 use crate::api::{Verdict, Verification};
 use crate::engine::binding::rows_at_once;
 use crate::engine::context::WorkerContext;
 use crate::engine::copy::Link;
+use crate::engine::row_hash::{self, RowHash, Suspect};
 use crate::model::{Result, RowBatch, TargetLayout};
 use crate::sink::ledger::TableProgress;
 

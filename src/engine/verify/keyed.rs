@@ -5,9 +5,10 @@ use std::collections::{HashMap, HashSet};
 use tokio::sync::mpsc;
 
 use super::Check;
-use super::row_hash::{self, RowHash, Suspect};
 use crate::api::SplitSettings;
+use crate::engine::comparison::{self, Misses};
 use crate::engine::copy::Link;
+use crate::engine::row_hash::{self, RowHash, Suspect};
 use crate::model::{Position, Result, Row, RowBatch, Split, Value};
 use crate::sink::as_stored;
 use crate::source::SplitRead;
@@ -34,11 +35,15 @@ impl Check<'_> {
         let subject = Subject { settings: &settings, ..self.binding.subject() };
         let mut plan = Plan::choose(self.link.source.as_mut(), subject).await?;
         let (estimate, columns) = (plan.choice().estimated_rows, plan.choice().columns.clone());
-        let has_checksums = self.has_checksums(&columns);
+        let (hashing, mut misses) = (comparison::hashing(self.binding, &self.link.sink, &columns), Misses::default());
         while !plan.is_finished() {
             for split in plan.next_splits(self.link.source.as_mut(), subject, 16).await? {
                 self.yield_to_load().await?;
-                if has_checksums && let Some(rows) = self.agree_on(&split).await? {
+                if let Some(hashing) = hashing
+                    && misses.allow_attempt()
+                    && let Some(rows) = self.agree_on(&split, hashing).await?
+                {
+                    misses.clear();
                     self.count(rows, estimate);
                     continue;
                 }
@@ -49,12 +54,12 @@ impl Check<'_> {
                     self.count(rows, estimate);
                     self.turn_page(rows).await?;
                 }
-                if has_checksums {
+                if hashing.is_some() {
                     self.seek_in_source(&split).await?;
                 }
             }
         }
-        if !has_checksums && seeks_extra_rows {
+        if hashing.is_none() && seeks_extra_rows {
             self.seek_in_source(&Split::whole()).await?;
         }
         Ok(())
@@ -85,15 +90,12 @@ impl Check<'_> {
             while let Some(batch) = batches.recv().await {
                 count += batch.len() as u64;
                 self.widest = self.widest.max(batch.size() / batch.len().max(1));
-                let batch = as_stored(self.context.sink.as_ref(), layout, &binding.mapping.apply(batch)?);
-                let ours: Vec<_> = batch.rows().collect();
-                let theirs = sink.read_rows(&binding.target, &ours).await?;
-                let theirs: HashSet<_> = theirs.rows().map(|row| row_hash::hash_row(layout, row)).collect();
-                let lacking = ours.iter().filter(|row| !theirs.contains(&row_hash::hash_row(layout, **row)));
-                let suspect = |row: &Row<'_>| {
-                    Suspect::new(row_hash::id(layout, *row), layout.key.iter().map(|part| row.get(part.column)))
+                let batch = [binding.mapping.apply(batch)?];
+                let is_there = comparison::by_rows(binding, (&self.context.sink, sink), &batch).await?;
+                let suspect = |(row, _): (Row<'_>, _)| {
+                    Suspect::new(row_hash::id(layout, row), layout.key.iter().map(|part| row.get(part.column)))
                 };
-                self.suspects.extend(lacking.map(suspect));
+                self.suspects.extend(batch[0].rows().zip(is_there).filter(|(_, is_there)| !is_there).map(suspect));
             }
             Ok(count)
         };

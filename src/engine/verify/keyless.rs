@@ -6,8 +6,9 @@ use std::sync::{Mutex, PoisonError};
 use tokio::sync::mpsc;
 
 use super::Check;
-use super::row_hash::{self, RowHash, Suspect};
+use crate::engine::comparison;
 use crate::engine::copy::Link;
+use crate::engine::row_hash::{self, RowHash, Suspect};
 use crate::engine::view_timeout;
 use crate::model::{Problem, Result, Row, RowBatch, Split};
 use crate::sink::as_stored;
@@ -31,8 +32,8 @@ impl Check<'_> {
     /// One scan sums the rows into buckets, and further ones list the rows of the buckets that differ.
     pub(super) async fn keyless(&mut self) -> Result<()> {
         if self.context.job.spec.snapshot.max_rows_per_second.is_none()
-            && self.has_checksums(&[])
-            && let Some(rows) = self.agree_on(&Split::whole()).await?
+            && let Some(hashing) = comparison::hashing(self.binding, &self.link.sink, &[])
+            && let Some(rows) = self.agree_on(&Split::whole(), hashing).await?
         {
             self.count(rows, rows);
             return Ok(());

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Check;
-use super::row_hash::{self, RowHash, Suspect};
+use crate::engine::row_hash::{self, RowHash, Suspect};
 use crate::model::{Position, Result, RowBatch};
 use crate::sink::as_stored;
 use crate::source::{ChangeKind, Item, LogEntry, Outcome};

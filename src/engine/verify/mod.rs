@@ -10,7 +10,6 @@ mod keyless;
 mod log_watcher;
 mod mend;
 mod repair;
-mod row_hash;
 mod schedule;
 mod settle;
 mod snapshot;
@@ -23,17 +22,18 @@ use k8s_openapi::jiff::Timestamp;
 
 pub use self::changed::{ChangedKeys, compare};
 pub use self::mend::Mender;
-use self::row_hash::Suspect;
 pub use self::schedule::{Verifier, is_due, summarize};
 pub use self::snapshot::position_before_copy;
 use super::admission::{is_on_one_server, list_tables};
 use super::binding::{Binding, prepare};
+use super::comparison;
 use super::context::WorkerContext;
 use super::copy::{Link, cost};
 use super::preflight::check_key;
+use super::row_hash::Suspect;
 use super::{Job, throttle};
 use crate::api::{Verdict, Verification};
-use crate::model::{Damage, Reason, Result, Severity, Split, TableName};
+use crate::model::{Damage, Hashing, Reason, Result, Severity, Split, TableName};
 use crate::sink::ledger::{MendRequest, TableProgress, TableRecord};
 
 /// Told the table, the rows compared so far and an estimate of all.
@@ -245,29 +245,16 @@ impl Check<'_> {
         }
     }
 
-    /// Whether the servers may compare checksums of splits on these columns.
-    fn has_checksums(&mut self, split_columns: &[String]) -> bool {
-        self.binding.owns_share()
-            && self.binding.setup.definition.dialect == self.binding.target.table.dialect
-            && self.binding.setup.options.query.is_none()
-            && self.link.source.has_checksums()
-            && self.link.sink.has_checksums(&self.binding.target, split_columns)
-    }
-
     /// Gives the number of rows if both sides have the same.
-    async fn agree_on(&mut self, split: &Split) -> Result<Option<u64>> {
-        let Binding { mapping, target, .. } = self.binding;
-        let columns: Vec<_> =
-            (0..mapping.layout.columns.len()).filter_map(|column| mapping.origin_of(column)).collect();
+    async fn agree_on(&mut self, split: &Split, hashing: Hashing) -> Result<Option<u64>> {
         // A change in flight is mostly over by the second try.
         for _ in 0..2 {
             let Link { source, sink, .. } = &mut *self.link;
-            let ours = source.checksum(self.binding.subject(), &columns, split);
-            let theirs = sink.checksum(target, split);
-            let (Some(ours), Some(theirs)) = tokio::try_join!(ours, theirs)? else { break };
-            self.pay(ours.rows).await?;
-            if ours == theirs {
-                return Ok(Some(ours.rows));
+            let outcome = comparison::by_checksums(self.binding, (source.as_mut(), sink), split, hashing, None).await?;
+            let Some((rows, is_equal)) = outcome else { break };
+            self.pay(rows).await?;
+            if is_equal {
+                return Ok(Some(rows));
             }
         }
         Ok(None)

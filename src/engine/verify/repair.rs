@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use super::Check;
 use super::keyless::Side;
-use super::row_hash::{self, Suspect};
 use super::settle::Finding;
 use crate::engine::labels::UncertainValues;
+use crate::engine::row_hash::{self, Suspect};
 use crate::model::{Reason, Result, RowBatch};
 use crate::sink::Operation;
 use crate::sink::ledger::{Claim, Progress};

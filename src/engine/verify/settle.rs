@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use super::log_watcher::{self, LogFindings, RowHistory, Stretch};
-use super::row_hash::{RowHash, Suspect};
 use super::{Check, Purpose};
+use crate::engine::row_hash::{RowHash, Suspect};
 use crate::model::{Position, Reason, Result};
 
 /// How long the stream may take to pass a suspect.

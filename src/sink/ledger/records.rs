@@ -31,6 +31,9 @@ pub struct TableSetup {
     pub definition: TableDefinition,
     /// The share had rows before the sync, which only a resync that the user asks for may remove.
     pub keeps_rows: bool,
+    /// The share had rows when its last copy began, so that copy compares before it writes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub had_rows: bool,
     /// The share was not copied, and had all of the table's rows by the user's word.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_adopted: bool,

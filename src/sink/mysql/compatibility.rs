@@ -10,7 +10,7 @@ use crate::model::{
 use crate::mysql::sql;
 use crate::sink::TypeRules;
 use crate::sink::keys::check_keys;
-pub use crate::sink::keys::{is_source_column, other_unique_keys};
+pub use crate::sink::keys::other_unique_keys;
 
 /// With the sink's `rules`, the remedies lead to columns and indexes that it is known to take.
 pub fn check(layout: &TargetLayout, rules: Option<&Rules>, table: &TableDefinition) -> Vec<Problem> {

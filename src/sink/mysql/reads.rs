@@ -3,13 +3,14 @@
 use async_trait::async_trait;
 use tokio::sync::mpsc;
 
+use super::Session;
 use super::encode::{Encoder, in_share};
 use super::slots::Slot;
-use super::{Session, compatibility};
-use crate::model::{Checksum, ColumnType, Reason, Result, RowBatch, Split, Value, same_name};
+use crate::model::{Checksum, ChecksumRequest, ColumnType, Hashing, Reason, Result, RowBatch, Split, Value};
 use crate::mysql::dialect::MYSQL;
 use crate::mysql::{checksum, sql};
 use crate::sink::keys::handle_columns;
+use crate::sink::likeness::{Likeness, are_whole_numbers};
 use crate::sink::{Reads, Selection, Target};
 use crate::split::Select;
 
@@ -131,29 +132,13 @@ impl Reads for Session {
         }
     }
 
-    fn has_checksums(&self, target: &Target, split_columns: &[String]) -> bool {
-        let Ok(Encoder { slots, .. }) = Encoder::new(target) else { return false };
-        let orders_alike = |name: &String| {
-            slots.iter().find(|slot| same_name(&slot.source.name, name)).is_some_and(|slot| {
-                match (&slot.source.kind, &slot.column.kind) {
-                    (ColumnType::Integer { .. }, ColumnType::Integer { .. }) => true,
-                    (from, to) => from == to,
-                }
-            })
-        };
-        let is_indexed = |name: &String| {
-            let mut firsts = target.table.indexes.iter().filter_map(|index| {
-                index.parts.iter().find(|part| !compatibility::is_source_column(&target.layout, &part.column))
-            });
-            firsts.any(|part| same_name(&part.column, name) && part.prefix.is_none())
-        };
-        slots.iter().all(|slot| prints_alike(&slot.source.kind, &slot.column.kind))
-            && split_columns.iter().all(orders_alike)
-            && split_columns.first().is_none_or(is_indexed)
+    fn has_checksums(&self, target: &Target, hashing: Hashing, split_columns: &[String]) -> bool {
+        let orders = |source: &ColumnType, target: &ColumnType| are_whole_numbers(source, target) || source == target;
+        Likeness { prints: prints_alike, orders }.holds(target, hashing, split_columns)
     }
 
-    async fn checksum(&mut self, target: &Target, split: &Split) -> Result<Option<Checksum>> {
+    async fn checksum(&mut self, target: &Target, request: ChecksumRequest<'_>) -> Result<Option<Checksum>> {
         let columns: Vec<_> = Encoder::new(target)?.slots.iter().map(|slot| slot.column).collect();
-        checksum(&mut self.connection, &columns, &share(target, split)?).await
+        checksum(&mut self.connection, &columns, &share(target, request.split)?, request).await
     }
 }

@@ -4,10 +4,14 @@ use async_trait::async_trait;
 use tokio::sync::mpsc;
 
 use super::encode::{Encoder, Slot, in_share, list, literal};
+use super::types::Type;
 use super::{Session, names};
-use crate::model::{Reason, Result, RowBatch, Value};
-use crate::postgres::sql;
+use crate::model::{Checksum, ChecksumRequest, ColumnType, Hashing, Reason, Result, RowBatch, Split, Value};
+use crate::postgres::dialect::POSTGRES;
+use crate::postgres::{checksum, sql};
+use crate::sink::likeness::{Likeness, are_whole_numbers};
 use crate::sink::{Reads, Selection, Target};
+use crate::split::Select;
 
 fn select_rows(encoder: &Encoder<'_>, is_wanted: impl Fn(usize) -> bool, condition: &str) -> String {
     let select = |slot: &Slot<'_>| if is_wanted(slot.index) { format!("t.{}", slot.name()) } else { "NULL".into() };
@@ -15,8 +19,32 @@ fn select_rows(encoder: &Encoder<'_>, is_wanted: impl Fn(usize) -> bool, conditi
     format!("SELECT {selected} FROM {} t WHERE {condition}", encoder.table)
 }
 
+fn in_split(target: &Target, split: &Split) -> Result<String> {
+    Ok(format!("{} AND {}", in_share(target), Select::all(POSTGRES, &target.table).split(split)?.condition()))
+}
+
+fn prints_alike(source: &ColumnType, target: &ColumnType) -> bool {
+    match (Type::of(source), Type::of(target)) {
+        (Type::Integer(_), Type::Integer(_)) | (Type::Text(_), Type::Text(_)) => true,
+        (source, target) => source == target,
+    }
+}
+
+/// The two servers may sort text in different ways.
+fn orders_alike(source: &ColumnType, target: &ColumnType) -> bool {
+    let kind = Type::of(source);
+    are_whole_numbers(source, target)
+        || kind == Type::of(target) && matches!(kind, Type::Numeric(_) | Type::Date | Type::Clock(..) | Type::Uuid)
+}
+
 impl Session {
-    async fn select_keys(&mut self, target: &Target, after: Option<&[Value]>, limit: u64) -> Result<RowBatch> {
+    async fn select_keys(
+        &mut self,
+        target: &Target,
+        within: &Split,
+        after: Option<&[Value]>,
+        limit: u64,
+    ) -> Result<RowBatch> {
         let encoder = Encoder::new(target, &self.policy)?;
         let (key, handle) = (encoder.key(), encoder.handle()?);
         let order = list("t.", &handle);
@@ -28,7 +56,7 @@ impl Session {
             "SELECT {}, {order} FROM {} t WHERE {} AND {bound} ORDER BY {order} LIMIT {limit}",
             list("t.", &key),
             encoder.table,
-            in_share(target)
+            in_split(target, within)?
         );
         let mut page = RowBatch::new(key.len() + handle.len());
         for (at, printed) in self.read(target, query).await?.rows().flat_map(|row| row.values().enumerate()) {
@@ -53,7 +81,7 @@ impl Reads for Session {
             Selection::AnyValue(column) => {
                 self.read(target, any(format!("num_nulls({}) = 0", names::in_target(target, column)))).await
             }
-            Selection::Keys { after, limit, .. } => self.select_keys(target, after, limit).await,
+            Selection::Keys { within, after, limit } => self.select_keys(target, within, after, limit).await,
             Selection::Matching { columns, rows, wanted, limit } => {
                 let encoder = Encoder::new(target, &self.policy)?;
                 let mut found = RowBatch::new(encoder.slots.len());
@@ -88,5 +116,18 @@ impl Reads for Session {
                 }
             }
         }
+    }
+
+    fn has_checksums(&self, target: &Target, hashing: Hashing, split_columns: &[String]) -> bool {
+        split_columns.iter().all(|name| names::column_name(name) == name.as_str())
+            && Likeness { prints: prints_alike, orders: orders_alike }.holds(target, hashing, split_columns)
+    }
+
+    async fn checksum(&mut self, target: &Target, request: ChecksumRequest<'_>) -> Result<Option<Checksum>> {
+        let encoder = Encoder::new(target, &self.policy)?;
+        let from = format!("{} t WHERE {}", encoder.table, in_split(target, request.split)?);
+        let columns = encoder.slots.iter().map(|slot| (format!("t.{}", slot.name()), &slot.column.kind));
+        let answer = self.read(target, checksum::query(columns, &from, request)).await?;
+        checksum::read(self.connection.server(), &answer)
     }
 }

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use super::Session;
-use crate::model::{Checksum, Position, Result, Row, RowBatch, Split};
+use crate::model::{Checksum, ChecksumRequest, Column, Position, Result, Row, RowBatch, TableDefinition};
 use crate::mysql::dialect::MYSQL;
 use crate::mysql::{checksum, sql};
 use crate::source::{Lookup, Positions};
@@ -49,15 +49,15 @@ impl Lookup for Session {
         self.connection.read([&select_by_key(subject, &[key], wanted)?[..], b" LIMIT 1"].concat()).await
     }
 
-    fn has_checksums(&self) -> bool {
-        true
-    }
-
-    async fn checksum(&mut self, subject: Subject<'_>, columns: &[usize], split: &Split) -> Result<Option<Checksum>> {
-        let table = subject.table;
-        let from = format!("{} WHERE {}", sql::table(&table.name), Select::all(MYSQL, table).split(split)?.condition());
-        let columns: Vec<_> = columns.iter().map(|column| &table.columns[*column]).collect();
-        checksum(&mut self.connection, &columns, &from).await
+    async fn checksum(
+        &mut self,
+        table: &TableDefinition,
+        columns: &[&Column],
+        request: ChecksumRequest<'_>,
+    ) -> Result<Option<Checksum>> {
+        let condition = Select::all(MYSQL, table).split(request.split)?.condition();
+        checksum(&mut self.connection, columns, &format!("{} WHERE {condition}", sql::table(&table.name)), request)
+            .await
     }
 
     async fn has_duplicates(&mut self, subject: Subject<'_>) -> Result<bool> {

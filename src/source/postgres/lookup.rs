@@ -5,9 +5,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use super::Session;
-use super::dialect::POSTGRES;
-use crate::model::{Column, Key, Position, Reason, Result, Row, RowBatch};
-use crate::postgres::{LOCK_TIMEOUT, values};
+use crate::model::{Checksum, ChecksumRequest, Column, Key, Position, Reason, Result, Row, RowBatch, TableDefinition};
+use crate::postgres::dialect::{POSTGRES, rows_of};
+use crate::postgres::{LOCK_TIMEOUT, checksum, sql, values};
 use crate::source::Lookup;
 use crate::split::{Select, Subject};
 
@@ -85,6 +85,19 @@ impl Lookup for Session {
             }
             found => found,
         }
+    }
+
+    async fn checksum(
+        &mut self,
+        table: &TableDefinition,
+        columns: &[&Column],
+        request: ChecksumRequest<'_>,
+    ) -> Result<Option<Checksum>> {
+        let from =
+            format!("{} WHERE {}", rows_of(table), Select::all(POSTGRES, table).split(request.split)?.condition());
+        let columns = columns.iter().map(|column| (sql::name(&column.name), &column.kind));
+        let answer = self.connection.query(checksum::query(columns, &from, request)).await?;
+        checksum::read(self.connection.server(), &answer)
     }
 
     async fn has_duplicates(&mut self, Subject { table, key, .. }: Subject<'_>) -> Result<bool> {

@@ -2,7 +2,6 @@
 
 mod catalog;
 mod departure;
-mod dialect;
 mod drift;
 mod history;
 mod lineage;

@@ -5,9 +5,9 @@ use std::ops::Bound::{Excluded, Included, Unbounded};
 use async_trait::async_trait;
 
 use super::Session;
-use super::dialect::{POSTGRES, rows_of};
 use super::lineage::TREE;
 use crate::model::{Column, ColumnType, Index, Key, KeyValue, Result, Sort, TableDefinition};
+use crate::postgres::dialect::{POSTGRES, rows_of};
 use crate::postgres::{catalog, sql, values};
 use crate::split::{AccessPath, KeyZone, Keys, PathPart, Probe, Select, Walk};
 

@@ -7,9 +7,9 @@ use async_trait::async_trait;
 use tokio::sync::mpsc;
 
 use super::Session;
-use super::dialect::{POSTGRES, rows_of};
 use super::lineage::COLUMNS;
 use crate::model::{Key, Reason, Result, RowBatch, Split, TableDefinition};
+use crate::postgres::dialect::{POSTGRES, rows_of};
 use crate::postgres::{sql, values};
 use crate::source::page::{self, Page, PageReads};
 use crate::source::{SplitRead, Views};

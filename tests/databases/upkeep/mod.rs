@@ -3,6 +3,7 @@
 mod frozen;
 mod partitions;
 mod reasons;
+mod resync;
 mod swaps;
 mod throttle;
 

@@ -1,7 +1,7 @@
 //! PostgreSQL's words for the queries that read a table. They mean the same in any session.
 
+use super::{sql, values};
 use crate::model::{Column, ColumnType, TableDefinition};
-use crate::postgres::{sql, values};
 use crate::split::{AccessPath, Relation, SqlDialect};
 
 pub const POSTGRES: &Postgres = &Postgres;
