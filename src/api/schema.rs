@@ -26,6 +26,7 @@ static PATTERNS: LazyLock<HashMap<&str, (Regex, &str)>> = LazyLock::new(|| {
     let meanings = [
         (DNS_LABEL, "must be a DNS label: lowercase letters, digits and inner hyphens"),
         (DURATION, "must be a duration such as 30s or 1m30s"),
+        (LSN, "must be an LSN such as 16/B374D848"),
         (QUANTITY, "must be a quantity such as 500m or 1Gi"),
         (SECRET_KEY, "must be a Secret's key: letters, digits, '-', '_' and '.'"),
         (SECRET_NAME, "must be a Secret's name: lowercase letters, digits, and inner '-' or '.'"),
@@ -120,4 +121,20 @@ fn repeated(schema: &JSONSchemaProps, items: &[Value]) -> Option<String> {
 
 pub fn is_object_name(name: &str) -> bool {
     name.len() <= 253 && PATTERNS[SECRET_NAME].0.is_match(name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn patterns(schema: &Value) -> Vec<&str> {
+        let inner = schema.as_object().into_iter().flat_map(|fields| fields.values()).flat_map(patterns);
+        schema["pattern"].as_str().into_iter().chain(inner).collect()
+    }
+
+    #[test]
+    fn each_pattern_of_the_definition_is_checked() {
+        let spec = json!(*SPEC);
+        assert_eq!(HashSet::<_>::from_iter(patterns(&spec)), PATTERNS.keys().copied().collect());
+    }
 }
