@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use super::binding::Binding;
-use super::row_hash::hash_row;
-use crate::model::{ChecksumRequest, Hashing, Result, RowBatch, Split};
+use super::row_hash::RowHash;
+use crate::model::{ChecksumRequest, Hashing, Part, Result, Row, RowBatch, Split, TargetLayout};
 use crate::sink::{Sink, SinkSession, as_stored};
 use crate::source::SourceSession;
 
@@ -44,6 +44,10 @@ pub async fn by_checksums(
     hashing: Hashing,
     limit: Option<u64>,
 ) -> Result<Option<(u64, bool)>> {
+    // Each kind of server puts other rows into a bucket.
+    if hashing == Hashing::Common && matches!(split.part, Part::Hash { .. }) {
+        return Ok(None);
+    }
     let (Binding { setup, mapping, target, .. }, request) = (binding, ChecksumRequest { split, hashing, limit });
     let origins = (0..mapping.layout.columns.len()).filter_map(|column| mapping.origin_of(column));
     let columns: Vec<_> = origins.map(|origin| &setup.definition.columns[origin]).collect();
@@ -57,6 +61,7 @@ pub async fn by_rows(
     binding: &Binding,
     (sink, session): (&Sink, &mut SinkSession),
     rows: &[RowBatch],
+    hash_row: fn(&TargetLayout, Row<'_>) -> RowHash,
 ) -> Result<Vec<bool>> {
     let layout = &binding.mapping.layout;
     let stored: Vec<_> = rows.iter().map(|batch| as_stored(sink, layout, batch)).collect();

@@ -17,13 +17,22 @@ pub struct Suspect {
 }
 
 fn hash<'a>(layout: &TargetLayout, values: impl Iterator<Item = (usize, Option<&'a [u8]>)>) -> RowHash {
+    digest(values.map(|(column, value)| value.map(|value| comparable(&layout.columns[column].kind, value))))
+}
+
+fn digest(values: impl Iterator<Item = Option<impl AsRef<[u8]>>>) -> RowHash {
     let mut hash = Sha256::new();
-    for (column, value) in values {
-        let value = value.map(|value| comparable(&layout.columns[column].kind, value));
-        hash.update(value.as_ref().map_or(usize::MAX, |value| value.len()).to_be_bytes());
+    for value in values {
+        let value = value.as_ref().map(AsRef::as_ref);
+        hash.update(value.map_or(usize::MAX, <[u8]>::len).to_be_bytes());
         hash.update(value.unwrap_or_default());
     }
     hash.finalize()[..16].iter().fold(0, |hash, byte| hash << 8 | RowHash::from(*byte)).max(1)
+}
+
+/// Unlike `hash_row`, it tells apart two spellings of a number or a document.
+pub fn hash_spelling(_: &TargetLayout, row: Row<'_>) -> RowHash {
+    digest(row.values())
 }
 
 pub fn hash_row(layout: &TargetLayout, row: Row<'_>) -> RowHash {

@@ -91,7 +91,8 @@ fn pad_fraction(text: &[u8], digits: usize, out: &mut Vec<u8>) {
     let (whole, rest) = text.split_at(text.len().min(minutes + 3));
     let (fraction, rest) = rest.split_at(rest.iter().position(|byte| b"+ ".contains(byte)).unwrap_or(rest.len()));
     out.extend(whole);
-    if digits > 0 {
+    // A target may have more digits than its source.
+    if digits > 0 || !fraction.is_empty() {
         out.extend(if fraction.is_empty() { b"." } else { fraction });
         out.extend(std::iter::repeat_n(b'0', (digits + 1).saturating_sub(fraction.len().max(1))));
     }

@@ -18,9 +18,14 @@ const COMMON: Likeness = Likeness { prints: print_alike_anywhere, orders: are_wh
 
 pub fn are_whole_numbers(source: &ColumnType, target: &ColumnType) -> bool {
     use ColumnType as T;
-    let is_boolean = matches!(target, T::Native { declared, .. } if declared == "boolean");
-    !is_boolean
-        && matches!((source, target.plain()), (T::Integer { .. }, T::Integer { .. } | T::Decimal { scale: 0, .. }))
+    match (source, target, target.plain()) {
+        // PostgreSQL refuses a bound that its column could not hold.
+        (T::Integer { bytes: from, unsigned }, T::Native { declared, .. }, T::Integer { bytes, .. }) => {
+            declared != "boolean" && from + u8::from(*unsigned) <= *bytes
+        }
+        (T::Integer { .. }, _, T::Integer { .. } | T::Decimal { scale: 0, .. }) => true,
+        _ => false,
+    }
 }
 
 fn print_alike_anywhere(source: &ColumnType, target: &ColumnType) -> bool {
@@ -40,10 +45,11 @@ impl Likeness {
     /// It stands for the sink's own kind of server. The target must also find a split by an index.
     pub fn holds(&self, Target { layout, table }: &Target, hashing: Hashing, split_columns: &[String]) -> bool {
         let Self { prints, orders } = if hashing == Hashing::Own { self } else { &COMMON };
-        let meets = |rule: Rule, name: &str| {
-            let source = layout.columns.iter().find(|column| same_name(&column.name, name));
-            source.zip(table.column(name)).is_some_and(|(source, own)| rule(&source.kind, &own.kind))
-        };
+        let pair =
+            |name: &str| layout.columns.iter().find(|column| same_name(&column.name, name)).zip(table.column(name));
+        let meets = |rule: Rule, name: &str| pair(name).is_some_and(|(source, own)| rule(&source.kind, &own.kind));
+        // A row with a NULL there would be in no split.
+        let is_covered = |name: &String| pair(name).is_some_and(|(source, own)| source.nullable || !own.nullable);
         let is_indexed = |name: &String| {
             let parts = table.indexes.iter().map(|index| index.parts.iter());
             let mut firsts = parts.filter_map(|mut parts| parts.find(|part| !is_source_column(layout, &part.column)));
@@ -51,6 +57,6 @@ impl Likeness {
         };
         layout.columns.iter().all(|column| meets(*prints, &column.name))
             && split_columns.iter().all(|name| meets(*orders, name))
-            && split_columns.first().is_none_or(is_indexed)
+            && split_columns.first().is_none_or(|first| is_indexed(first) && is_covered(first))
     }
 }

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 use crate::engine::binding::{Binding, prepare};
 use crate::engine::comparison;
 use crate::engine::labels::UncertainValues;
+use crate::engine::row_hash::hash_spelling;
 use crate::model::{Result, Row, RowBatch, Split};
 use crate::sink::ledger::Claim;
 use crate::sink::{Operation, Sink, Txn};
@@ -89,7 +90,7 @@ impl Transfer<'_> {
                 let mut rows: Vec<Row<'_>> = gathered.iter().flat_map(RowBatch::rows).collect();
                 uncertain.add(&rows, true);
                 if let Some(sink) = compares_with.filter(|_| !rows.is_empty()) {
-                    let is_there = comparison::by_rows(self.binding, (sink, txn), &gathered).await?;
+                    let is_there = comparison::by_rows(self.binding, (sink, txn), &gathered, hash_spelling).await?;
                     // Where all differs, comparing only costs time.
                     compares_with = is_there.contains(&true).then_some(sink);
                     rows =

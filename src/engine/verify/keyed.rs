@@ -91,7 +91,8 @@ impl Check<'_> {
                 count += batch.len() as u64;
                 self.widest = self.widest.max(batch.size() / batch.len().max(1));
                 let batch = [binding.mapping.apply(batch)?];
-                let is_there = comparison::by_rows(binding, (&self.context.sink, sink), &batch).await?;
+                let is_there =
+                    comparison::by_rows(binding, (&self.context.sink, sink), &batch, row_hash::hash_row).await?;
                 let suspect = |(row, _): (Row<'_>, _)| {
                     Suspect::new(row_hash::id(layout, row), layout.key.iter().map(|part| row.get(part.column)))
                 };

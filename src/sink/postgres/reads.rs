@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use tokio::sync::mpsc;
 
 use super::encode::{Encoder, Slot, in_share, list, literal};
-use super::types::Type;
+use super::types::{Clock, Type};
 use super::{Session, names};
 use crate::model::{Checksum, ChecksumRequest, ColumnType, Hashing, Reason, Result, RowBatch, Split, Value};
 use crate::postgres::dialect::POSTGRES;
@@ -20,7 +20,14 @@ fn select_rows(encoder: &Encoder<'_>, is_wanted: impl Fn(usize) -> bool, conditi
 }
 
 fn in_split(target: &Target, split: &Split) -> Result<String> {
-    Ok(format!("{} AND {}", in_share(target), Select::all(POSTGRES, &target.table).split(split)?.condition()))
+    // All of a target's types are native. Among a source's, only money and times with a zone look like these.
+    let mut table = target.table.clone();
+    for column in &mut table.columns {
+        if matches!(Type::of(&column.kind), Type::Numeric(_) | Type::Clock(Clock::Timestamp, _)) {
+            column.kind = column.kind.plain().clone();
+        }
+    }
+    Ok(format!("{} AND {}", in_share(target), Select::all(POSTGRES, &table).split(split)?.condition()))
 }
 
 fn prints_alike(source: &ColumnType, target: &ColumnType) -> bool {

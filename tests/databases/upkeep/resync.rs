@@ -41,6 +41,25 @@ async fn with_a_key_that_rules_out_checksums() {
     sends_only_what_differs(Version::MySql84, Version::Postgres, "VARCHAR(9)").await;
 }
 
+#[tokio::test]
+async fn no_difference_is_too_small_to_be_sent() {
+    for sink in [Version::MySql84, Version::Postgres] {
+        let mut rig = Rig::between(Server::shared(Version::Postgres), Server::shared(sink)).await;
+        let rows = "INSERT INTO t VALUES (1, '2020-01-01 10:00:00.123', '[1]'), (2, NULL, '[1.5]')";
+        rig.source.run(&format!("CREATE TABLE t (id int PRIMARY KEY, at timestamp, doc jsonb); {rows}")).await;
+        rig.converge().await;
+        rig.source.run("ALTER TABLE t ALTER at TYPE timestamp(0)").await;
+        rig.sink.run("UPDATE t SET doc = '[1.50]' WHERE id = 2").await;
+        rig.spec["resync"] = json!([{"revision": 1}]);
+        rig.converge().await;
+        assert_eq!(rig.sink.value("SELECT doc FROM t WHERE id = 2").await, "[1.5]");
+        assert_eq!(rig.sink.value("SELECT id FROM t WHERE at = '2020-01-01 10:00:00'").await, "1");
+
+        rig.sink.run("UPDATE t SET at = '2020-01-01 10:00:00.123' WHERE id = 1").await;
+        rig.call(&["verify"]).await.failed().says("Different");
+    }
+}
+
 /// Each damage is to a row of its own, in a split of its own. Row 1 has only NULLs.
 async fn checksums_agree_and_miss_nothing(
     source: Version,
@@ -51,9 +70,7 @@ async fn checksums_agree_and_miss_nothing(
 ) {
     let mut rig = Rig::between(Server::shared(source), Server::shared(sink)).await;
     let rows = format!("INSERT INTO t SELECT n + 1, {values} FROM {}", numbers(2 * damages.len() as u64));
-    rig.source
-        .run(&format!("CREATE TABLE t (id INT PRIMARY KEY, {columns}); {rows}; INSERT INTO t (id) VALUES (1)"))
-        .await;
+    rig.source.run(&format!("CREATE TABLE t ({columns}); {rows}; INSERT INTO t (id) VALUES (1)")).await;
     rig.spec["snapshot"] = json!({"splitSize": 1, "strategy": "Even"});
     rig.converge().await;
 
@@ -96,7 +113,8 @@ const VALUES: &str = "'é,1:b', NULL, 'c', 1.5, 0.1, 0.3, '2020-01-10', '2020-01
 
 #[tokio::test]
 async fn checksums_from_mysql_into_postgres() {
-    let columns = "a VARCHAR(9) CHARSET latin1, b TEXT, c VARCHAR(9), amount DECIMAL(9, 2), f FLOAT, d DOUBLE, day DATE, \
+    let columns = "id BIGINT UNSIGNED PRIMARY KEY, \
+        a VARCHAR(9) CHARSET latin1, b TEXT, c VARCHAR(9), amount DECIMAL(9, 2), f FLOAT, d DOUBLE, day DATE, \
         at DATETIME(6), instant TIMESTAMP NULL, doc JSON, bytes BLOB, flag BOOL, span TIME(3), label ENUM('x'), \
         code CHAR(5), big BIGINT(9) UNSIGNED ZEROFILL, made YEAR";
     for source in [Version::MySql57, Version::MySql84, Version::MariaDb] {
@@ -107,7 +125,8 @@ async fn checksums_from_mysql_into_postgres() {
 
 #[tokio::test]
 async fn checksums_from_postgres() {
-    let columns = "a varchar(9), b text, c varchar(9), amount numeric(9, 2), f real, d float8, day date, at timestamp, \
+    let columns = "id int PRIMARY KEY, \
+        a varchar(9), b text, c varchar(9), amount numeric(9, 2), f real, d float8, day date, at timestamp, \
         instant timestamptz, doc jsonb, bytes bytea, flag boolean, span time, label char(5), ticket uuid, tags int[]";
     let values = format!("{VALUES}, gen_random_uuid(), '{{1,2}}'");
     for sink in [Version::MySql84, Version::Postgres] {
