@@ -50,7 +50,7 @@ async fn a_matched_table_that_cannot_be_read_whole_is_held_with_its_grant() {
     rig.catch_up().await.says("2 tables");
     let changes = format!(
         "GRANT SELECT (id) ON partly TO {user}; GRANT DELETE ON unread TO {user}; REVOKE SELECT ON revoked FROM {user}; \
-         ALTER TABLE revoked ADD w INT CHECK (w > 0); DROP TABLE dropped"
+         ALTER TABLE revoked DROP PRIMARY KEY, ADD PRIMARY KEY (v); DROP TABLE dropped"
     );
     rig.source.run(&changes).await;
     let mut ended = rig.try_catch_up().await.failed().says("3 tables").says("3 held");
