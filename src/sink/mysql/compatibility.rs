@@ -45,15 +45,16 @@ pub fn check(layout: &TargetLayout, rules: Option<&Rules>, table: &TableDefiniti
     }
     // The tables that an application has left for PostgreSQL get their rows back under the keys that they have.
     let takes_unproven = layout.dialect == Dialect::Postgres && !layout.is_merged();
-    for part in layout.key.iter().filter(|_| !takes_unproven) {
+    let reason = if takes_unproven { Reason::TargetTooNarrow } else { Reason::TargetIncompatible };
+    for part in &layout.key {
         let (source, wanted) = (&layout.columns[part.column], &designed.columns[part.column]);
         if table.column(&source.name).is_some_and(|column| !types::keeps_apart(&source.kind, &column.kind)) {
-            refuse(format!(
+            problems.push(reason.because(format!(
                 "the collation of the target's key column {} can merge keys that differ in the source. \
                  Run: ALTER TABLE {name} MODIFY {}",
                 source.name,
                 ddl::column(&source.name, &wanted.kind, false)
-            ));
+            )));
         }
     }
     // A key on a generated column is how MySQL has a partial one.
