@@ -210,6 +210,12 @@ impl MovedTable<'_> {
         if is_obstacle { Moment::Pause } else { Moment::Prepare }
     }
 
+    /// Whether the sync may yet write NULL there, for a value that the sink cannot store.
+    pub fn may_get_null(&self, column: &Column, policy: &super::Policy) -> bool {
+        let layout = &self.target.layout;
+        layout.position(&column.name).is_some_and(|at| policy.writes_null(layout, at))
+    }
+
     pub fn has_primary_key(&self) -> bool {
         self.new.constraints.iter().any(|it| it.kind == ConstraintKind::Primary)
     }

@@ -198,8 +198,8 @@ impl Reader {
             && split.cursor.is_none()
             && self.context.job.spec.snapshot.max_rows_per_second.is_none()
             && !has_uncertain_labels(&binding.mapping.layout);
-        let hashing = comparison::hashing(binding, &link.sink, &split.columns);
-        let Some(hashing) = hashing.filter(|_| is_fit && self.misses.allow_attempt()) else { return Ok(None) };
+        let hashing = is_fit.then(|| comparison::hashing(binding, &link.sink, &split.columns)).flatten();
+        let Some(hashing) = hashing.filter(|_| self.misses.allow_attempt()) else { return Ok(None) };
         let sides = (link.source.as_mut(), &mut link.sink);
         let Some((rows, true)) = comparison::by_checksums(binding, sides, split, hashing, Some(limit)).await? else {
             return Ok(None);

@@ -117,11 +117,7 @@ impl Cutover {
             sink.expect_no_writes();
             let tables = tables::load(&mut sink).await?;
             if keeps_way_back {
-                ways.push(way_back::sync(
-                    job,
-                    &tables,
-                    Some(record.way_back.as_ref().ok_or_else(way_back::too_late)?),
-                )?);
+                ways.push(way_back::started(job, &tables, &record)?);
             }
             let (name, tables) = (job.source_spec().name.clone(), tables.len() as u64);
             reports.push(Report {
@@ -211,13 +207,7 @@ impl Cutover {
 
     /// The manifest of the way back, after `switch`.
     pub fn way_back(&self) -> Result<String> {
-        let sync = |it: &Move| {
-            way_back::sync(
-                &it.context.job,
-                &it.tables,
-                Some(it.record.way_back.as_ref().ok_or_else(way_back::too_late)?),
-            )
-        };
+        let sync = |it: &Move| way_back::started(&it.context.job, &it.tables, &it.record);
         way_back::manifest(&self.sources.iter().map(sync).collect::<Result<Vec<_>>>()?)
     }
 

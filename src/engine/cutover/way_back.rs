@@ -12,19 +12,24 @@ use crate::api::{ConnectionSpec, StartAt, TableSyncSpec, WorkerSpec, validate};
 use crate::engine::binding::refuse;
 use crate::engine::{Job, Preflight};
 use crate::model::{Cause, IndexKind, Position, Problem, Reason, Result, Severity};
+use crate::sink::ledger::CutoverRecord;
 use crate::sink::{Moment, Topic};
 
 const ABOUT: &str = "the way back";
 
-pub fn too_late() -> Problem {
-    not_ready(
-        "it was cut over without --reverse, so the application's first writes may be in no log. For a way back, sync the \
-         new database into the old one with a copy",
-    )
+/// From where the cut-over has had the sink keep its log.
+pub fn started(job: &Job, tables: &[Table], record: &CutoverRecord) -> Result<Job> {
+    let start = record.way_back.as_ref().ok_or_else(|| {
+        not_ready(
+            "it was cut over without --reverse, so the application's first writes may be in no log. For a way back, \
+             sync the new database into the old one with a copy",
+        )
+    })?;
+    sync(job, tables, Some(start))
 }
 
 /// The job names the Secrets of the sync that is cut over. With no `start`, it is only good to be checked.
-pub fn sync(job: &Job, tables: &[Table], start: Option<&Position>) -> Result<Job> {
+fn sync(job: &Job, tables: &[Table], start: Option<&Position>) -> Result<Job> {
     let is_mixed =
         |table: &&Table| table.binding.mapping.layout.is_merged() || table.binding.setup.options.query.is_some();
     let mixed: Vec<_> = tables.iter().filter(is_mixed).map(Table::name).collect();

@@ -124,8 +124,7 @@ impl Planner<'_> {
             counts.then(|| "AUTO_INCREMENT".into()),
             Some(old.remarks.clone()).filter(|remarks| !remarks.is_empty()),
         ];
-        let layout = &self.table.target.layout;
-        let may_get_null = layout.position(&column.name).is_some_and(|at| policy.writes_null(layout, at));
+        let may_get_null = self.table.may_get_null(column, policy);
         let moment = if is_required && !new.is_required && may_get_null { Moment::Pause } else { Moment::Prepare };
         let clause = words.into_iter().flatten().collect::<Vec<_>>().join(" ");
         self.alter(moment, Topic::Columns, format_args!("the attributes of column {}", old.name), clause);

@@ -9,10 +9,9 @@ use crate::sink::{Change, Moment, Policy, Topic, UNTRANSLATABLE};
 
 impl Planner<'_> {
     pub(super) fn complete_columns(&mut self, policy: &Policy) {
-        let layout = &self.table.target.layout;
         for (old, column) in self.table.columns() {
             let Some(new) = self.declared(column) else { continue };
-            let may_get_null = layout.position(&column.name).is_some_and(|at| policy.writes_null(layout, at));
+            let may_get_null = self.table.may_get_null(column, policy);
             self.require(old, new, if may_get_null { Moment::After } else { Moment::Prepare });
             if old.counter.is_none() && new.default.is_none() {
                 self.set_default(old, column, new);
