@@ -51,6 +51,15 @@ spec:
                 - SnapshotOnly
                 - StreamOnly
                 type: string
+              onDelete:
+                default: Keep
+                description: |-
+                  What becomes of the sources' replication slots and own publications when the resource is deleted: `Keep` them,
+                  so that it can resume, or `Release` them. The rows and the ledger stay either way.
+                enum:
+                - Keep
+                - Release
+                type: string
               resync:
                 description: Tables to copy again, with their extra rows removed.
                 items:

@@ -1,14 +1,16 @@
 //! What passes between the operator and a worker pod.
 
 use std::io;
+use std::mem::replace;
 
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{SourceReport, SourceSpec, TableSyncSpec, WorkerSpec};
+use super::{ResyncSpec, SourceReport, SourceSpec, TableSyncSpec, ThrottleSpec, VerifySpec};
 
 /// All that the workers of one source are told. It holds nothing about other sources, so their edits restart nobody
 /// here.
@@ -21,25 +23,49 @@ pub struct Assignment {
 }
 
 impl Assignment {
-    pub fn new(namespace: &str, name: &str, spec: &TableSyncSpec, source: &SourceSpec) -> Self {
+    pub fn new(namespace: &str, name: &str, spec: &TableSyncSpec, source: &SourceSpec) -> (Self, Knobs) {
         let mut spec = spec.clone();
         spec.sources = vec![source.clone()];
         spec.resync.retain(|resync| resync.source.as_ref().is_none_or(|name| *name == source.name));
-        spec.suspend = false;
-        spec.worker = WorkerSpec::default();
-        Self { namespace: namespace.into(), name: name.into(), spec }
+        (spec.suspend, spec.on_delete, spec.worker) = Default::default();
+        let knobs = Knobs::default().swap(&mut spec, 0);
+        (Self { namespace: namespace.into(), name: name.into(), spec }, knobs)
     }
+}
 
-    /// Compressed, because a resource may be larger than a ConfigMap.
-    pub fn pack(&self) -> io::Result<Vec<u8>> {
-        let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
-        io::Write::write_all(&mut encoder, &serde_json::to_vec(self)?)?;
-        encoder.finish()
-    }
+/// Names the file with a worker's packed knobs.
+pub const KNOBS_VARIABLE: &str = "TABLESYNC_KNOBS";
 
-    pub fn unpack(packed: &[u8]) -> io::Result<Self> {
-        Ok(serde_json::from_str(&io::read_to_string(GzDecoder::new(packed))?)?)
+/// The part of a source's spec that a running worker takes up. Its assignment has none of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Knobs {
+    resync: Vec<ResyncSpec>,
+    verify: Option<VerifySpec>,
+    max_rows_per_second: Option<u32>,
+    throttle: Option<ThrottleSpec>,
+}
+
+impl Knobs {
+    /// Puts them into the spec, and gives those that it had.
+    pub fn swap(self, spec: &mut TableSyncSpec, source: usize) -> Self {
+        Self {
+            resync: replace(&mut spec.resync, self.resync),
+            verify: replace(&mut spec.verify, self.verify),
+            max_rows_per_second: replace(&mut spec.snapshot.max_rows_per_second, self.max_rows_per_second),
+            throttle: replace(&mut spec.sources[source].throttle, self.throttle),
+        }
     }
+}
+
+/// Compressed, because a resource may be larger than a ConfigMap.
+pub fn pack(value: &impl Serialize) -> io::Result<Vec<u8>> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+    io::Write::write_all(&mut encoder, &serde_json::to_vec(value)?)?;
+    encoder.finish()
+}
+
+pub fn unpack<T: DeserializeOwned>(packed: &[u8]) -> io::Result<T> {
+    Ok(serde_json::from_str(&io::read_to_string(GzDecoder::new(packed))?)?)
 }
 
 /// Ten hexadecimal digits that stand for `content` in names.

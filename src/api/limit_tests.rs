@@ -196,8 +196,9 @@ fn a_duration_or_quantity_that_is_accepted_is_in_range_and_reaches_the_worker() 
         }
         let Ok(spec) = checked(spec) else { continue };
         accepted[round % 3] += 1;
-        let packed = super::Assignment::new("a", "b", &spec, &spec.sources[0]).pack().unwrap();
-        let arrived = super::Assignment::unpack(&packed).unwrap().spec;
+        let packed = super::pack(&super::Assignment::new("a", "b", &spec, &spec.sources[0])).unwrap();
+        let (super::Assignment { spec: mut arrived, .. }, knobs): (_, super::Knobs) = super::unpack(&packed).unwrap();
+        knobs.swap(&mut arrived, 0);
         validate(&arrived).unwrap();
         let timeout = std::time::Duration::from(arrived.sink.connection().connect_timeout);
         assert!(!timeout.is_zero() && timeout.as_secs() <= 3600 && !text.starts_with('-'), "{text}");

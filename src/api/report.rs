@@ -33,6 +33,9 @@ pub struct SourceReport {
     /// It has completed by a cut-over.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub cut_over: bool,
+    /// The hash of the packed knobs under which it was made. It is empty outside a pod.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub knobs: String,
     pub position: Option<String>,
     /// Absent while unknown.
     pub lag_seconds: Option<u64>,

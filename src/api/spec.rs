@@ -55,9 +55,27 @@ pub struct TableSyncSpec {
     /// Stops the workers. Progress stays.
     #[serde(default)]
     pub suspend: bool,
+    /// What becomes of the sources' replication slots and own publications when the resource is deleted: `Keep` them,
+    /// so that it can resume, or `Release` them. The rows and the ledger stay either way.
+    #[serde(default, skip_serializing_if = "OnDelete::is_keep")]
+    #[schemars(extend("default" = "Keep"))]
+    pub on_delete: OnDelete,
     /// Settings for the worker pods.
     #[serde(default)]
     pub worker: WorkerSpec,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OnDelete {
+    #[default]
+    Keep,
+    Release,
+}
+
+impl OnDelete {
+    pub fn is_keep(&self) -> bool {
+        *self == Self::Keep
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -13,6 +13,7 @@ mod output;
 mod plan;
 mod plan_text;
 mod progress;
+mod release;
 mod run;
 mod status;
 mod verify;
@@ -52,6 +53,8 @@ enum Command {
     Import(import::Args),
     Operator(operator::Args),
     Worker(worker::Args),
+    #[command(hide = true)]
+    Release(release::Args),
     Crd(crd::Args),
     Completions(completions::Args),
 }
@@ -69,6 +72,7 @@ impl Command {
             Self::Import(args) => args.run(),
             Self::Operator(args) => args.run().await,
             Self::Worker(args) => args.run().await,
+            Self::Release(args) => args.run().await,
             Self::Crd(args) => args.run(),
             Self::Completions(args) => args.run(),
         }

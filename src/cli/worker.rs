@@ -1,12 +1,15 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{Failure, Outcome, stop_on_signal};
-use crate::api::{Assignment, SecretStore, short_hash};
+use crate::api::{Assignment, KNOBS_VARIABLE, SecretStore, short_hash, unpack};
 use crate::engine::endpoint::{self, Endpoint, TOKEN_HASHES_VARIABLE};
 use crate::engine::{Job, Role, Worker};
 use crate::model::{Reason, Result};
+
+const KNOBS_PERIOD: Duration = Duration::from_millis(500);
 
 /// Work on one source, in a pod that the operator has made
 #[derive(clap::Args)]
@@ -20,6 +23,9 @@ pub struct Args {
     /// The hash that the assignment must have
     #[arg(long, value_name = "HASH")]
     spec_hash: String,
+    /// The settings that may change while it runs. They replace those of the assignment
+    #[arg(long, env = KNOBS_VARIABLE, value_name = "FILE")]
+    knobs: Option<PathBuf>,
     /// Holds a folder for each Secret, with a file for each key
     #[arg(long, value_name = "DIR")]
     secrets: PathBuf,
@@ -40,6 +46,8 @@ impl Args {
         let secrets = Arc::new(MountedSecrets { folder: self.secrets, namespace: namespace.clone() });
         let job = Job { namespace: namespace.clone(), name: name.clone(), spec: Arc::new(spec), source: 0, secrets };
         let worker = Worker::new(job, role);
+        let mut knobs = self.knobs.map(|path| KnobsFile { path, hash: String::new() });
+        knobs.iter_mut().try_for_each(|knobs| knobs.pass_to(&worker))?;
         let endpoint = Endpoint {
             namespace,
             sync: name,
@@ -51,13 +59,51 @@ impl Args {
         };
         endpoint::serve(self.port, endpoint.routes())?;
 
-        worker.run(stop.clone()).await?;
-        match role {
-            // A completed sync goes on answering, or its Deployment would start it again and again.
-            Role::Stream => stop.cancelled().await,
-            // A Job replaces only a pod that has failed.
-            Role::Snapshot if stop.is_cancelled() => return Err(Failure::Findings),
-            Role::Snapshot => {}
+        let work = async {
+            match role {
+                // A completed sync goes on answering, or its Deployment would start it again and again.
+                Role::Stream => Ok(worker.serve(stop.clone()).await?),
+                // A Job replaces only a pod that has failed.
+                Role::Snapshot => {
+                    worker.run(stop.clone()).await?;
+                    if stop.is_cancelled() { Err(Failure::Findings) } else { Ok(()) }
+                }
+            }
+        };
+        let watch = async {
+            loop {
+                tokio::time::sleep(KNOBS_PERIOD).await;
+                knobs.iter_mut().try_for_each(|knobs| knobs.pass_to(&worker))?;
+            }
+        };
+        tokio::select! {
+            outcome = work => outcome,
+            outcome = watch => outcome,
+        }
+    }
+}
+
+/// The kubelet replaces the file in one step.
+struct KnobsFile {
+    path: PathBuf,
+    /// Of what the worker has.
+    hash: String,
+}
+
+impl KnobsFile {
+    fn pass_to(&mut self, worker: &Worker) -> Outcome {
+        let unreadable = |error| Failure::Usage(format!("{}: {error}", self.path.display()));
+        let packed = match std::fs::read(&self.path) {
+            // It may have been caught between its two folders.
+            Err(_) if !self.hash.is_empty() => return Ok(()),
+            outcome => outcome.map_err(unreadable)?,
+        };
+        let hash = short_hash(&packed);
+        if hash != self.hash {
+            worker.tune(unpack(&packed).map_err(unreadable)?, hash.clone());
+            if !std::mem::replace(&mut self.hash, hash).is_empty() {
+                tracing::info!("taking up new settings");
+            }
         }
         Ok(())
     }
@@ -69,13 +115,13 @@ fn read_assignment(path: &Path, hash: &str) -> Outcome<Assignment> {
     if short_hash(&packed) != hash {
         return Err(Failure::Usage("the worker's ConfigMap was edited. The operator restores it".into()));
     }
-    Assignment::unpack(&packed).map_err(unreadable)
+    unpack(&packed).map_err(unreadable)
 }
 
 /// The kubelet keeps these files current. It mounts a Secret that does not exist as a folder with no keys.
-struct MountedSecrets {
-    folder: PathBuf,
-    namespace: String,
+pub struct MountedSecrets {
+    pub folder: PathBuf,
+    pub namespace: String,
 }
 
 impl SecretStore for MountedSecrets {

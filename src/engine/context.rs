@@ -23,7 +23,9 @@ use crate::source::{Source, SourceSession};
 const OTHER_CONNECTIONS: u32 = 3;
 
 pub struct WorkerContext {
+    /// As the worker has started. Whatever a knob can change is read from `tuning`.
     pub job: Job,
+    pub tuning: watch::Sender<Tuning>,
     pub source: Arc<dyn Source>,
     pub sink: Arc<Sink>,
     /// This process, in leases and claims.
@@ -41,6 +43,16 @@ pub struct WorkerContext {
     control: tokio::sync::Mutex<Option<Box<dyn SourceSession>>>,
 }
 
+/// The job under the latest knobs.
+#[derive(Clone)]
+pub struct Tuning {
+    pub job: Job,
+    /// Of the packed knobs.
+    pub hash: String,
+    /// Rises when the stream must start again, to admit its tables anew.
+    pub round: u64,
+}
+
 #[derive(Default)]
 pub struct Signals {
     pub lease: watch::Sender<Option<Lease>>,
@@ -53,7 +65,10 @@ pub struct Signals {
     pub plans_wait: Notify,
     /// The planner is to look for targets that await their indexes, which costs much where there are many.
     pub indexes_wait: AtomicBool,
+    pub indexes: super::indexes::Requests,
     pub stale_tables_wait: Notify,
+    /// The copy of a table with no row identity has ended.
+    pub replays_wait: Notify,
     pub checks_wait: Notify,
     pub mends_wait: Notify,
     pub mends: MendHistory,
@@ -67,6 +82,8 @@ pub struct StreamState {
     pub position: Option<StreamPosition>,
     /// Nothing more will be applied.
     pub ended: bool,
+    /// That of the tuning under which the tables were admitted.
+    pub round: u64,
 }
 
 #[derive(Clone)]
@@ -95,8 +112,18 @@ impl WorkerContext {
             repairs: tokio::sync::Mutex::default(),
             claims: Mutex::default(),
             control: tokio::sync::Mutex::default(),
+            tuning: watch::Sender::new(Tuning { job: job.clone(), hash: String::new(), round: 0 }),
             job,
         }
+    }
+
+    pub fn tuned(&self) -> Tuning {
+        self.tuning.borrow().clone()
+    }
+
+    /// The most rows per second.
+    pub fn rate(&self) -> Option<u32> {
+        self.tuning.borrow().job.spec.snapshot.max_rows_per_second
     }
 
     pub fn readers(&self) -> u32 {
@@ -105,7 +132,7 @@ impl WorkerContext {
 
     /// Under a rate limit, a table that is read in one go is read with pauses of any length.
     pub fn timeout_for_whole_table(&self) -> Duration {
-        self.job.spec.snapshot.max_rows_per_second.map_or(self.view_timeout.get(), |_| view_timeout::LONGEST)
+        self.rate().map_or(self.view_timeout.get(), |_| view_timeout::LONGEST)
     }
 
     /// Wakes a reader for each split, since one that finds none takes the source's lock in vain. Those that came last

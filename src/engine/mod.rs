@@ -17,6 +17,7 @@ mod evolution;
 mod forget;
 mod health;
 mod hold_ages;
+mod indexes;
 mod labels;
 mod lag;
 mod mend_history;

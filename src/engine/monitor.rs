@@ -8,7 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 use tokio::sync::Notify;
 
 use super::Role;
-use super::context::{StreamState, WorkerContext};
+use super::context::{StreamState, Tuning, WorkerContext};
 use super::health::Health;
 use super::lag::Samples;
 use super::reporter::Task;
@@ -28,7 +28,8 @@ const PAUSE_PER_TABLE: Duration = Duration::from_millis(1);
 pub struct Monitor {
     context: Arc<WorkerContext>,
     role: Role,
-    router: Router,
+    /// With the round of its tuning.
+    router: (u64, Router),
     health: Health,
     sampler: Arc<Sampler>,
     /// Since when all tables have been copied or held, and the sum of their generations, which shows a new copy.
@@ -61,9 +62,10 @@ struct Sampler {
 
 impl Monitor {
     pub fn new(context: Arc<WorkerContext>, role: Role) -> Result<Self> {
+        let tuning = context.tuned();
         Ok(Self {
             role,
-            router: context.job.router()?,
+            router: (tuning.round, tuning.job.router()?),
             health: Health::new(context.clone(), Task::Monitor),
             sampler: Arc::default(),
             copied: None,
@@ -119,7 +121,7 @@ impl Monitor {
         tokio::time::sleep(SHORTEST_PAUSE).await;
         let signals = &self.context.signals;
         let has_reached = |at| {
-            let StreamState { position, ended } = signals.stream.borrow().clone().unwrap_or_default();
+            let StreamState { position, ended, .. } = signals.stream.borrow().clone().unwrap_or_default();
             ended || position.is_some_and(|position| self.sampler.samples().reach(&position.applied) >= Some(at))
         };
         match self.awaited {
@@ -141,7 +143,7 @@ impl Monitor {
         (self.changed.elapsed() / 10).clamp(SHORTEST_PAUSE, PERIOD)
     }
 
-    async fn look(&mut self, sink: &mut SinkSession) -> Result<bool> {
+    async fn renew_claims(&mut self, sink: &mut SinkSession) -> Result<()> {
         let claims: Vec<_> = self.context.kept().iter().copied().collect();
         let lifetime = self.context.sink.lease_timeout;
         if self.renewed.elapsed() >= lifetime / 4 {
@@ -151,16 +153,26 @@ impl Monitor {
             sink.ledger.end_stalled().await?;
             self.renewed = Instant::now();
         }
+        Ok(())
+    }
+
+    async fn look(&mut self, sink: &mut SinkSession) -> Result<bool> {
+        self.renew_claims(sink).await?;
         // The stream first: whatever it had set off by then shows in the progress.
-        let stream = self.context.signals.stream.borrow().clone();
+        let Tuning { job, hash, round } = self.context.tuned();
+        let stream = self.context.signals.stream.borrow().clone().filter(|stream| stream.round == round);
+        if self.router.0 != round {
+            self.router = (round, job.router()?);
+        }
         let position = stream.as_ref().and_then(|stream| stream.position.as_ref());
         let reached = position.and_then(|position| self.sampler.samples().reach(&position.applied));
         let lag = position.and_then(|position| self.sampler.samples().lag(position, Instant::now()));
         let looked = Instant::now();
         let tables = sink.ledger.progress().await?;
         let is_copying = tables.iter().any(|table| table.hold.is_none() && !table.is_copied());
-        if is_copying && (stream.is_some() || self.role == Role::Snapshot) {
-            self.wake(sink, &tables).await?;
+        let is_indexing = tables.iter().any(|table| self.context.signals.indexes.due(table).is_some());
+        if (is_copying || is_indexing) && (stream.is_some() || self.role == Role::Snapshot) {
+            self.wake(sink, &tables, is_indexing).await?;
         }
 
         let ended = stream.as_ref().is_some_and(|stream| stream.ended);
@@ -169,7 +181,7 @@ impl Monitor {
         self.reached = has_reached.then(|| self.reached.unwrap_or(looked));
         let is_near = has_reached || lag.is_some_and(|lag| lag < 5 * PERIOD);
         let (is_mended, mend_lag) = self.watch_mends(&tables, is_near);
-        let settled = has_reached && is_mended;
+        let settled = has_reached && is_mended && !is_indexing;
         // What a mend has yet to bring is missing from the target like what the stream has.
         let lag = lag.map(|lag| lag.max(mend_lag.unwrap_or_default()));
         self.tables = tables.len().try_into().unwrap_or(u32::MAX);
@@ -179,7 +191,7 @@ impl Monitor {
             Some(_) if settled => Awaited::Nothing,
             _ => Awaited::Copies,
         };
-        let verify = self.context.job.spec.verify.as_ref();
+        let verify = job.spec.verify.as_ref();
         let checks_wait = tables.iter().any(|table| is_due(verify, table, Timestamp::now()));
         // Copies come first, and a check is quickest when little is in flight.
         if checks_wait && settled {
@@ -188,16 +200,17 @@ impl Monitor {
         let statuses = table_statuses(&self.context.job, &tables, ended);
         let totals = Totals::of(&statuses);
         let splits_waiting = tables.iter().any(TableProgress::has_waiting_splits);
-        let phase = self.phase(stream.as_ref(), totals, mend_lag.is_some());
+        let phase = self.phase(stream.as_ref(), totals, mend_lag.is_some() || is_indexing);
         if !is_copying && (ended || lag.is_some_and(|lag| lag < PERIOD)) {
             self.context.reporter.progressed(|_| ());
         }
         let is_complete = phase == Phase::Completed && !checks_wait;
         if is_complete {
-            sink.ledger.complete(self.context.job.fingerprint()).await?;
+            sink.ledger.complete(job.fingerprint()).await?;
         }
         self.context.reporter.publish(SourceReport {
             phase,
+            knobs: hash,
             position: position.map(|position| position.applied.to_string()),
             lag_seconds: lag.filter(|_| !ended).map(|lag| lag.as_secs()),
             settled,
@@ -206,8 +219,8 @@ impl Monitor {
             new_copies: new_copies(&tables),
             throttled: self.context.throttle.cause(),
             splits_waiting,
-            resynced: finished_resyncs(&self.router, &tables),
-            resyncs_unmatched: unmatched_resyncs(&self.router, &tables),
+            resynced: finished_resyncs(&self.router.1, &tables),
+            resyncs_unmatched: unmatched_resyncs(&self.router.1, &tables),
             verify: verify.map(|spec| summarize(spec, &tables)),
             counters: Counters { values_changed: self.context.sink.policy.replaced(), ..Counters::default() },
             ..SourceReport::default()
@@ -229,10 +242,10 @@ impl Monitor {
         (self.reached.is_some_and(|at| tables.iter().all(|table| signals.mends.has_mended(table, at))), waited)
     }
 
-    fn phase(&self, stream: Option<&StreamState>, totals: Totals, is_mending: bool) -> Phase {
+    fn phase(&self, stream: Option<&StreamState>, totals: Totals, is_busy: bool) -> Phase {
         match stream {
             None if self.role == Role::Stream => Phase::Pending,
-            Some(stream) if totals.copying == 0 && totals.held == 0 && stream.ended && !is_mending => Phase::Completed,
+            Some(stream) if totals.copying == 0 && totals.held == 0 && stream.ended && !is_busy => Phase::Completed,
             Some(stream) if totals.copying == 0 && stream.position.is_some() => Phase::Streaming,
             _ => Phase::Snapshotting,
         }
@@ -249,15 +262,18 @@ impl Monitor {
         self.copied.map(|(since, _)| since)
     }
 
-    async fn wake(&self, sink: &mut SinkSession, tables: &[TableProgress]) -> Result<()> {
+    async fn wake(&self, sink: &mut SinkSession, tables: &[TableProgress], is_indexing: bool) -> Result<()> {
         let signals = &self.context.signals;
         if tables.iter().any(|table| table.stage == Stage::Stale && table.hold.is_none()) {
             signals.stale_tables_wait.notify_one();
         }
-        let indexes_wait = tables.iter().any(|table| table.awaits_indexes);
+        let indexes_wait = is_indexing || tables.iter().any(|table| table.awaits_indexes);
         signals.indexes_wait.store(indexes_wait, Ordering::Relaxed);
-        if indexes_wait || tables.iter().any(|table| matches!(table.stage, Stage::Planning | Stage::Keyless)) {
+        if indexes_wait || tables.iter().any(TableProgress::awaits_planner) {
             signals.plans_wait.notify_one();
+        }
+        if tables.iter().any(|table| table.stage == Stage::Replaying) {
+            signals.replays_wait.notify_one();
         }
         self.context.wake_readers(sink.ledger.waiting_splits().await?);
         Ok(())
@@ -281,7 +297,7 @@ impl Sampler {
     }
 
     async fn sample(&self, context: &WorkerContext) -> Result<()> {
-        let Some(StreamState { position: Some(position), ended: false }) = context.signals.stream.borrow().clone()
+        let Some(StreamState { position: Some(position), ended: false, .. }) = context.signals.stream.borrow().clone()
         else {
             return Ok(());
         };

@@ -136,7 +136,7 @@ impl Preflight {
         problems.extend(check_key(source, subject, &mapping).await.err());
         if freezes {
             problems.push(Reason::NoRowIdentity.because(
-                "no key identifies its rows, so its copy pauses writes to it for a moment, keeps the stream waiting, \
+                "no key identifies its rows, so its copy pauses writes to it for a moment, \
                  and starts again if interrupted. Add a primary key, or set key",
             ));
         }
@@ -144,7 +144,10 @@ impl Preflight {
         let first = self.feeders.get(&route.options.share.target).cloned();
         let feeder = Feeder::new(description, mapping.layout.clone());
         self.feeders.entry(route.options.share.target.clone()).or_insert(feeder);
-        check_target(job, sink, (name, route), mapping.layout, first, problems).await
+        if check_target(job, sink, (name, route), mapping.layout.clone(), first, problems).await? {
+            problems.extend(super::indexes::foresee((source, &mut sink.session), &definition, &mapping).await?.1);
+        }
+        Ok(())
     }
 
     fn take_share(&mut self, share: &Share, table: &str) -> Option<Problem> {
@@ -197,6 +200,7 @@ fn check_privacy(job: &Job, record: &TableRecord, definition: &TableDefinition, 
     (is_final || copies_again && !job.follows_log()).then(|| exposure.hold(before, route, record.revision).0)
 }
 
+/// Says whether the target gets the source's indexes.
 async fn check_target(
     job: &Job,
     Sink { session: sink, records }: &mut Sink,
@@ -204,7 +208,7 @@ async fn check_target(
     layout: TargetLayout,
     first: Option<Feeder>,
     problems: &mut Vec<Problem>,
-) -> Result<()> {
+) -> Result<bool> {
     let (spec, id) = (&job.spec, sink.ledger.table_id(name));
     let record = records.as_ref().and_then(|records| records.get(name));
     let verdict = verdict(record, route, spec);
@@ -216,11 +220,11 @@ async fn check_target(
             _ if !spec.sink.create_tables => Err(no_target(&layout)),
             Some(first) => {
                 let target = Target { layout, table: evolution::created_for(sink, &first.layout).await? };
-                evolution::plan(sink, &target, None, &[first]).await.map(drop)
+                evolution::plan(sink, &target, None, &[first]).await.map(|_| true)
             }
             None => {
                 problems.extend(evolution::check_design(sink, &layout).await?);
-                sink.creation(&layout, 0).await.map(drop)
+                sink.creation(&layout, 0).await.map(|_| true)
             }
         };
     };
@@ -260,7 +264,12 @@ async fn check_target(
             &job.spec,
         )?;
     }
-    Ok(())
+    let is_created = record.and_then(|record| record.setup.as_ref()?.is_created) == Some(true);
+    if is_created {
+        let design = sink.type_rules(&target.layout).await?.design(&target.layout);
+        problems.extend(design.problems.into_iter().filter(|problem| problem.reason == Reason::IndexLeftOut));
+    }
+    Ok(is_created)
 }
 
 /// A configured key that no index enforces would merge the rows that share it.

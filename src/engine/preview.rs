@@ -2,9 +2,9 @@
 
 use super::admission::list_tables;
 use super::binding::{no_table, subject_of};
-use super::{Job, evolution};
+use super::{Job, evolution, indexes};
 use crate::api::SplitSettings;
-use crate::model::{Problem, Result, TableDefinition, TableName, TargetLayout};
+use crate::model::{Problem, Result, TableDefinition, TableName};
 use crate::sink::SinkSession;
 use crate::source::SourceSession;
 use crate::split::Subject;
@@ -44,7 +44,7 @@ pub async fn preview(job: &Job) -> Result<Preview> {
         let table = match definition.and_then(|it| Ok((Mapping::new(&it, &route.options)?, it))) {
             Ok((mapping, definition)) => Ok(TablePreview {
                 ddl: match &mut sink {
-                    Ok(sink) => statements(job, session.as_mut(), sink, &definition, &mapping.layout).await,
+                    Ok(sink) => statements(job, session.as_mut(), sink, &definition, &mapping).await,
                     Err(problem) => Err(problem.clone()),
                 },
                 definition,
@@ -65,12 +65,14 @@ async fn statements(
     source: &mut dyn SourceSession,
     sink: &mut SinkSession,
     table: &TableDefinition,
-    layout: &TargetLayout,
+    mapping: &Mapping,
 ) -> Result<String> {
-    let left_out = evolution::check_design(sink, layout).await?;
+    let layout = &mapping.layout;
+    let (native, unreached) = indexes::foresee((source, sink), table, mapping).await?;
+    let left_out = [evolution::check_design(sink, layout).await?, unreached].concat();
     let comments = left_out.iter().map(|advice| format!("-- {}\n", advice.message.replace(char::is_control, " ")));
     let rows = evolution::rows_before_indexes(source, table, layout, job.spec.mode).await?;
     let creation = sink.creation(layout, rows).await?;
-    let statements = [Vec::from_iter(creation.schema), vec![creation.table], creation.indexes].concat();
+    let statements = [Vec::from_iter(creation.schema), vec![creation.table], creation.indexes, native].concat();
     Ok(comments.chain([statements.join(";\n")]).collect())
 }

@@ -69,8 +69,12 @@ impl Reporter {
     }
 
     /// After all tasks have ended, and their problems with them.
+    pub fn forget_problems(&self) {
+        *self.state.lock().unwrap_or_else(PoisonError::into_inner) = State::default();
+    }
+
     pub fn publish_last(&self, progress: SourceReport) {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner).problems.clear();
+        self.forget_problems();
         self.retains(None);
         self.publish(progress);
     }

@@ -51,7 +51,8 @@ pub async fn ask(spec: &ThrottleSpec, source: &mut dyn SourceSession) -> Result<
 }
 
 pub async fn is_pausing(context: &WorkerContext, source: &mut dyn SourceSession) -> Result<bool> {
-    let Some(spec) = &context.job.source_spec().throttle else { return Ok(false) };
+    let job = context.tuned().job;
+    let Some(spec) = &job.source_spec().throttle else { return Ok(false) };
     if let Some(cause) = context.throttle.answer_within(PERIOD) {
         return Ok(cause.is_some());
     }

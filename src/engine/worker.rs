@@ -14,7 +14,7 @@ use super::monitor::Monitor;
 use super::stream::Stream;
 use super::verify::{Mender, Verifier};
 use super::{Job, LedgerStatus, Role, status};
-use crate::api::{Phase, SourceReport, Totals};
+use crate::api::{Knobs, Phase, SourceReport, TableSyncSpec, Totals};
 use crate::model::{Reason, Result};
 
 /// Well within a pod's grace period.
@@ -32,6 +32,32 @@ impl Worker {
 
     pub fn reports(&self) -> watch::Receiver<SourceReport> {
         self.context.reporter.subscribe()
+    }
+
+    /// Takes effect at once, and costs no split that is in flight. `hash` comes back in the reports that follow.
+    pub fn tune(&self, knobs: Knobs, hash: String) {
+        // A check on a schedule can make up for a source's fault, which the stream's start decides.
+        let of_stream =
+            |spec: &TableSyncSpec| (spec.resync.clone(), spec.verify.as_ref().map(|it| (it.interval, it.repair)));
+        self.context.tuning.send_modify(|tuning| {
+            let before = of_stream(&tuning.job.spec);
+            knobs.swap(Arc::make_mut(&mut tuning.job.spec), tuning.job.source);
+            tuning.round += u64::from(of_stream(&tuning.job.spec) != before);
+            tuning.hash = hash;
+        });
+    }
+
+    /// As `run`, but it ends only with `stop`. After the sync has completed, new knobs may give it more to do.
+    pub async fn serve(&self, stop: CancellationToken) -> Result<()> {
+        loop {
+            let mut tuning = self.context.tuning.subscribe();
+            self.run(stop.clone()).await?;
+            if stop.run_until_cancelled(tuning.changed()).await.is_none() {
+                return Ok(());
+            }
+            self.context.reporter.forget_problems();
+            self.context.signals.stream.send_replace(None);
+        }
     }
 
     /// Retries every failure with backoff, and reports it meanwhile. Ends when `stop` is cancelled, when the sync has
@@ -76,9 +102,10 @@ impl Worker {
     async fn report_cut_over(&self) -> Result<()> {
         let LedgerStatus { position, tables, .. } = status(&self.context.job).await?.unwrap_or_default();
         let (phase, totals) = (Phase::Completed, Totals::of(&tables));
+        let knobs = self.context.tuned().hash;
         let report =
             SourceReport { phase, cut_over: true, settled: true, position, tables, totals, ..SourceReport::default() };
-        self.context.reporter.publish_last(report);
+        self.context.reporter.publish_last(SourceReport { knobs, ..report });
         Ok(())
     }
 

@@ -6,6 +6,7 @@ mod checksum;
 #[cfg(test)]
 pub mod fuzz;
 mod gtid;
+mod indexes;
 mod instance;
 mod layout;
 pub mod limits;
@@ -22,6 +23,7 @@ mod type_name;
 pub use cascade::*;
 pub use checksum::*;
 pub use gtid::*;
+pub use indexes::*;
 pub use instance::*;
 pub use layout::*;
 pub use lineage::*;

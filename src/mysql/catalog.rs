@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Connection, Flavor, sql};
 use crate::model::{
-    Column, ColumnType, Encoding, FLAG_TYPE, Index, IndexKind, IndexPart, Length, Result, Row, RowBatch,
+    Column, ColumnType, Encoding, FLAG_TYPE, Index, IndexKind, IndexPart, Length, ListedIndex, Result, Row, RowBatch,
     TableDefinition, TableName,
 };
 
@@ -22,10 +22,8 @@ pub async fn list_tables(connection: &mut Connection) -> Result<Vec<TableName>> 
 
 /// The definitions of those of `names` that exist, in one round trip.
 pub async fn describe(connection: &mut Connection, names: &[TableName]) -> Result<Vec<TableDefinition>> {
-    let (flavor, names) = (connection.flavor(), Vec::from_iter(BTreeSet::from_iter(names)));
-    // Before 8.0, any condition but an equality makes the server open every table of the database.
-    let most = if flavor.is_mysql_since((8, 0, 0)) { TABLES_PER_QUERY } else { 1 };
-    let groups: Vec<_> = names.chunk_by(|a, b| a.database == b.database).flat_map(|it| it.chunks(most)).collect();
+    let flavor = connection.flavor();
+    let groups = groups(names, flavor);
     let queries: Vec<_> = groups.iter().flat_map(|group| queries(group, flavor)).collect();
     let answers = connection.query_each(&queries).await?.into_iter().collect::<Result<Vec<_>>>()?;
     let mut definitions = Vec::new();
@@ -46,15 +44,58 @@ pub async fn describe(connection: &mut Connection, names: &[TableName]) -> Resul
     Ok(definitions)
 }
 
-/// For the tables, columns and index parts of some tables of one database. Each row ends in its table's place among
-/// them, from 1, since the server may spell a name in another case than it was asked for.
-fn queries(names: &[&TableName], flavor: Flavor) -> [String; 3] {
+pub async fn list_indexes(
+    connection: &mut Connection,
+    names: &[TableName],
+) -> Result<Vec<(TableName, Vec<ListedIndex>)>> {
+    let groups = groups(names, connection.flavor());
+    let query = |(place, these)| {
+        format!(
+            "SELECT INDEX_NAME, INDEX_TYPE IN ('FULLTEXT', 'SPATIAL'), COLUMN_NAME, SUB_PART, {place} \
+             FROM information_schema.STATISTICS WHERE {these} ORDER BY SEQ_IN_INDEX"
+        )
+    };
+    let queries: Vec<_> = groups.iter().map(|group| query(selection(group))).collect();
+    let mut found = Vec::new();
+    for (group, answer) in groups.iter().zip(connection.query_each(&queries).await?) {
+        for (name, mut rows) in group.iter().zip(by_table(&answer?, group.len())) {
+            rows.sort_by_cached_key(|row| row.text(0));
+            found.push(((*name).clone(), rows.chunk_by(|a, b| a.get(0) == b.get(0)).map(listed_index).collect()));
+        }
+    }
+    Ok(found)
+}
+
+/// A part that is an expression has no column.
+fn listed_index(rows: &[Row<'_>]) -> ListedIndex {
+    let is_ordered = rows.iter().all(|row| row.text(1) == "0" && row.get(2).is_some());
+    let parts = rows.iter().filter(|_| is_ordered).map(|row| IndexPart { column: row.text(2), prefix: row.parse(3) });
+    let reads = rows.iter().filter_map(|row| row.parse(2)).collect();
+    ListedIndex { name: rows[0].text(0), id: 0, parts: parts.collect(), reads }
+}
+
+/// The tables that one query can ask about.
+fn groups(names: &[TableName], flavor: Flavor) -> Vec<Vec<&TableName>> {
+    let names = Vec::from_iter(BTreeSet::from_iter(names));
+    // Before 8.0, any condition but an equality makes the server open every table of the database.
+    let most = if flavor.is_mysql_since((8, 0, 0)) { TABLES_PER_QUERY } else { 1 };
+    names.chunk_by(|a, b| a.database == b.database).flat_map(|it| it.chunks(most)).map(<[_]>::to_vec).collect()
+}
+
+/// A row's place among these tables of one database, from 1, and the condition for their rows. Each row ends in its
+/// place, since the server may spell a name in another case than it was asked for.
+fn selection(names: &[&TableName]) -> (String, String) {
     let list = names.iter().map(|name| sql::text(&name.table)).collect::<Vec<_>>().join(", ");
     let (place, is_named) = match names {
         [_] => ("1".into(), format!("TABLE_NAME = {list}")),
         _ => (format!("FIELD(TABLE_NAME, {list})"), format!("TABLE_NAME IN ({list})")),
     };
-    let these = format!("TABLE_SCHEMA = {} AND {is_named}", sql::text(&names[0].database));
+    (place, format!("TABLE_SCHEMA = {} AND {is_named}", sql::text(&names[0].database)))
+}
+
+/// For the tables, columns and index parts of a group.
+fn queries(names: &[&TableName], flavor: Flavor) -> [String; 3] {
+    let (place, these) = selection(names);
     let srid = if flavor.is_mysql_since((8, 0, 0)) { "SRS_ID" } else { "NULL" };
     [
         format!(

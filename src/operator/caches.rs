@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use futures::{Stream, StreamExt, stream};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec, ReplicaSet, ReplicaSetSpec};
 use k8s_openapi::api::batch::v1::{Job, JobSpec};
@@ -17,6 +17,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::names;
+use super::release::Wishes;
 use crate::api::{TableSync, TableSyncSpec, TableSyncStatus, check_copies};
 
 /// A page is parsed whole before it is trimmed.
@@ -38,6 +39,8 @@ pub struct StoredSync {
 pub struct StoredSpec {
     pub parsed: Result<TableSyncSpec, String>,
     pub suspend: bool,
+    /// Whether `onDelete` is `Release`.
+    pub releases: bool,
     pub source_names: Vec<String>,
 }
 
@@ -46,6 +49,7 @@ impl From<Value> for StoredSpec {
         let sources = spec["sources"].as_array().into_iter().flatten();
         Self {
             suspend: spec["suspend"] == true,
+            releases: spec["onDelete"] == "Release",
             source_names: sources.filter_map(|source| source["name"].as_str()).map(Into::into).collect(),
             // Building the objects comes before the other checks, and makes those copies.
             parsed: check_copies(&spec)
@@ -83,6 +87,7 @@ impl<K> Watched for K where
 
 pub struct Caches {
     pub syncs: Store<StoredSync>,
+    pub wishes: Arc<Wishes>,
     config_maps: Store<PartialObjectMeta<ConfigMap>>,
     deployments: Store<Deployment>,
     replica_sets: Store<ReplicaSet>,
@@ -108,13 +113,21 @@ impl Existing {
 }
 
 impl Caches {
+    pub fn release_jobs(&self) -> Vec<Arc<Job>> {
+        self.jobs.state_filter(|job| names::is_release(&job.metadata))
+    }
+
     pub fn existing(&self, sync: &StoredSync) -> Existing {
-        fn labelled<K: Watched>(store: &Store<K>, namespace: Option<&String>, label: &String) -> Vec<Arc<K>> {
+        self.existing_for(&sync.namespace().unwrap_or_default(), &sync.name_any())
+    }
+
+    pub fn existing_for(&self, namespace: &str, sync: &str) -> Existing {
+        fn labelled<K: Watched>(store: &Store<K>, namespace: &str, label: &String) -> Vec<Arc<K>> {
             store.state_filter(|it| {
-                it.meta().namespace.as_ref() == namespace && it.labels().get(names::SYNC) == Some(label)
+                it.meta().namespace.as_deref() == Some(namespace) && it.labels().get(names::SYNC) == Some(label)
             })
         }
-        let (namespace, label) = (sync.metadata.namespace.as_ref(), &names::sync_label(&sync.name_any()));
+        let label = &names::sync_label(sync);
         Existing {
             config_maps: labelled(&self.config_maps, namespace, label),
             deployments: labelled(&self.deployments, namespace, label),
@@ -137,6 +150,9 @@ pub fn watch(client: &Client, namespace: Option<&str>) -> (Caches, Controller<St
         // kubectl keeps a second copy of the spec there.
         sync.metadata.annotations = None;
     });
+    let wishes = Arc::new(Wishes::default());
+    let noted = wishes.clone();
+    let sync_changes = sync_changes.inspect_ok(move |sync| noted.note(sync));
     let (config_maps, config_map_changes) =
         reflect(scoped(client, namespace), ours.clone(), |_: &mut PartialObjectMeta<ConfigMap>| {});
     let (deployments, deployment_changes) = reflect(scoped(client, namespace), ours.clone(), |it: &mut Deployment| {
@@ -148,7 +164,11 @@ pub fn watch(client: &Client, namespace: Option<&str>) -> (Caches, Controller<St
             it.spec = ReplicaSetSpec { replicas: it.spec.replicas, ..Default::default() };
         });
     let (jobs, job_changes) = reflect(scoped(client, namespace), ours.clone(), |it: &mut Job| {
-        it.spec = it.spec.take().map(|spec| JobSpec { parallelism: spec.parallelism, ..Default::default() });
+        it.spec = it.spec.take().map(|spec| JobSpec {
+            parallelism: spec.parallelism,
+            suspend: spec.suspend,
+            ..Default::default()
+        });
     });
     let (pods, pod_changes) = reflect(scoped(client, namespace), ours, |it: &mut Pod| it.spec = None);
 
@@ -171,7 +191,7 @@ pub fn watch(client: &Client, namespace: Option<&str>) -> (Caches, Controller<St
         .watches_stream(replica_set_changes, |it| sync_of(it.meta()))
         .watches_stream(job_changes, |it| sync_of(it.meta()))
         .watches_stream(pod_changes, |it| sync_of(it.meta()));
-    (Caches { syncs, config_maps, deployments, replica_sets, jobs, pods }, controller)
+    (Caches { syncs, wishes, config_maps, deployments, replica_sets, jobs, pods }, controller)
 }
 
 fn reflect<K: Watched>(
@@ -187,7 +207,7 @@ fn reflect<K: Watched>(
     (store, watcher(api, config).default_backoff().modify(trim).reflect(writer).touched_objects())
 }
 
-fn sync_of(object: &ObjectMeta) -> Option<ObjectRef<StoredSync>> {
+pub fn sync_of(object: &ObjectMeta) -> Option<ObjectRef<StoredSync>> {
     let name = [&object.annotations, &object.labels].into_iter().flatten().find_map(|map| map.get(names::SYNC))?;
     Some(ObjectRef::new(name).within(object.namespace.as_ref()?))
 }

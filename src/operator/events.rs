@@ -14,7 +14,7 @@ use crate::engine::text::showable;
 /// One cause can hold thousands of tables at once.
 const MOST_PER_CHANGE: usize = 10;
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Notice {
     pub warning: bool,
     pub reason: String,

@@ -21,6 +21,7 @@ mod pods;
 mod poll;
 mod publish;
 mod reconcile;
+mod release;
 mod shortfall;
 mod snapshot_job;
 mod status;
@@ -106,6 +107,7 @@ pub async fn run(settings: Settings, stop: CancellationToken) -> Result<(), Erro
     tokio::select! {
         () = work => {}
         () = reconciler.forget_deleted() => {}
+        () = reconciler.release_deleted() => {}
         () = leadership.lost() => return Err(Error::LeaseLost),
     }
     leadership.resign().await;

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use kube::api::ObjectMeta;
+
 use crate::api::short_hash;
 
 pub const MANAGER: &str = "tablesync";
@@ -14,7 +16,12 @@ pub const ROLE: &str = "tablesync.dev/role";
 pub const TEMPLATE_HASH: &str = "tablesync.dev/template-hash";
 /// An annotation with the hashes of the tokens that may read a pod's `/status`.
 pub const TOKEN_HASHES: &str = "tablesync.dev/token-hashes";
+/// An annotation whose change makes the kubelet bring a pod's ConfigMap up to date. By itself it takes a minute.
+pub const NUDGE: &str = "tablesync.dev/nudged-at";
+/// An annotation with the statements that do by hand what a release Job would.
+pub const RELEASE_SQL: &str = "tablesync.dev/release-sql";
 
+pub const RELEASE: &str = "release";
 pub const STREAM: &str = "stream";
 pub const SNAPSHOT: &str = "snapshot";
 
@@ -35,12 +42,16 @@ pub fn job(stem: &str, template_hash: &str) -> String {
     format!("{stem}-copy-{template_hash:.6}")
 }
 
+pub fn release_job(stem: &str, hash: &str) -> String {
+    format!("{stem}-free-{hash:.6}")
+}
+
 /// Whether `name` is one that the operator gives a source's Deployment, ConfigMap or Job.
 pub fn has_stem(name: &str, stem: &str) -> bool {
     let hash = name.rsplit('-').next().unwrap_or_default();
     let is_hash = |length| hash.len() == length && hash.bytes().all(|digit| digit.is_ascii_hexdigit());
-    name.starts_with(stem)
-        && (name == stem || is_hash(10) && name == config_map(stem, hash) || is_hash(6) && name == job(stem, hash))
+    let is_job = || name == job(stem, hash) || name == release_job(stem, hash);
+    name.starts_with(stem) && (name == stem || is_hash(10) && name == config_map(stem, hash) || is_hash(6) && is_job())
 }
 
 pub fn sync_label(sync: &str) -> String {
@@ -62,4 +73,8 @@ pub fn labels(sync: &str, source: &str, role: &str) -> BTreeMap<String, String> 
     let mut labels = selector(sync, source, role);
     labels.extend(common.map(|(name, value)| (name.into(), value.into())));
     labels
+}
+
+pub fn is_release(object: &ObjectMeta) -> bool {
+    object.labels.as_ref().and_then(|labels| labels.get(ROLE)).is_some_and(|role| role == RELEASE)
 }

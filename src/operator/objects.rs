@@ -16,14 +16,16 @@ use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
-use super::names::{self, SNAPSHOT, STREAM};
-use crate::api::{Amount, Assignment, Resources, SourceSpec, TableSyncSpec, short_hash};
+use super::names::{self, RELEASE, SNAPSHOT, STREAM};
+use super::release;
+use crate::api::{Amount, Assignment, OnDelete, Resources, SourceSpec, TableSyncSpec, pack, short_hash};
 use crate::engine::endpoint::TOKEN_HASHES_VARIABLE;
 
 pub const WORKER_PORT: u16 = 8080;
 pub const CONTAINER: &str = "worker";
 const ASSIGNMENT_FOLDER: &str = "/etc/tablesync/assignment";
 const ASSIGNMENT_FILE: &str = "assignment.json.gz";
+const KNOBS_FILE: &str = "knobs.json.gz";
 const SECRETS_FOLDER: &str = "/etc/tablesync/secrets";
 const ACCESS_FOLDER: &str = "/etc/tablesync/access";
 const ACCESS_FILE: &str = "token-hashes";
@@ -39,13 +41,17 @@ pub struct WorkerSettings {
 /// The objects of one source.
 pub struct SourceObjects {
     pub source: String,
+    /// Of the assignment.
     pub spec_hash: String,
+    pub knobs_hash: String,
     /// Only a pod with this hash runs the current spec.
     pub template_hash: String,
     pub config_map: ConfigMap,
     pub deployment: Deployment,
     /// To be made while splits are waiting. `None` if `snapshot.workers` is 1.
     pub job: Option<Job>,
+    /// See [`super::release`].
+    pub release: Option<Job>,
 }
 
 pub struct Builder<'a> {
@@ -61,10 +67,11 @@ impl Builder<'_> {
     }
 
     fn source(&self, source: &SourceSpec) -> io::Result<SourceObjects> {
-        let packed = Assignment::new(self.namespace, &self.owner.name, self.spec, source).pack()?;
-        let spec_hash = short_hash(&packed);
+        let (assignment, knobs) = Assignment::new(self.namespace, &self.owner.name, self.spec, source);
+        let (packed, knobs) = (pack(&assignment)?, pack(&knobs)?);
+        let (spec_hash, knobs_hash) = (short_hash(&packed), short_hash(&knobs));
         let stem = names::stem(&self.owner.name, &source.name);
-        // Named by its content, so that a pod never sees another spec than the one it was made for.
+        // Named by the assignment, so that a pod never sees another than the one it was made for. Only knobs change in it.
         let config_name = names::config_map(&stem, &spec_hash);
         let template = |role| self.template(source, role, &config_name, &spec_hash);
         let mut stream = template(STREAM);
@@ -85,13 +92,45 @@ impl Builder<'_> {
             }),
             status: None,
         });
+        let release = self.release_job(source, &stem, template(RELEASE))?;
         let deployment = self.deployment(stem, source, stream);
         let config_map = ConfigMap {
             metadata: self.metadata(config_name, source, STREAM),
-            binary_data: Some([(ASSIGNMENT_FILE.into(), ByteString(packed))].into()),
+            binary_data: Some(
+                [(ASSIGNMENT_FILE.into(), ByteString(packed)), (KNOBS_FILE.into(), ByteString(knobs))].into(),
+            ),
             ..Default::default()
         };
-        Ok(SourceObjects { source: source.name.clone(), spec_hash, template_hash, config_map, deployment, job })
+        let source = source.name.clone();
+        Ok(SourceObjects { source, spec_hash, knobs_hash, template_hash, config_map, deployment, job, release })
+    }
+
+    /// It has no owner and needs no ConfigMap, since it runs when the sync and all that it owns are gone.
+    fn release_job(&self, source: &SourceSpec, stem: &str, mut template: PodTemplateSpec) -> io::Result<Option<Job>> {
+        let statements = release::statements(self.namespace, &self.owner.name, source);
+        let Some(statements) = statements.filter(|_| self.spec.on_delete == OnDelete::Release) else { return Ok(None) };
+        let (pod, server) = (template.spec.get_or_insert_default(), serde_json::to_vec(&source.postgres)?);
+        let (volumes, mounts) = secret_volumes(source.connection().secret_names()).unzip();
+        pod.volumes = Some(volumes);
+        let container = &mut pod.containers[0];
+        container.volume_mounts = Some(mounts);
+        container.args = Some(vec![
+            "release".into(),
+            format!("--namespace={}", self.namespace),
+            format!("--sync={}", self.owner.name),
+            format!("--source={}", source.name),
+            format!("--server={}", hex::encode(&server)),
+            format!("--secrets={SECRETS_FOLDER}"),
+            "--log-format=json".into(),
+        ]);
+        (container.env, container.ports, container.readiness_probe, container.liveness_probe) = Default::default();
+        // One that has run for an earlier sync of this name cannot run again.
+        let name = names::release_job(stem, &short_hash(serde_json::to_vec(&(&template, &self.owner.uid))?));
+        let mut metadata = ObjectMeta { owner_references: None, ..self.metadata(name, source, RELEASE) };
+        metadata.annotations.get_or_insert_default().insert(names::RELEASE_SQL.into(), statements);
+        let deadline = Some(release::DEADLINE_SECONDS);
+        let spec = JobSpec { suspend: Some(true), active_deadline_seconds: deadline, template, ..Default::default() };
+        Ok(Some(Job { metadata, spec: Some(spec), status: None }))
     }
 
     fn metadata(&self, name: String, source: &SourceSpec, role: &str) -> ObjectMeta {
@@ -160,26 +199,11 @@ impl Builder<'_> {
     }
 
     fn volumes(&self, source: &SourceSpec, config_map: &str) -> Vec<(Volume, VolumeMount)> {
-        let mounted = |volume: Volume, mount_path: String| {
-            let mount =
-                VolumeMount { name: volume.name.clone(), mount_path, read_only: Some(true), ..Default::default() };
-            (volume, mount)
-        };
         let config_map = Some(ConfigMapVolumeSource { name: config_map.into(), ..Default::default() });
         let assignment = Volume { name: "assignment".into(), config_map, ..Default::default() };
-        let mut volumes =
-            vec![mounted(assignment, ASSIGNMENT_FOLDER.into()), mounted(access_volume(), ACCESS_FOLDER.into())];
-        let secrets: BTreeSet<_> =
-            source.connection().secret_names().chain(self.spec.sink.connection().secret_names()).collect();
-        for name in secrets {
-            // Optional, so that the pod starts, says which Secret it lacks, and gets it once it exists.
-            let secret =
-                SecretVolumeSource { secret_name: Some(name.into()), optional: Some(true), ..Default::default() };
-            let volume =
-                Volume { name: format!("secret-{}", short_hash(name)), secret: Some(secret), ..Default::default() };
-            volumes.push(mounted(volume, format!("{SECRETS_FOLDER}/{name}")));
-        }
-        volumes
+        let secrets = source.connection().secret_names().chain(self.spec.sink.connection().secret_names());
+        let own = [mounted(assignment, ASSIGNMENT_FOLDER.into()), mounted(access_volume(), ACCESS_FOLDER.into())];
+        own.into_iter().chain(secret_volumes(secrets)).collect()
     }
 
     fn container(&self, role: &str, spec_hash: &str, mounts: Vec<VolumeMount>) -> Container {
@@ -187,6 +211,7 @@ impl Builder<'_> {
             "worker".into(),
             format!("--assignment={ASSIGNMENT_FOLDER}/{ASSIGNMENT_FILE}"),
             format!("--spec-hash={spec_hash}"),
+            format!("--knobs={ASSIGNMENT_FOLDER}/{KNOBS_FILE}"),
             format!("--secrets={SECRETS_FOLDER}"),
             format!("--port={WORKER_PORT}"),
             "--log-format=json".into(),
@@ -218,6 +243,21 @@ impl Builder<'_> {
             ..Default::default()
         }
     }
+}
+
+fn mounted(volume: Volume, mount_path: String) -> (Volume, VolumeMount) {
+    let mount = VolumeMount { name: volume.name.clone(), mount_path, read_only: Some(true), ..Default::default() };
+    (volume, mount)
+}
+
+fn secret_volumes<'a>(names: impl Iterator<Item = &'a str>) -> impl Iterator<Item = (Volume, VolumeMount)> {
+    names.collect::<BTreeSet<_>>().into_iter().map(|name| {
+        // Optional, so that the pod starts, says which Secret it lacks, and gets it once it exists.
+        let secret = SecretVolumeSource { secret_name: Some(name.into()), optional: Some(true), ..Default::default() };
+        let volume =
+            Volume { name: format!("secret-{}", short_hash(name)), secret: Some(secret), ..Default::default() };
+        mounted(volume, format!("{SECRETS_FOLDER}/{name}"))
+    })
 }
 
 /// The kubelet rewrites the file as soon as the pod's annotation changes. A ConfigMap would take a minute.

@@ -46,7 +46,9 @@ pub enum Seen {
 
 pub struct SourceView {
     pub name: String,
+    /// Of the assignment and the knobs.
     pub spec_hash: String,
+    pub has_old_knobs: bool,
     pub seen: Seen,
     pub last_failure: Option<String>,
     pub snapshot_pod_failure: Option<String>,

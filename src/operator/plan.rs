@@ -12,8 +12,9 @@ use crate::api::validate;
 pub struct Plan {
     pub generation: i64,
     pub owner: OwnerReference,
-    /// Known even where the rest of the spec cannot be read, and so is `stems`.
+    /// Known even where the rest of the spec cannot be read, and so are `releases` and `stems`.
     pub suspend: bool,
+    pub releases: bool,
     /// What the names of each source's objects begin with.
     pub stems: Vec<String>,
     pub sources: Vec<SourceObjects>,
@@ -49,6 +50,7 @@ impl Plan {
         Self {
             generation: sync.generation(),
             suspend: sync.spec.suspend,
+            releases: sync.spec.releases,
             stems: sync.spec.source_names.iter().map(|source| names::stem(&owner.name, source)).collect(),
             owner,
             sources,

@@ -69,9 +69,12 @@ impl<'a> SourcePods<'a> {
         ))
     }
 
+    pub fn working(&self) -> impl Iterator<Item = &'a Pod> + use<'a> {
+        self.0.clone().into_iter().filter(|pod| pod.metadata.deletion_timestamp.is_none() && !has_ended(pod))
+    }
+
     pub fn snapshot_failure(&self) -> Option<String> {
-        let is_working = |pod: &Pod| pod.metadata.deletion_timestamp.is_none() && !has_ended(pod);
-        let helpers = self.0.iter().filter(|pod| has_label(pod, names::ROLE, names::SNAPSHOT) && is_working(pod));
+        let helpers = self.working().filter(|pod| has_label(pod, names::ROLE, names::SNAPSHOT));
         let troubles = helpers.filter_map(|pod| state(pod).err()).filter(|trouble| trouble.reason != STARTING);
         troubles.map(|trouble| trouble.message).min()
     }
@@ -143,7 +146,7 @@ pub fn stray(pods: &[Arc<Pod>], sources: &[String], now: Timestamp) -> Option<Tr
 }
 
 /// A pod on a lost node is never seen to end, so it counts only until its grace period is over.
-fn may_run(pod: &Pod, now: Timestamp) -> bool {
+pub fn may_run(pod: &Pod, now: Timestamp) -> bool {
     !has_ended(pod) && pod.metadata.deletion_timestamp.as_ref().is_none_or(|end| end.0 >= now)
 }
 

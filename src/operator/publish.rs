@@ -1,5 +1,6 @@
 //! Writes a status and its Events. A status that is refused gives way to a bare one, which claims nothing.
 
+use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::api::events::v1::Event;
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{Patch, PostParams};
@@ -55,7 +56,8 @@ impl Publisher {
         }
         if !failures.is_told {
             let note = format!("the status is out of date, since the API server takes no write of it: {cause}");
-            failures.is_told = self.tell(sync, Notice { warning: true, reason: status::REFUSED.into(), note }).await;
+            failures.is_told =
+                self.tell(sync.object_ref(&()), Notice { warning: true, reason: status::REFUSED.into(), note }).await;
         }
         Err(error)
     }
@@ -76,16 +78,16 @@ impl Publisher {
             Err(error) => return Err(error),
         };
         for notice in events::between(&sync.status, status) {
-            self.tell(sync, notice).await;
+            self.tell(sync.object_ref(&()), notice).await;
         }
         Ok(())
     }
 
     /// Whether the Event was recorded.
-    async fn tell(&self, sync: &StoredSync, notice: Notice) -> bool {
+    pub async fn tell(&self, about: ObjectReference, notice: Notice) -> bool {
         tracing::info!(reason = notice.reason, "{}", notice.note);
-        let events: Api<Event> = Api::namespaced(self.client.clone(), &sync.namespace().unwrap_or_default());
-        let event = notice.into_event(sync.object_ref(&()), &self.identity, Timestamp::now());
+        let events: Api<Event> = Api::namespaced(self.client.clone(), about.namespace.as_deref().unwrap_or("default"));
+        let event = notice.into_event(about, &self.identity, Timestamp::now());
         let outcome = events.create(&PostParams::default(), &event).await;
         outcome.inspect_err(|error| tracing::warn!(error = explain(error), "could not record an Event")).is_ok()
     }

@@ -13,7 +13,7 @@ use super::access::Tokens;
 use super::caches::{Caches, Existing, StoredSync};
 use super::metrics::Metrics;
 use super::objects::{SourceObjects, WorkerSettings};
-use super::observation::{Observation, Seen, SourceView, Trouble};
+use super::observation::{Observation, STARTING, Seen, SourceView, Trouble};
 use super::owned::{RETRY, Writer};
 use super::pace::Pace;
 use super::plan::{Plan, Standing};
@@ -23,12 +23,14 @@ use super::publish::{Failures, Publisher};
 use super::shortfall::Shortfalls;
 use super::status;
 use super::{explain, names, snapshot_job, steps};
-use crate::api::SchemaChanges;
+use crate::api::{SchemaChanges, short_hash};
 
 const POLL_WHILE_CHANGING: Duration = Duration::from_secs(2);
 const POLL_WHILE_STEADY: Duration = Duration::from_secs(5);
 /// With no worker to ask, the watches tell of every change.
 const LOOK_AGAIN: Duration = Duration::from_mins(1);
+/// The kubelet may learn of the pod's change before that of the ConfigMap, so a nudge is repeated.
+const NUDGE_SECONDS: i64 = 5;
 
 pub struct Reconciler {
     client: Client,
@@ -77,6 +79,11 @@ impl Reconciler {
         let publisher = Publisher { client: client.clone(), identity, writes: metrics.status_writes.clone() };
         let (settings, tokens, poller) = (Arc::new(settings), Tokens::new()?, Poller::new());
         Ok(Self { client, caches, settings, metrics, publisher, tokens, poller, memories: Mutex::default() })
+    }
+
+    /// Never returns.
+    pub async fn release_deleted(&self) {
+        super::release::run(&self.caches, &self.publisher).await;
     }
 
     /// Never returns.
@@ -167,6 +174,7 @@ impl Reconciler {
 
     async fn observe(&self, objects: &SourceObjects, suspend: bool, existing: &Existing) -> SourceView {
         let (pods, now) = (SourcePods::of(&objects.source, &existing.pods), Timestamp::now());
+        let mut has_old_knobs = false;
         let seen = match pods.stream(&objects.template_hash) {
             _ if suspend && pods.any_running(now) => {
                 Seen::Silent(Trouble::passing(pods::STOPPING, "its pods are stopping"))
@@ -176,7 +184,13 @@ impl Reconciler {
             Some(Err(trouble)) => Seen::Silent(trouble),
             Some(Ok(pod)) if let Some(trouble) = pod.crash_loop(now) => Seen::Silent(trouble),
             Some(Ok(pod)) => {
-                match self.poller.report(pod.address, &self.tokens.for_pod(&pod.uid), &objects.spec_hash).await {
+                let answer = self.poller.report(pod.address, &self.tokens.for_pod(&pod.uid), &objects.spec_hash).await;
+                has_old_knobs = answer.as_ref().is_ok_and(|it| !it.knobs.is_empty() && it.knobs != objects.knobs_hash);
+                match answer {
+                    // A worker that cannot reach its sink has no report under the new ones.
+                    Ok(report) if has_old_knobs && report.problem.is_none() => {
+                        Seen::Silent(Trouble::passing(STARTING, format!("pod {} is taking up the new spec", pod.name)))
+                    }
                     Ok(report) => Seen::Reported(Box::new(report)),
                     Err(Silence::TokenUnknown) => Seen::Silent(pod.lacks_token()),
                     Err(Silence::Failed(cause)) => Seen::Silent(pod.silence(&cause, Timestamp::now())),
@@ -185,7 +199,8 @@ impl Reconciler {
         };
         SourceView {
             name: objects.source.clone(),
-            spec_hash: objects.spec_hash.clone(),
+            spec_hash: short_hash(objects.spec_hash.clone() + &objects.knobs_hash),
+            has_old_knobs,
             seen,
             last_failure: pods.last_failure(&objects.template_hash),
             snapshot_pod_failure: pods.snapshot_failure(),
@@ -240,19 +255,31 @@ async fn apply_source(
         }
         return Err(trouble);
     }
+    if view.has_old_knobs {
+        // Its own patch starts the next pass, which must not patch again.
+        let moment = (Timestamp::now().as_second() / NUDGE_SECONDS * NUDGE_SECONDS).to_string();
+        for pod in SourcePods::of(&source.source, &existing.pods).working() {
+            if pod.annotations().get(names::NUDGE) != Some(&moment) {
+                writer.annotate(pod, names::NUDGE, &moment).await.ok();
+            }
+        }
+    }
     // Under a quota, the Job's pods must not take the stream pod's place.
     let has_room = view.trouble().is_none_or(|trouble| trouble.reason != pods::REFUSED);
     let job = source.job.as_ref().filter(|job| {
         has_room && snapshot_job::is_wanted(existing.job_named_like(job), view.report(), Timestamp::now())
     });
     let mut wanted = vec![&source.config_map.metadata, &source.deployment.metadata];
-    wanted.extend(job.map(|job| &job.metadata));
+    wanted.extend(job.into_iter().chain(&source.release).map(|job| &job.metadata));
     let pruning = writer.take(steps::prune(plan, existing, stem, &wanted)).await;
     // The stream pod copies without the Job, so this stalls nothing.
     if let Some(job) = job
         && let Err(trouble) = writer.apply(job, &existing.jobs).await
     {
         view.snapshot_pod_failure = Some(trouble.message);
+    }
+    if let Some(release) = &source.release {
+        writer.apply(release, &existing.jobs).await?;
     }
     pruning
 }

@@ -26,7 +26,7 @@ pub fn missing_pods(job: &Job) -> Option<i32> {
     Some(job.spec.as_ref()?.parallelism? - made).filter(|missing| *missing > 0 && finished_at(job).is_none())
 }
 
-fn finished_at(job: &Job) -> Option<Timestamp> {
+pub fn finished_at(job: &Job) -> Option<Timestamp> {
     let conditions = job.status.as_ref()?.conditions.as_ref()?;
     let end = conditions.iter().find(|it| matches!(&*it.type_, "Complete" | "Failed") && it.status == "True")?;
     Some(end.last_transition_time.as_ref()?.0)

@@ -43,11 +43,12 @@ pub fn stop<'a>(plan: &Plan, existing: &'a Existing) -> Vec<Step<'a>> {
         let is_unwanted = match plan.standing {
             Standing::Valid => has_left,
             // An invalid edit removes no source, but an orphan belongs to no spec of this resource.
-            Standing::Invalid(_) => has_left && !found.is_owned(plan),
+            Standing::Invalid(_) => has_left && !found.is_owned(plan) && !names::is_release(found.object),
             Standing::Deleted => false,
         };
         match found.kind {
             _ if is_unwanted => Some(Change::Delete),
+            Kind::Job if names::is_release(found.object) => (!plan.releases).then_some(Change::Delete),
             Kind::Job if plan.suspend => Some(Change::Delete),
             Kind::Deployment if plan.suspend && found.replicas != Some(0) => Some(Change::Scale(0)),
             Kind::Job | Kind::Deployment | Kind::ConfigMap => None,
@@ -65,7 +66,7 @@ pub fn prune<'a>(plan: &Plan, existing: &'a Existing, stem: &str, wanted: &[&Obj
 /// For a source whose new objects cannot take effect: it goes on with those that it has, also after a `suspend`.
 pub fn keep<'a>(plan: &Plan, existing: &'a Existing, stem: &str) -> Vec<Step<'a>> {
     let steps = |found: Found<'a>| {
-        let adopt = (!found.is_owned(plan)).then(|| found.step(Change::Adopt));
+        let adopt = (!found.is_owned(plan) && !names::is_release(found.object)).then(|| found.step(Change::Adopt));
         let resume = (!plan.suspend && found.replicas == Some(0)).then(|| found.step(Change::Scale(1)));
         adopt.into_iter().chain(resume)
     };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::{Connection, catalog, sql};
-use crate::model::{Counter, Result, Schema, TableName};
+use crate::model::{Counter, ListedIndex, NativeIndex, Result, Schema, TableName};
 
 /// As `s`, `q` and `m`: a sequence, its relation and its schema.
 const SEQUENCES: &str =
@@ -18,6 +18,16 @@ const COUNTER: &str = "'sequence', json_build_object('database', m.nspname, 'tab
 const NAME: &str = "(SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attnum = k.number)";
 const DEFERRAL: &str =
     "CASE WHEN o.condeferred THEN ' DEFERRABLE INITIALLY DEFERRED' WHEN o.condeferrable THEN ' DEFERRABLE' ELSE '' END";
+/// The columns that the index `i`, `x` of the table `c` needs.
+const INDEX_READS: &str = "ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND (attnum = ANY (i.indkey) OR attnum IN \
+    (SELECT refobjsubid FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = x.oid AND refobjid = c.oid)))";
+/// All that follows that index's name and table. Printing it waits for the table's lock.
+const INDEX_DEFINITION: &str = "substr(pg_get_indexdef(x.oid), 1 + length(format('CREATE %sINDEX %I ON %s%I.%I ', \
+    CASE WHEN i.indisunique THEN 'UNIQUE ' END, x.relname, CASE WHEN x.relkind = 'I' THEN 'ONLY ' END, n.nspname, c.relname)))";
+const IS_ORDERED: &str = "i.indexprs IS NULL AND i.indpred IS NULL AND x.relam = 403";
+const VALID_INDEXES: &str =
+    "pg_index i JOIN pg_class x ON x.oid = i.indexrelid WHERE i.indrelid = c.oid AND i.indisvalid";
+const BEGIN: &str = "BEGIN READ ONLY; SET LOCAL search_path = pg_catalog";
 const SEQUENCES_AT_ONCE: usize = 200;
 
 /// The columns of the table `c`.
@@ -47,13 +57,10 @@ fn indexes() -> String {
         "ARRAY(SELECT json_build_object('name', x.relname, 'kind', CASE WHEN i.indisprimary THEN 'Primary' \
              WHEN i.indisexclusion THEN 'Exclusion' WHEN i.indisunique THEN 'Unique' ELSE 'Index' END, \
          'parts', ARRAY(SELECT json_build_object('column', {NAME}) FROM unnest(i.indkey::int2[]) WITH ORDINALITY k (number, place) \
-             WHERE k.place <= i.indnkeyatts AND i.indexprs IS NULL AND i.indpred IS NULL AND x.relam = 403 \
+             WHERE k.place <= i.indnkeyatts AND {IS_ORDERED} \
              AND NOT to_jsonb(i) @> '{{\"indnullsnotdistinct\": true}}' ORDER BY k.place), \
-         'reads', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND (attnum = ANY (i.indkey) OR attnum IN \
-             (SELECT refobjsubid FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = x.oid AND refobjid = c.oid))), \
-         'definition', CASE WHEN i.indisexclusion THEN pg_get_constraintdef(o.oid) ELSE substr(pg_get_indexdef(x.oid), \
-             1 + length(format('CREATE %sINDEX %I ON %s%I.%I ', CASE WHEN i.indisunique THEN 'UNIQUE ' END, x.relname, \
-             CASE WHEN x.relkind = 'I' THEN 'ONLY ' END, n.nspname, c.relname))) END, \
+         'reads', {INDEX_READS}, \
+         'definition', CASE WHEN i.indisexclusion THEN pg_get_constraintdef(o.oid) ELSE {INDEX_DEFINITION} END, \
          'deferral', {DEFERRAL}, 'is_unproven', NOT i.indisvalid, 'is_bare_index', o.oid IS NULL) \
          FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid LEFT JOIN pg_constraint o \
          ON o.conrelid = c.oid AND o.conindid = x.oid AND o.contype IN ('p', 'u', 'x') WHERE i.indrelid = c.oid ORDER BY x.relname)"
@@ -106,10 +113,36 @@ pub async fn read(connection: &mut Connection, names: &[TableName]) -> Result<Sc
     if names.is_empty() {
         return Ok(Schema::default());
     }
-    connection.execute("BEGIN READ ONLY; SET LOCAL search_path = pg_catalog").await?;
+    connection.execute(BEGIN).await?;
     let schema = read_in_transaction(connection, names).await;
     let ended = connection.execute("COMMIT").await;
     schema.and_then(|schema| ended.map(|_| schema))
+}
+
+pub async fn list_indexes(
+    connection: &mut Connection,
+    names: &[TableName],
+) -> Result<Vec<(TableName, Vec<ListedIndex>)>> {
+    let indexes = format!(
+        "array_to_json(ARRAY(SELECT json_build_object('name', x.relname, 'id', x.oid::int8, 'reads', {INDEX_READS}, \
+         'parts', ARRAY(SELECT json_build_object('column', {NAME}) FROM unnest(i.indkey::int2[]) WITH ORDINALITY k (number, place) \
+             WHERE k.place <= i.indnkeyatts AND {IS_ORDERED} ORDER BY k.place)) FROM {VALID_INDEXES} ORDER BY x.relname))"
+    );
+    catalog::ask(connection, names, &indexes).await
+}
+
+pub async fn native_indexes(connection: &mut Connection, name: &TableName) -> Result<Vec<NativeIndex>> {
+    let indexes = format!(
+        "array_to_json(ARRAY(SELECT json_build_object('name', x.relname, 'id', x.oid::int8, 'definition', {INDEX_DEFINITION}, \
+         'needs', ARRAY(SELECT json_build_object('description', pg_describe_object(d.refclassid, d.refobjid, 0), \
+             'address', ARRAY[a.type, a.object_names::text, a.object_args::text]) \
+             FROM pg_depend d, pg_identify_object_as_address(d.refclassid, d.refobjid, 0) a WHERE d.classid = x.tableoid \
+             AND d.objid = x.oid AND d.refclassid NOT IN (x.tableoid, 'pg_constraint'::regclass))) \
+         FROM {VALID_INDEXES} AND NOT ({IS_ORDERED}) ORDER BY x.relname))"
+    );
+    connection.execute(format!("{BEGIN}; SET LOCAL lock_timeout = '2s'")).await?;
+    let found = catalog::ask(connection, std::slice::from_ref(name), &indexes).await;
+    Ok(connection.execute("COMMIT").await.and(found)?.pop().map(|(_, indexes)| indexes).unwrap_or_default())
 }
 
 async fn read_in_transaction(connection: &mut Connection, names: &[TableName]) -> Result<Schema> {

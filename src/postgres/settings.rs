@@ -91,7 +91,25 @@ const SETTINGS: &[(&str, Scope, Rule)] = &[
              that is not holds its table",
         ),
     ),
-    ("in_hot_standby", Log, Check("value = 'off'", BAD_LOG, "the source is a standby. Point the sync at the primary")),
+    (
+        "hot_standby_feedback",
+        Log,
+        Check(
+            "value = 'on' OR NOT pg_is_in_recovery()",
+            BAD_LOG,
+            "the source is a standby, whose slot the primary's vacuum would end. Set hot_standby_feedback there",
+        ),
+    ),
+    (
+        "primary_slot_name",
+        Log,
+        Check(
+            "value <> '' OR NOT pg_is_in_recovery()",
+            Reason::ShortRetention,
+            "the source is a standby with no slot on its primary, so its own slot may be lost when the two are parted. \
+             Set primary_slot_name",
+        ),
+    ),
     (
         "wal_level",
         Log,
@@ -115,7 +133,7 @@ const SETTINGS: &[(&str, Scope, Rule)] = &[
         "synchronized_standby_slots",
         Log,
         Check(
-            "array_remove(regexp_split_to_array(lower(value), '[\\s,\"]+'), '') \
+            "pg_is_in_recovery() OR array_remove(regexp_split_to_array(lower(value), '[\\s,\"]+'), '') \
              <@ ARRAY(SELECT slot_name::text COLLATE \"default\" FROM pg_replication_slots WHERE slot_type = 'physical')",
             BAD_LOG,
             "synchronized_standby_slots names a slot that the source lacks, so it would send no changes. Create that \

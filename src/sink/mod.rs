@@ -35,7 +35,8 @@ pub use self::spelling::comparable;
 pub use self::watch::{Blocked, LockState, Watch, probe_locks};
 use crate::api::{SecretStore, SinkSpec};
 use crate::model::{
-    ColumnType, Instance, Problem, Result, RowBatch, TableDefinition, TableName, TargetLayout, TargetName,
+    ColumnType, Dialect, Index, Instance, NativeIndex, Problem, Result, RowBatch, TableDefinition, TableName,
+    TargetLayout, TargetName,
 };
 
 /// A source's value as `Reads` gives it once it is stored. `None` if this kind of server cannot store it.
@@ -197,7 +198,28 @@ pub trait Catalog: Send {
 /// The comment of a target that was created without its secondary indexes. No crash can part the two.
 const INDEXES_PENDING: &str = "TableSync builds its indexes after the copy";
 
-/// For a sink that builds a target's indexes after its copy.
+fn build_lock(target: &Target) -> String {
+    format!("indexes {}", target.table.name)
+}
+
+/// What a created target is to gain and to lose, as its source's indexes change.
+#[derive(Default)]
+pub struct IndexChanges {
+    /// On the layout's columns.
+    pub plain: Vec<Index>,
+    pub native: Vec<NativeIndex>,
+    /// By their names in the target. One that is among `native` stays.
+    pub obsolete: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct ChangedIndexes {
+    /// For each native one, the name under which the sync has built it.
+    pub names: Vec<Option<String>>,
+    pub left_out: Vec<Problem>,
+}
+
+/// A created target's secondary indexes.
 #[async_trait]
 pub trait Indexes: Send {
     /// The stored names of the targets in these schemas that lack them.
@@ -209,6 +231,19 @@ pub trait Indexes: Send {
     /// Gives the reason for each index that cannot be built, and is left out.
     async fn build_indexes(&mut self, _target: &Target) -> Result<Vec<Problem>> {
         Ok(Vec::new())
+    }
+
+    /// As `build_indexes`, but `None` if another worker is at it. An index that the target has already is not built.
+    async fn change_indexes(&mut self, target: &Target, changes: &IndexChanges) -> Result<Option<ChangedIndexes>>;
+
+    /// Whether it understands the [`NativeIndex`] of such a source.
+    fn takes_indexes_of(&self, _dialect: Dialect) -> bool {
+        false
+    }
+
+    /// The statement that would build it, or why it is left out.
+    async fn native_statement(&mut self, _target: &TargetName, index: &NativeIndex) -> Result<Result<String>> {
+        Ok(Err(index_left_out(&index.name, "the sink has no index of its kind")))
     }
 }
 

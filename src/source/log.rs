@@ -68,6 +68,8 @@ pub enum Item {
     },
     /// A partition was dropped, emptied or rewritten, so rows have changed with no event. The columns are the same.
     Repartitioned(TableName, Damage),
+    /// The table may have gained an index.
+    Indexed(TableName),
     /// The named index was dropped or renamed. That matters only if it identified the rows.
     IndexDropped(TableName, String),
     /// What an `ALTER TABLE` did to the names of columns, whether or not it can be followed. It comes before the

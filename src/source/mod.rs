@@ -14,8 +14,8 @@ use tokio::sync::mpsc;
 pub use self::log::*;
 use crate::api::{SecretStore, SourceSpec, StartAt, StopAt};
 use crate::model::{
-    Ancestry, Checksum, ChecksumRequest, Column, Commit, Instance, Position, Problem, Result, Row, RowBatch, Schema,
-    Split, TableDefinition, TableName,
+    Ancestry, Checksum, ChecksumRequest, Column, Commit, Instance, ListedIndex, NativeIndex, Position, Problem, Result,
+    Row, RowBatch, Schema, Split, TableDefinition, TableName,
 };
 use crate::query::mysql::{Facts, Needs};
 use crate::split::{Probe, Subject};
@@ -90,6 +90,14 @@ pub trait Catalog: Send {
 
     /// The definitions of those of `names` that exist, in no particular order.
     async fn describe(&mut self, names: &[TableName]) -> Result<Vec<TableDefinition>>;
+
+    /// All indexes of those of `names` that exist. It waits for no lock.
+    async fn list_indexes(&mut self, names: &[TableName]) -> Result<Vec<(TableName, Vec<ListedIndex>)>>;
+
+    /// The definitions of those that `list_indexes` gives with no parts.
+    async fn native_indexes(&mut self, _name: &TableName) -> Result<Vec<NativeIndex>> {
+        Ok(Vec::new())
+    }
 
     /// What is wrong with the server's version and, if `follows_log`, with its log settings and the user's grants.
     async fn check_server(&mut self, follows_log: bool) -> Result<Vec<Problem>>;
@@ -298,6 +306,9 @@ pub trait Load: Send {
 #[async_trait]
 pub trait Departure: Send {
     async fn schema(&mut self, names: &[TableName]) -> Result<Schema>;
+
+    /// Whether it gets its changes from another server, which may have more.
+    async fn is_replica(&mut self) -> Result<bool>;
 
     /// The tables that an open transaction has written to, as far as the user may see that.
     async fn tables_in_use(&mut self) -> Result<Vec<TableName>>;

@@ -27,6 +27,9 @@ pub struct Plan {
     /// In place of the setting, where rows are large.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) split_size: Option<u32>,
+    /// The share was not swept beforehand, so each split that differs must be.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub renews: bool,
 }
 
 /// Where the next splits come from.
@@ -49,7 +52,7 @@ pub(super) enum Stage {
 impl Plan {
     pub(super) fn new(choice: Choice, stage: Stage, splits: u64, nullable: bool) -> Self {
         let remaining = splits.saturating_add(nullable.into());
-        Self { choice, stage, last_cut: None, owes_null: nullable, remaining, split_size: None }
+        Self { choice, stage, last_cut: None, owes_null: nullable, remaining, split_size: None, renews: false }
     }
 
     pub fn choice(&self) -> &Choice {

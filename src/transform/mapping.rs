@@ -151,6 +151,11 @@ impl Mapping {
         self.projection.origin_of(column)
     }
 
+    /// The column of the layout that copies this one of the source.
+    pub fn output_of(&self, source_column: usize) -> Option<usize> {
+        self.projection.output_of(source_column)
+    }
+
     pub fn has_filter(&self) -> bool {
         self.projection.has_filter()
     }

@@ -1,5 +1,6 @@
-//! MySQL inside the cluster's network, where pods can reach it.
+//! Databases inside the cluster's network, where pods can reach them.
 
+use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
@@ -23,6 +24,13 @@ pub fn mysql() -> Arc<Server> {
 pub fn own_mysql_57(options: &[&str]) -> Server {
     node_ip();
     Server::start(Version::MySql57, &[&[EVERY_ADDRESS, "--binlog-checksum=NONE"], options].concat())
+}
+
+pub fn postgres() -> Server {
+    node_ip();
+    let rules = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o644)).tempfile().unwrap();
+    std::fs::write(&rules, "host all root 127.0.0.1/32 trust\nhost all all all scram-sha-256\n").unwrap();
+    Server::start(Version::Postgres, &["--listen_addresses=0.0.0.0", &format!("--hba_file={}", rules.path().display())])
 }
 
 /// A new database with a table `items`.

@@ -31,10 +31,13 @@ async fn edits_touch_only_their_source_and_never_copy_twice() {
     namespace.apply(&both);
     namespace.caught_up("shops").await;
     client.run("INSERT INTO items (id, amount, origin) VALUES (-1, 0, 'us')").await;
+    let second = lives(&namespace.pods("tablesync.dev/source=us").await);
     both["spec"]["resync"] = json!([{"source": "us", "revision": 1}]);
     namespace.apply(&both);
     namespace.status("shops", "the resync is echoed", |status| status.resynced.len() == 1).await;
     assert_eq!(client.count("SELECT COUNT(*) FROM items WHERE id = -1").await, 0);
+    assert_eq!(lives(&namespace.pods("tablesync.dev/source=us").await), second);
+    assert_has(&namespace.event("CopyingAgain").await, "its resync revision has risen to 1");
 
     namespace.apply(&one);
     namespace.running("tablesync.dev/source=us", 0).await;

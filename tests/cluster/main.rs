@@ -19,6 +19,7 @@ mod mixed;
 mod namespace;
 mod programs;
 mod refusals;
+mod release;
 mod scale_out;
 mod status;
 mod story;

@@ -1,23 +1,14 @@
 //! `examples/mixed.yaml`: a MySQL and a PostgreSQL source in one table.
 
-use std::os::unix::fs::PermissionsExt;
-
-use crate::databases::{gives, mysql, node_ip};
+use crate::databases::{gives, mysql, postgres};
 use crate::namespace::{Namespace, until};
 use crate::programs::{assert_has, attempt, run};
-use crate::support::{PASSWORD, SINK_USER, SOURCE_USER, Server, Version, tools};
+use crate::support::{PASSWORD, SINK_USER, SOURCE_USER, tools};
 
 const MERGED: &str = "SELECT string_agg(concat_ws(' ', system, id, name, active::int, profile), ', ' ORDER BY system, id) \
     FROM public.customers";
 const COPIED: &str =
     r#"store 1 Café Nord 1 {"tier": 1}, store 2 Hafenwerk 0, web 1 青山书店 1 {"tier": 2}, web 2 Oakfield Ltd 0"#;
-
-fn postgres() -> Server {
-    node_ip();
-    let rules = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o644)).tempfile().unwrap();
-    std::fs::write(&rules, "host all root 127.0.0.1/32 trust\nhost all all all scram-sha-256\n").unwrap();
-    Server::start(Version::Postgres, &["--listen_addresses=0.0.0.0", &format!("--hba_file={}", rules.path().display())])
-}
 
 #[tokio::test]
 async fn the_example_merges_mysql_and_postgres() {

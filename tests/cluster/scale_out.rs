@@ -43,7 +43,13 @@ async fn three_pods_share_a_table_through_a_deletion_an_upgrade_and_a_freeze() {
     client.run(&format!("LOCK TABLES {source}.items WRITE")).await;
     sync["spec"]["snapshot"]["maxRowsPerSecond"].take();
     namespace.apply(&sync);
-    replaced(&namespace, &before).await;
+    for pod in &before {
+        let log = async || {
+            Some(namespace.kubectl(&format!("logs {}", pod.name_any()))).filter(|it| it.contains("new settings"))
+        };
+        until("each pod has the new rate", async || log().await.ok_or(pod.name_any())).await;
+    }
+    assert_eq!(lives(&namespace.pods(ALL).await), lives(&before));
     let frozen = namespace.running(HELPERS, 2).await.remove(0);
     let address = frozen.status.as_ref().unwrap().pod_ip.as_ref().unwrap();
     let waiting = format!(

@@ -60,7 +60,7 @@ async fn planted_differences_are_reported_and_then_repaired() {
     equal(&server, &source, &sink, "eu").await;
     assert_eq!(namespace.event("RowsRepaired").await, format!("{told}, 9 repaired"));
     assert_eq!(metrics().await, [9, 9, 0]);
-    // The new worker reported the earlier check again before it made its own.
+    // The worker reported the earlier check again before it made the new one.
     assert_eq!(namespace.event("RowsDiffer").await, told);
 
     namespace.apply(&manifest("shop", &[("eu", &source)], &sink));

@@ -1,19 +1,29 @@
 //! `tablesync worker`, started with the files that its pod would have.
 
-use tablesync::api::{Assignment, short_hash};
+use std::path::Path;
+
+use tablesync::api::{Assignment, KNOBS_VARIABLE, SourceReport, TableSyncSpec, WorkerAnswer, pack, short_hash};
 use tablesync::engine::endpoint::{TOKEN_HASHES_VARIABLE, token_hash};
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::{PASSWORD, Process, Rig, SINK_USER, free_port};
+use super::{PASSWORD, Process, Rig, SINK_USER, eventually, free_port};
 
 const TOKEN: &str = "token-for-tests";
 
 pub struct Pod {
     pub process: Process,
     port: u16,
-    _files: TempDir,
+    files: TempDir,
+}
+
+fn write_knobs(rig: &Rig, folder: &Path) -> String {
+    let spec: TableSyncSpec = serde_json::from_value(rig.spec.clone()).unwrap();
+    let packed = pack(&Assignment::new("default", &rig.name, &spec, &spec.sources[0]).1).unwrap();
+    std::fs::write(folder.join("draft"), &packed).unwrap();
+    std::fs::rename(folder.join("draft"), folder.join("knobs")).unwrap();
+    short_hash(packed)
 }
 
 impl Pod {
@@ -26,13 +36,14 @@ impl Pod {
             std::fs::write(folder.join("password"), password).unwrap();
         }
         let spec = serde_json::from_value(rig.spec.clone()).unwrap();
-        let packed = Assignment { namespace: "default".into(), name: rig.name.clone(), spec }.pack().unwrap();
+        let packed = pack(&Assignment { namespace: "default".into(), name: rig.name.clone(), spec }).unwrap();
         std::fs::write(files.path().join("assignment"), &packed).unwrap();
+        write_knobs(rig, files.path());
         let folder = files.path().display();
         let hashes = format!("{folder}/token-hashes");
         std::fs::write(&hashes, token_hash(TOKEN)).unwrap();
         let process = rig.launch_with(
-            &[(TOKEN_HASHES_VARIABLE, &hashes)],
+            &[(TOKEN_HASHES_VARIABLE, &hashes), (KNOBS_VARIABLE, &format!("{folder}/knobs"))],
             &[
                 "worker",
                 &format!("--assignment={folder}/assignment"),
@@ -41,7 +52,18 @@ impl Pod {
                 &format!("--port={port}"),
             ],
         );
-        Self { process, port, _files: files }
+        Self { process, port, files }
+    }
+
+    /// Passes on the spec's knobs, and gives the first report under them that passes `check`.
+    pub async fn tune(&self, rig: &Rig, check: impl Fn(&SourceReport) -> bool) -> SourceReport {
+        let hash = write_knobs(rig, self.files.path());
+        eventually("the worker reports under the new knobs", async || {
+            let answer = self.get("/status").await?;
+            let report = serde_json::from_str::<WorkerAnswer>(&answer).unwrap().report;
+            if report.knobs == hash && check(&report) { Ok(report) } else { Err(answer + &self.process.log()) }
+        })
+        .await
     }
 
     /// The body of the answer.

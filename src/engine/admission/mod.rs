@@ -71,7 +71,7 @@ fn groups<T>(all: Vec<T>, size: usize) -> impl Iterator<Item = Vec<T>> {
 impl Admission {
     pub fn new(context: Arc<WorkerContext>) -> Result<Self> {
         Ok(Self {
-            router: context.job.router()?,
+            router: context.tuned().job.router()?,
             tables: Tables::default(),
             awaited: None,
             doubts: Doubts::default(),

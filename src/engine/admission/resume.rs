@@ -129,7 +129,7 @@ impl Admission {
         }
         let binding = Binding { id: record.id, setup, mapping, target };
         let live = Arc::new(Live { binding, since: record.since.clone(), stage, revision });
-        self.tables.live.insert(record.name.clone(), live.clone());
+        self.tables.add(live.clone());
         if self.context.job.follows_log() {
             self.doubts.add(live);
         }

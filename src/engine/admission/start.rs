@@ -6,8 +6,8 @@ use super::verdict::copy_reason;
 use super::{Admission, Candidate, Ground, Live, Start, check_share, opening, resync_required, schema_hold, shares};
 use crate::api::{ExistingRows, Mode, SchemaChanges};
 use crate::engine::binding::{Binding, no_target, prepare_by, refuse, subject_of};
-use crate::engine::evolution;
 use crate::engine::verify::position_before_copy;
+use crate::engine::{evolution, indexes};
 use crate::model::{Damage, IndexKind, Position, Problem, Reason, Result, TableDefinition, TargetLayout};
 use crate::sink::SinkSession;
 use crate::sink::ledger::{Lapse, Stage, TableSetup, Trail};
@@ -123,10 +123,29 @@ impl Admission {
         };
         tracing::info!(table = %name, target_table = %route.options.share.target, "{deed}");
         let live = Live { binding: Binding { id, setup, mapping, target }, since, stage, revision };
-        self.tables.live.insert(name.clone(), Arc::new(live));
+        self.tables.add(Arc::new(live));
         self.sightings.remove(name);
         self.context.signals.plans_wait.notify_one();
         Ok(())
+    }
+
+    async fn create_target(
+        &self,
+        sink: &mut SinkSession,
+        Entrant { setup, layout, .. }: &Entrant<'_>,
+    ) -> Result<Target> {
+        if !self.context.job.spec.sink.create_tables {
+            return Err(no_target(layout));
+        }
+        let mut control = self.context.control().await?;
+        let rows =
+            evolution::rows_before_indexes(control.session.as_mut(), &setup.definition, layout, self.mode()).await?;
+        control.give_back();
+        // The planner connects while the first target is being created.
+        if self.mode() != Mode::StreamOnly && self.tables.live.is_empty() {
+            self.context.signals.plans_wait.notify_one();
+        }
+        shares::create(sink, setup, layout, rows).await
     }
 
     /// Under the target's lock. Nothing is altered until it is certain that the table may start.
@@ -151,27 +170,16 @@ impl Admission {
         if migration.is_some() && !start.asked && spec.schema_changes == SchemaChanges::Hold {
             return Err(schema_hold(revision));
         }
-        entrant.setup.is_created = before.map_or(Some(false), |before| before.is_created);
-        let mut target = match shares::find_target(sink, layout).await? {
-            Some(target) => {
-                if let Some(draft) = shares::unused_draft(sink, &target, id).await? {
-                    entrant.setup.is_created = Some(true);
-                    migration = evolution::for_new_copy(&draft, &route.options, layout, SchemaChanges::Mirror);
-                }
-                target
-            }
-            None if spec.sink.create_tables => {
-                let (mut control, table) = (self.context.control().await?, &entrant.setup.definition);
-                let rows = evolution::rows_before_indexes(control.session.as_mut(), table, layout, spec.mode).await?;
-                control.give_back();
-                // The planner connects while the first target is being created.
-                if spec.mode != Mode::StreamOnly && self.tables.live.is_empty() {
-                    self.context.signals.plans_wait.notify_one();
-                }
-                entrant.setup.is_created = Some(true);
-                shares::create(sink, &entrant.setup, layout, rows).await?
-            }
-            None => return Err(no_target(layout)),
+        let found = shares::find_target(sink, layout).await?;
+        let draft = if let Some(target) = &found { shares::unused_draft(sink, target, id).await? } else { None };
+        let is_new = found.is_none() || draft.is_some();
+        if let Some(draft) = draft {
+            migration = evolution::for_new_copy(&draft, &route.options, layout, SchemaChanges::Mirror);
+        }
+        entrant.setup.is_created = before.filter(|_| !is_new).map_or(Some(is_new), |before| before.is_created);
+        let mut target = match found {
+            Some(target) => target,
+            None => self.create_target(sink, entrant).await?,
         };
         let has_company = check_share(sink, &target, id).await?;
         if !start.asked
@@ -219,6 +227,12 @@ impl Admission {
         txn.write(&Changeset::of(id, &target, rewrites)).await?;
         txn.register(name, &layout.share.target);
         txn.start_table(id, &entrant.setup, since, revision, stage);
+        if is_new {
+            txn.forget_indexes(&layout.share.target);
+        }
+        if is_new || start.new_share {
+            txn.keep_indexes(id, is_new.then(|| indexes::known_at_creation(layout)).as_ref());
+        }
         match &copy_reason {
             Some(reason) => txn.note_recopy(id, reason),
             None if record.is_some() => txn.drop_cause(id),

@@ -1,6 +1,6 @@
 //! The tables that the stream watches.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -25,6 +25,11 @@ impl Live {
         &self.binding.setup.definition.name
     }
 
+    /// Whether it has no row identity, and was admitted before its copy was complete.
+    pub fn is_copied_whole(&self) -> bool {
+        matches!(self.stage, Stage::Keyless | Stage::Replaying)
+    }
+
     /// False where the copy has this transaction.
     pub fn needs(&self, transaction: &TransactionId) -> bool {
         !self.since.as_ref().is_some_and(|since| since.contains(transaction))
@@ -41,6 +46,10 @@ pub struct Tables {
     pub live: HashMap<TableName, Arc<Live>>,
     /// Out of the spec, but still whole. The first change that passes makes one stale.
     pub parked: HashMap<TableName, i64>,
+    /// Those whose indexes in the source are to be looked at.
+    pub reindexed: HashSet<TableName>,
+    /// Of what the source last listed, where it must be asked again and again.
+    pub index_digests: HashMap<TableName, u32>,
     failures: HashMap<TableName, Failure>,
 }
 
@@ -52,7 +61,13 @@ struct Failure {
 }
 
 impl Tables {
+    pub fn add(&mut self, table: Arc<Live>) {
+        self.reindexed.insert(table.name().clone());
+        self.live.insert(table.name().clone(), table);
+    }
+
     pub fn remove(&mut self, name: &TableName) {
+        self.index_digests.remove(name);
         self.live.remove(name);
         self.parked.remove(name);
     }

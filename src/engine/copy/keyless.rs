@@ -1,7 +1,8 @@
 //! Copies a table with no row identity.
 //!
 //! Its changes cannot be applied twice, so it is copied as of one exact position: writes to it stop for a moment while
-//! the readers open their views. One claim covers the whole copy, which starts again if it is interrupted.
+//! the readers open their views. One claim covers the whole copy, which starts again if it is interrupted. The stream
+//! waits only until that position is known.
 
 use std::time::Duration;
 
@@ -25,8 +26,7 @@ struct Copy<'a, 'p> {
     binding: &'a Binding,
     claim: &'a Claim,
     plan: Mutex<(Plan, &'p mut Box<dyn SourceSession>)>,
-    /// The time per row, for each reader.
-    pace: Duration,
+    readers: u32,
 }
 
 pub async fn copy(context: &WorkerContext, own: &mut Link, table: &TableRecord) -> Result<()> {
@@ -58,9 +58,12 @@ pub async fn copy(context: &WorkerContext, own: &mut Link, table: &TableRecord) 
     if position.is_some() && frozen_at.is_none() {
         own.source.thaw().await?;
     }
+    if position.is_some() {
+        own.sink.begin_claimed(&claim).await?.commit(position.as_ref(), Progress::Pinned).await?;
+    }
 
     let plan = Mutex::new((plan, &mut own.source));
-    let copy = Copy { context, binding: &binding, claim: &claim, plan, pace: cost(context, readers.into()) };
+    let copy = Copy { context, binding: &binding, claim: &claim, plan, readers };
     let done = CancellationToken::new();
     let work = async {
         let _ends_the_wait = done.drop_guard_ref();
@@ -72,6 +75,7 @@ pub async fn copy(context: &WorkerContext, own: &mut Link, table: &TableRecord) 
     }
     txn.commit(position.as_ref(), Progress::Part { splits, rows, is_last: true }).await?;
     count(context, splits, rows);
+    context.signals.replays_wait.notify_one();
     Ok(())
 }
 
@@ -131,7 +135,7 @@ impl<'a> Copy<'a, '_> {
             binding: self.binding,
             split,
             limit: None,
-            pace: self.pace,
+            pace: &|| cost(self.context, self.readers.into()),
             lease_timeout,
             round_trip: Duration::ZERO,
             compares_with: None,

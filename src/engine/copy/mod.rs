@@ -10,9 +10,10 @@ use std::time::{Duration, Instant};
 
 pub use self::planner::Planner;
 pub use self::reader::Reader;
-use super::context::WorkerContext;
+use super::context::{StreamState, WorkerContext};
 use super::evolution::ALTERED_DURING_COPY;
 use super::retries::Work;
+use super::verify::PATIENCE;
 use crate::model::{Position, Problem, Reason, Result, Severity};
 use crate::sink::SinkSession;
 use crate::sink::ledger::{ClaimRequest, Lapse};
@@ -74,6 +75,14 @@ impl Link {
     pub async fn seen(&mut self) -> Result<Option<Position>> {
         Log::seen(self.log.as_ref(), self.source.as_mut()).await
     }
+
+    /// Waits a while for this worker's stream to reach the source's present position, and says whether it has.
+    pub async fn await_stream(&mut self, context: &WorkerContext) -> Result<bool> {
+        let Some(present) = self.seen().await? else { return Ok(true) };
+        let has_arrived = |it: &StreamState| it.ended || it.position.iter().any(|at| at.applied.covers(&present));
+        let mut stream = context.signals.stream.subscribe();
+        Ok(tokio::time::timeout(PATIENCE, stream.wait_for(|stream| stream.iter().any(has_arrived))).await.is_ok())
+    }
 }
 
 /// Holds a table for a problem of its own, and passes on any other. The connections that met it must be closed.
@@ -115,6 +124,5 @@ async fn is_stream_busy(sink: &mut SinkSession) -> Result<bool> {
 
 /// The time that the rate limit charges for so many rows.
 pub fn cost(context: &WorkerContext, rows: u64) -> Duration {
-    let rate = context.job.spec.snapshot.max_rows_per_second;
-    rate.map_or(Duration::ZERO, |rate| Duration::from_secs(rows) / rate)
+    context.rate().map_or(Duration::ZERO, |rate| Duration::from_secs(rows) / rate)
 }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::{LINGER, Link, give_up, keyless};
+use super::{LINGER, Link, give_up, keyless, sweep};
 use crate::engine::binding::{Binding, mapping_of, subject_of};
 use crate::engine::context::WorkerContext;
 use crate::engine::health::Health;
 use crate::engine::preflight::check_key;
 use crate::engine::reporter::Task;
-use crate::engine::throttle;
-use crate::model::{Reason, Result, Severity};
+use crate::engine::{indexes, throttle};
+use crate::model::{Problem, Reason, Result, Severity};
 use crate::sink::ledger::{Stage, TableRecord};
 use crate::split::Plan;
 
@@ -54,14 +54,14 @@ impl Planner {
     async fn drain(&mut self) -> Result<()> {
         let (mut link, mut is_first) = (Link::connect(&self.context).await?, true);
         loop {
-            if let Some((table, plan)) = link.sink.ledger.next_table(Stage::Planning, -1).await? {
+            if let Some((table, plan)) = link.sink.ledger.next_table(&[Stage::Planning, Stage::Sweeping], -1).await? {
                 // The readers connect while the first splits are being found.
                 if std::mem::take(&mut is_first) {
                     self.context.wake_readers(u64::MAX);
                 }
                 self.current = Some((table.id, table.generation));
                 self.plan(&mut link, &table, plan).await?;
-            } else if let Some((table, _)) = link.sink.ledger.next_table(Stage::Keyless, self.turn).await? {
+            } else if let Some((table, _)) = link.sink.ledger.next_table(&[Stage::Keyless], self.turn).await? {
                 (self.current, self.turn) = (Some((table.id, table.generation)), table.id);
                 let copy = keyless::copy(&self.context, &mut link, &table);
                 self.context.view_timeout.watch(copy).await.map_err(|problem| match problem.reason {
@@ -86,33 +86,32 @@ impl Planner {
         if !self.context.signals.indexes_wait.swap(false, Ordering::Relaxed) {
             return Ok(());
         }
-        let mut outcome = Ok(());
-        for due in link.sink.ledger.progress().await?.into_iter().filter(|table| table.awaits_indexes) {
+        let (mut outcome, context) = (Ok(()), self.context.clone());
+        for due in link.sink.ledger.progress().await? {
+            let request = context.signals.indexes.due(&due);
+            if request.is_none() && !due.awaits_indexes {
+                continue;
+            }
             self.current = None;
             let Some(table) = link.sink.ledger.table(link.sink.ledger.table_id(&due.name)).await? else { continue };
-            // The target is being altered, or about to be.
-            if !table.is_copied() || table.setup.as_ref().is_some_and(|setup| setup.migration.is_some()) {
-                continue;
-            }
             self.current = Some((table.id, table.generation));
-            let bound = Binding::of(&table, &mut link.sink).await;
-            // If it does not fit because it was altered just now, that is no reason to hold the table.
-            if bound.is_err() && link.sink.ledger.table(table.id).await?.is_none_or(|now| now.setup != table.setup) {
-                continue;
-            }
-            let target = bound?.target;
-            tracing::debug!(target_table = %due.target, "building the indexes of a target");
-            match link.sink.build_indexes(&target).await {
-                Ok(left_out) => {
-                    for problem in left_out {
-                        tracing::warn!(target_table = %due.target, "leaving out an index: {problem}");
-                    }
+            let build = async {
+                if due.awaits_indexes {
+                    indexes::build_deferred(link, &table).await?;
                 }
+                if let Some(request) = request
+                    && indexes::follow(&context, link, &table, due.may_gain_indexes()).await?
+                {
+                    context.signals.indexes.finish(&due, request);
+                }
+                Ok::<_, Problem>(())
+            };
+            match build.await {
                 Err(problem) if problem.severity() == Severity::Table => return Err(problem),
                 // It must not keep the other targets from their indexes.
-                Err(problem) => outcome = outcome.and(Err(problem)),
+                other => outcome = outcome.and(other),
             }
-            self.context.signals.copy_ended.notify_one();
+            context.signals.copy_ended.notify_one();
         }
         self.current = None;
         outcome
@@ -132,6 +131,14 @@ impl Planner {
             tracing::info!(table = %table.name, strategy = %choice.strategy, "{}", choice.reason);
             plan
         };
+        if table.stage == Stage::Sweeping {
+            plan.renews = sweep::can_go_by_split(&Binding::of(table, &mut link.sink).await?, &link.sink, plan.choice());
+            if !plan.renews {
+                link.sink.ledger.sweep_first(table, &plan).await?;
+                self.context.wake_readers(1);
+                return Ok(());
+            }
+        }
         let snapshot = &self.context.job.spec.snapshot;
         let enough = u64::from(snapshot.readers) * u64::from(snapshot.workers) * 4 + SPLITS_PER_STEP as u64;
         // The first splits go out alone, so that the readers start while the rest is still being found.

@@ -73,10 +73,6 @@ impl Reader {
     async fn drain(&mut self) -> Result<()> {
         let context = self.context.clone();
         let mut link = Link::connect(&context).await?;
-        let snapshot = &context.job.spec.snapshot;
-        // Under a rate limit a claim is paid for in advance, and takes a second at most.
-        let allowance =
-            snapshot.max_rows_per_second.map(|rate| u64::from(rate).min(u64::from(snapshot.split_size) * 2));
         let mut refund = Duration::ZERO;
         let mut known: Option<(i64, Binding)> = None;
         let mut portion = Portion { most: 1, readers: context.readers() };
@@ -88,6 +84,10 @@ impl Reader {
                 tokio::time::sleep(throttle::PERIOD).await;
                 continue;
             }
+            // Under a rate limit a claim is paid for in advance, and takes a second at most.
+            let most = u64::from(context.job.spec.snapshot.split_size) * 2;
+            let allowance = context.rate().map(|rate| u64::from(rate).min(most));
+            portion.most = allowance.map_or(portion.most, |_| 1);
             let request = link.claim_request(&context).await?;
             let charge = cost(&context, allowance.unwrap_or(0));
             match link.sink.ledger.claim(&request, portion, charge, std::mem::take(&mut refund)).await? {
@@ -113,21 +113,24 @@ impl Reader {
                     };
                     let limit = u64::from(binding.setup.settings.split_size) * u64::from(claim.splits + SPARE_SPLITS);
                     let started = Instant::now();
-                    let rows = match task {
-                        SplitTask::Copy(split) => {
+                    let rows = match &*task {
+                        SplitTask::Copy(split) | SplitTask::Renew(split) => {
                             let limit = allowance.map_or(limit, |it| it.min(limit));
-                            context.view_timeout.watch(self.copy(&mut link, &claim, &binding, &split, limit)).await?
+                            let is_swept = matches!(*task, SplitTask::Copy(_));
+                            let copy = self.copy(&mut link, &claim, &binding, (split, is_swept), limit);
+                            context.view_timeout.watch(copy).await?
                         }
-                        SplitTask::Sweep { after } => {
-                            let rows = sweep::page(&mut link, &claim, &binding, after.as_deref(), allowance).await?;
+                        SplitTask::Sweep { after, within } => {
+                            let place = (within.clone(), after.as_deref());
+                            let rows = sweep::page(&mut link, &claim, &binding, place, allowance).await?;
                             context.reporter.progressed(|_| ());
-                            context.signals.plans_wait.notify_one();
+                            if within.is_none() {
+                                context.signals.plans_wait.notify_one();
+                            }
                             rows
                         }
                     };
-                    if allowance.is_none() {
-                        portion.most = next_portion(claim.splits, started.elapsed());
-                    }
+                    portion.most = next_portion(claim.splits, started.elapsed());
                     refund = charge.saturating_sub(cost(&context, rows));
                     context.retries.clear(Work::Copy(claim.table_id));
                     known = Some((claim.generation, binding));
@@ -140,14 +143,14 @@ impl Reader {
 
     /// 1. Wait until all up to the watermark is visible: a transaction is in the log before readers see it.
     /// 2. Open the view, and make sure that the table has the ledger's columns.
-    /// 3. Write the rows that the share lacks.
+    /// 3. Write the rows that the share lacks. A split that differs and is yet to be swept goes back to the queue.
     /// 4. Commit them with the split's mark and a position that covers the view, if the claim still stands.
     async fn copy(
         &mut self,
         link: &mut Link,
         claim: &Claim,
         binding: &Binding,
-        split: &Split,
+        (split, is_swept): (&Split, bool),
         limit: u64,
     ) -> Result<u64> {
         if let Some(watermark) = &claim.watermark {
@@ -165,14 +168,18 @@ impl Reader {
             binding,
             split,
             limit: Some(limit),
-            pace: Duration::ZERO,
+            pace: &|| Duration::ZERO,
             lease_timeout,
             round_trip,
             compares_with,
         };
         let (rows, rest) = match equal_rows {
             Some(rows) => (rows, Vec::new()),
-            None => transfer.run(source, &mut txn).await?,
+            None if !is_swept => (0, vec![SplitTask::Sweep { after: None, within: Some(split.clone()) }]),
+            None => {
+                let (rows, rest) = transfer.run(source, &mut txn).await?;
+                (rows, rest.into_iter().map(SplitTask::Copy).collect())
+            }
         };
         let view = Log::seen(link.log.as_ref(), source).await?;
         source.close_view().await?;
@@ -196,7 +203,7 @@ impl Reader {
         // A rate limit would be charged twice for a split that differs, and labels are proven by the rows themselves.
         let is_fit = binding.setup.had_rows
             && split.cursor.is_none()
-            && self.context.job.spec.snapshot.max_rows_per_second.is_none()
+            && self.context.rate().is_none()
             && !has_uncertain_labels(&binding.mapping.layout);
         let hashing = is_fit.then(|| comparison::hashing(binding, &link.sink, &split.columns)).flatten();
         let Some(hashing) = hashing.filter(|_| self.misses.allow_attempt()) else { return Ok(None) };

@@ -1,28 +1,39 @@
 //! Removes the rows of a share that the source lacks, or that the filter refuses. Upserts alone would leave them.
 //!
-//! It goes before the copy, which brings back any row that it took for missing, and under claims like the copy's.
+//! It goes before the copy, which brings back any row that it took for missing, and under claims like the copy's. Where
+//! checksums can show that a split is equal, only the other splits are swept, each before its own copy.
 
 use std::collections::HashSet;
 
 use super::Link;
+use crate::api::Strategy;
 use crate::engine::binding::{Binding, prepare};
+use crate::engine::comparison;
 use crate::model::{Reason, Result, Row, RowBatch, Split, Value};
-use crate::sink::Operation;
 use crate::sink::ledger::{Claim, Progress, SplitTask};
+use crate::sink::{Operation, SinkSession};
+use crate::split::Choice;
 
 const KEYS_PER_PAGE: u64 = 10_000;
+
+/// Whether each row of the share is in one of the splits, and in the same one as the source's row with its key.
+pub fn can_go_by_split(binding: &Binding, sink: &SinkSession, choice: &Choice) -> bool {
+    choice.strategy != Strategy::Hash
+        && choice.columns.iter().all(|name| crate::sink::is_in_key(&binding.mapping.layout, name))
+        && comparison::hashing(binding, sink, &choice.columns).is_some()
+}
 
 /// Gives the number of keys that it checked.
 pub async fn page(
     link: &mut Link,
     claim: &Claim,
     binding: &Binding,
-    after: Option<&[Value]>,
+    (within, after): (Option<Split>, Option<&[Value]>),
     allowance: Option<u64>,
 ) -> Result<u64> {
     prepare(&binding.mapping, link.source.as_mut()).await?;
     let limit = allowance.unwrap_or(KEYS_PER_PAGE).min(KEYS_PER_PAGE);
-    let page = link.sink.read_keys(&binding.target, &Split::whole(), after, limit).await?;
+    let page = link.sink.read_keys(&binding.target, &within.clone().unwrap_or_default(), after, limit).await?;
     let keys: Vec<Row<'_>> = page.keys.rows().collect();
     let found = find_present(link, claim, binding, &keys).await?;
     let view = link.seen().await?;
@@ -33,8 +44,10 @@ pub async fn page(
 
     let checked = keys.len() as u64;
     let last = page.handles.rows().next_back().filter(|_| checked == limit);
-    let next = last
-        .map(|last| SplitTask::Sweep { after: Some(last.values().map(|value| value.map(<[u8]>::to_vec)).collect()) });
+    let next = match last.map(|last| last.values().map(|value| value.map(<[u8]>::to_vec)).collect()) {
+        Some(last) => Some(SplitTask::Sweep { after: Some(last), within }),
+        None => within.map(SplitTask::Copy),
+    };
     let mut txn = link.sink.begin_claimed(claim).await?;
     txn.write(&binding.changeset([Operation::DeleteHandles(extra)])).await?;
     txn.commit(view.as_ref(), Progress::Swept(next)).await?;

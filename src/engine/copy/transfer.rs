@@ -27,7 +27,7 @@ pub struct Transfer<'a> {
     pub split: &'a Split,
     pub limit: Option<u64>,
     /// The least time that a row may take.
-    pub pace: Duration,
+    pub pace: &'a (dyn Fn() -> Duration + Sync),
     /// The sink ends a transaction that is silent for this long.
     pub lease_timeout: Duration,
     /// To the sink.
@@ -81,7 +81,7 @@ impl Transfer<'_> {
             let is_last = batch.is_none();
             if let Some(batch) = batch {
                 let rows = u32::try_from(batch.len()).unwrap_or(u32::MAX);
-                pause = (!self.pace.is_zero()).then(|| Instant::now() + self.pace * rows);
+                pause = Some((self.pace)() * rows).filter(|it| !it.is_zero()).map(|it| Instant::now() + it);
                 let batch = self.binding.mapping.apply(batch)?;
                 (size, count) = (size + batch.size(), count + u64::from(rows));
                 gathered.push(batch);

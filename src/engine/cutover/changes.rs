@@ -115,7 +115,9 @@ impl LogWatch {
             | Item::Repartitioned(name, _)
             | Item::IndexDropped(name, _) => &Scope::Table(name.clone()),
             Item::Redefined(scope, _) | Item::Unreadable(scope, _) | Item::Unlogged(scope) => scope,
-            Item::Described(_) | Item::Created(_) | Item::Modelled(..) | Item::Swapped { .. } => return Vec::new(),
+            Item::Described(_) | Item::Created(_) | Item::Indexed(_) | Item::Modelled(..) | Item::Swapped { .. } => {
+                return Vec::new();
+            }
         };
         let names: Vec<_> = tables.keys().copied().filter(|name| scope.includes(name)).cloned().collect();
         changes.tables.extend(names.iter().map(|name| (name.clone(), None)));

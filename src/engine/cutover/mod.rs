@@ -257,6 +257,12 @@ impl Move {
 
     /// Fails unless the completion, and the way back if it is asked for, can be had.
     async fn check_rights(&mut self) -> Result<()> {
+        if self.link.source.is_replica().await? {
+            return Err(not_ready(
+                "the source is a replica, so its primary may have writes that it lacks. Point the sync at the primary. \
+                 If this is the primary, remove its old replication settings",
+            ));
+        }
         self.plan_completion().await?;
         let mut problems = self.plan.refusals.clone();
         if self.keeps_way_back {

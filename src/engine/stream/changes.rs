@@ -6,7 +6,7 @@ use super::effects::Change;
 use super::fold::{LoggedRow, Step};
 use crate::engine::admission::Live;
 use crate::model::{Position, Reason, Result, RowBatch, TransactionId};
-use crate::sink::ledger::Stage;
+use crate::sink::ledger::Deferred;
 use crate::source::ChangeKind;
 use crate::transform::Mapped;
 
@@ -58,6 +58,18 @@ impl DueChanges<'_> {
 
     pub fn has_unchanged_values(&self) -> bool {
         self.chunks.iter().any(|(chunk, _)| chunk.has_unchanged_values)
+    }
+
+    /// `None` if there are none. `width` is the layout's.
+    pub fn to_deferred(&self, width: usize) -> Option<Deferred> {
+        let (mut rows, mut puts) = (RowBatch::new(width), Vec::new());
+        for LoggedRow { step, .. } in self.rows() {
+            let (Step::Put(row) | Step::Remove(row)) = step;
+            rows.push_row(row);
+            puts.push(matches!(step, Step::Put(_)));
+        }
+        let is_truncated = self.is_truncated;
+        (is_truncated || !puts.is_empty()).then(|| Deferred { is_truncated, rows, puts, changes: self.count() })
     }
 
     pub fn rows(&self) -> Vec<LoggedRow<'_>> {
@@ -133,7 +145,7 @@ impl Changes {
         let has_room = |chunk: &&mut Chunk| {
             !chunk.is_mapped && chunk.rows.size() + size <= CHUNK_BYTES && chunk.rows.width() == rows.width()
         };
-        let Some(chunk) = self.chunks.last_mut().filter(has_room).filter(|_| self.table.stage != Stage::Keyless) else {
+        let Some(chunk) = self.chunks.last_mut().filter(has_room).filter(|_| !self.table.is_copied_whole()) else {
             let notes = (0..rows.len()).map(note).collect();
             self.chunks.push(Chunk {
                 transaction_id: transaction_id.clone(),
@@ -162,7 +174,7 @@ impl Changes {
     /// Whether it matters how far the table's copy has come.
     pub fn depends_on_copy(&self) -> bool {
         let binding = &self.table.binding;
-        self.table.stage == Stage::Keyless
+        self.table.is_copied_whole()
             || !binding.mapping.key_is_enforced && !binding.is_keyless()
             || self.chunks.iter().any(|chunk| chunk.has_unchanged_values)
     }

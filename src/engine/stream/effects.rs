@@ -88,7 +88,11 @@ pub fn effects_of_items<'a>(
                 effects.extend(repartition(tables, transaction_id, name, *damage, policy));
             }
             Item::Created(name) => effects.push(Effect::Redefined(Scope::Table(name.clone()))),
-            Item::ColumnsChanged(..) | Item::ForeignKeysChanged(_) | Item::Modelled(..) | Item::Swapped { .. } => {}
+            Item::ColumnsChanged(..)
+            | Item::ForeignKeysChanged(_)
+            | Item::Indexed(_)
+            | Item::Modelled(..)
+            | Item::Swapped { .. } => {}
             Item::IndexDropped(name, index) => {
                 if tables.live.get(name).is_none_or(|table| relies_on(table, index)) {
                     effects.extend(redefine(
@@ -257,8 +261,9 @@ pub(super) fn effect_of_alteration(
     if !spares_copy && !record.is_copied() || record.seen.as_ref().is_some_and(|seen| seen.contains(transaction_id)) {
         migration.recopy(ALTERED_DURING_COPY.into());
     }
-    migration.sweeps =
-        record.stage == Stage::Sweeping || record.stage == Stage::Stale && table.stage == Stage::Sweeping;
+    migration.sweeps = !record.is_copied() && binding.setup.had_rows && binding.owns_share()
+        || record.stage == Stage::Sweeping
+        || record.stage == Stage::Stale && table.stage == Stage::Sweeping;
     if migration.recopies && (binding.is_keyless() || spec.mode == Mode::StreamOnly) {
         return restart(table, migration.cause(), policy);
     }

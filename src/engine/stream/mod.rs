@@ -17,6 +17,7 @@ mod plan;
 #[cfg(test)]
 mod plan_tests;
 mod prepared;
+mod replay;
 mod startup;
 mod swap;
 mod twins;
@@ -27,6 +28,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
@@ -36,6 +38,7 @@ pub use self::startup::{is_made_up_for, jumps};
 use super::admission::Admission;
 use super::context::{StreamPosition, StreamState, WorkerContext};
 use super::health::Health;
+use super::indexes;
 use super::reporter::Task;
 use crate::model::{Position, Problem, Result};
 use crate::sink::SinkSession;
@@ -53,20 +56,41 @@ pub struct Stream {
     health: Health,
     /// Getting past it shows that a failure is over.
     furthest: Option<Position>,
+    /// Of the tuning that `admission` has.
+    round: u64,
 }
 
 impl Stream {
     pub fn new(context: Arc<WorkerContext>) -> Result<Self> {
+        let round = context.tuned().round;
         let (admission, health) = (Admission::new(context.clone())?, Health::new(context.clone(), Task::Stream));
-        Ok(Self { context, admission, health, furthest: None })
+        Ok(Self { context, admission, health, furthest: None, round })
     }
 
+    /// A new `resync` starts it again under the same lease, so the readers keep their claims.
     pub async fn run(mut self) -> Result<()> {
+        let mut tuning = self.context.tuning.subscribe();
+        loop {
+            let round = self.round;
+            tokio::select! {
+                outcome = Box::pin(self.run_round()) => return outcome,
+                _ = tuning.wait_for(|tuning| tuning.round != round) => {}
+            }
+            self.round = self.context.tuned().round;
+            self.admission = Admission::new(self.context.clone())?;
+        }
+    }
+
+    fn publish(context: &WorkerContext, round: u64, position: Option<StreamPosition>, ended: bool) {
+        context.signals.stream.send_replace(Some(StreamState { position, ended, round }));
+    }
+
+    async fn run_round(&mut self) -> Result<()> {
         loop {
             let Err(problem) = self.work().await;
             if let Ok(Some(position)) = self.completed_at(&problem).await {
                 self.health.works();
-                self.context.signals.stream.send_replace(Some(StreamState { position, ended: true }));
+                Self::publish(&self.context, self.round, position, true);
                 return std::future::pending().await;
             }
             self.health.failed(problem).await?;
@@ -75,7 +99,7 @@ impl Stream {
 
     /// A sync that has completed needs its source no more, unless its spec has changed since.
     async fn completed_at(&self, problem: &Problem) -> Result<Option<Option<StreamPosition>>> {
-        let job = &self.context.job;
+        let job = &self.context.tuned().job;
         if job.follows_log() && job.source_spec().stop_at.is_none() || problem.ends_worker() {
             return Ok(None);
         }
@@ -122,8 +146,12 @@ impl Stream {
         let receipts = watch::Sender::new(start.checkpoint.clone());
         log.take_receipts(receipts.subscribe());
         let mut feed = Feed::new(log);
-        let (mut chores, mut last_effort) = (Instant::now() + CHORES, Duration::ZERO);
+        let (mut chores, mut last_effort, mut is_replaying) = (Instant::now() + CHORES, Duration::ZERO, false);
         loop {
+            // In turns with the log.
+            is_replaying = (is_replaying || context.signals.replays_wait.notified().now_or_never().is_some())
+                && replay::next_page(context, &mut applier.sink, &applier.admission.tables).await?;
+            indexes::look(context, &mut applier.sink, &mut applier.admission.tables).await?;
             let position = applier.stream_position();
             receipts.send_modify(|checkpoint| checkpoint.clone_from(&position.checkpoint));
             let furthest = self.furthest.get_or_insert_with(|| position.applied.clone());
@@ -131,13 +159,17 @@ impl Stream {
                 furthest.clone_from(&position.applied);
                 self.health.works();
             }
-            context.signals.stream.send_replace(Some(StreamState { position: Some(position), ended: false }));
+            Self::publish(context, self.round, Some(position), false);
 
             let entry = tokio::select! {
                 biased;
                 () = context.signals.stale_tables_wait.notified() => None,
                 () = tokio::time::sleep_until(chores) => None,
                 entry = feed.next() => Some(entry?),
+                () = async { if !is_replaying { context.signals.replays_wait.notified().await } } => {
+                    is_replaying = true;
+                    continue;
+                }
             };
             if let Some(entry) = entry {
                 gather(&mut applier, &mut feed, entry, context.sink.lease_timeout, &is_over).await?;
@@ -145,10 +177,12 @@ impl Stream {
                 let started = Instant::now();
                 applier.flush(applier.has_news).await?;
                 applier.confirm_checkpoint().await?;
+                startup::confirm_server(context, &start).await?;
                 applier.follow_catalog(None).await?;
                 let at = applier.position().clone();
                 applier.admission.recheck(&mut applier.sink, Some(&at), false).await?;
                 applier.enrol_tables().await?;
+                indexes::poll(context, &mut applier.admission.tables).await?;
                 // Many tables make each round long. One wait for a lock must not put off the next.
                 let effort = std::mem::replace(&mut last_effort, started.elapsed()).min(started.elapsed());
                 chores = Instant::now() + CHORES.max(effort * 10);
@@ -164,11 +198,14 @@ impl Stream {
     /// With no log to follow, only held tables are left to look after.
     async fn tend_tables(&mut self, mut sink: SinkSession, position: Option<StreamPosition>) -> Result<Infallible> {
         let at = position.as_ref().map(|position| position.applied.clone());
+        indexes::look(&self.context, &mut sink, &mut self.admission.tables).await?;
         self.health.works();
-        self.context.signals.stream.send_replace(Some(StreamState { position, ended: true }));
+        Self::publish(&self.context, self.round, position, true);
         loop {
+            while replay::next_page(&self.context, &mut sink, &self.admission.tables).await? {}
             tokio::time::timeout(CHORES, self.context.signals.stale_tables_wait.notified()).await.ok();
             self.admission.recheck(&mut sink, at.as_ref(), true).await?;
+            indexes::look(&self.context, &mut sink, &mut self.admission.tables).await?;
         }
     }
 }

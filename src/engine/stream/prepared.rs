@@ -38,6 +38,7 @@ pub fn events_of_item(tables: &Tables, routes: &Router, graph: &Graph, item: &It
         | Item::ColumnsChanged(name, _)
         | Item::ForeignKeysChanged(name)
         | Item::Altered(name, _)
+        | Item::Indexed(name)
         | Item::IndexDropped(name, _)
         | Item::Modelled(name, _)
         | Item::Swapped { table: name, .. }

@@ -12,6 +12,7 @@ use crate::transform::Router;
 pub struct StreamStart {
     pub checkpoint: Position,
     pub reader_id: u32,
+    pub server: String,
     /// Where the source was when the stream started.
     pub head: Position,
     pub stop: Option<Position>,
@@ -34,7 +35,7 @@ pub async fn take_over(context: &WorkerContext) -> Result<SinkSession> {
     let mut problems = source.unwrap_or_else(|problem| vec![problem]);
     problems.extend(sink.as_ref().map_or_else(|problem| vec![problem.clone()], |(_, problems)| problems.clone()));
     problems.dedup();
-    problems.retain(|problem| !is_made_up_for(problem, &context.job.spec));
+    problems.retain(|problem| !is_made_up_for(problem, &context.tuned().job.spec));
     let advice = refuse(problems);
     // After a cut-over the source may be gone.
     if let (Err(_), Ok((sink, _))) = (&advice, &mut sink)
@@ -104,7 +105,21 @@ pub async fn find_start(context: &WorkerContext, sink: &mut SinkSession, router:
         None => None,
     };
     control.give_back();
-    Ok(StreamStart { checkpoint, reader_id: spec.connection().server_id.unwrap_or(record.reader_id), head, stop })
+    let reader_id = spec.connection().server_id.unwrap_or(record.reader_id);
+    Ok(StreamStart { checkpoint, reader_id, server, head, stop })
+}
+
+/// A standby that is promoted goes on sending its log, but is another server to each new reader.
+pub async fn confirm_server(context: &WorkerContext, start: &StreamStart) -> Result<()> {
+    if context.source.takes_subscriptions() {
+        let mut control = context.control().await?;
+        let server = control.session.server_identity().await?;
+        control.give_back();
+        if server != start.server {
+            return Err(Reason::Contention.because("the source has been promoted or replaced; connecting again"));
+        }
+    }
+    Ok(())
 }
 
 /// The old log is passed over only where the user has asked for a new copy of every table. It need not be whole then.

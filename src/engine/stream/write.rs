@@ -27,6 +27,8 @@ pub struct BatchWriter<'a> {
     pub claimed: &'a [i64],
     /// The batch has only a part of a source transaction.
     pub is_partial: bool,
+    /// The batch has changes that were deferred.
+    pub is_replay: bool,
 }
 
 impl BatchWriter<'_> {
@@ -64,13 +66,21 @@ impl BatchWriter<'_> {
         let mut tables = Vec::new();
         for (id, changes) in &round.changes {
             let (table, record) = (changes.table.as_ref(), records.get(id));
-            // A table with no row identity gets its `since` only when its copy ends, and takes no change twice.
-            let copied = match record {
-                _ if table.stage != Stage::Keyless => None,
-                Some(record) if record.stage == Stage::Planned => record.since.as_ref(),
+            // A table with no row identity takes no change twice, and none before its copy has ended.
+            let (copied, defers) = match record.map(|record| (record.stage, record)) {
+                _ if !table.is_copied_whole() || self.is_replay => (None, false),
+                Some((Stage::Planned, record)) => (record.since.as_ref(), false),
+                Some((Stage::Keyless | Stage::Replaying, TableRecord { seen: Some(seen), .. })) => (Some(seen), true),
                 _ => continue,
             };
             prepare_by(&table.binding.mapping, self.context).await.map_err(Failure::of(*id))?;
+            if defers {
+                let due = changes.due(copied, self.is_partial).map_err(Failure::of(*id))?;
+                if let Some(deferred) = due.to_deferred(table.binding.mapping.layout.columns.len()) {
+                    txn.defer(*id, &deferred).await?;
+                }
+                continue;
+            }
             let facts = self.facts(table, record);
             if facts.contents == Contents::Copying && !facts.key_is_enforced && !table.binding.is_keyless() {
                 let damage = Damage { wrong_rows: true, extra_rows: false };

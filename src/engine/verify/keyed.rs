@@ -66,7 +66,7 @@ impl Check<'_> {
     }
 
     fn page_size(&self) -> u64 {
-        self.context.job.spec.snapshot.max_rows_per_second.map_or(ROWS_PER_PAGE, |rate| ROWS_PER_PAGE.min(rate.into()))
+        self.context.rate().map_or(ROWS_PER_PAGE, |rate| ROWS_PER_PAGE.min(rate.into()))
     }
 
     async fn turn_page(&mut self, rows: u64) -> Result<()> {

@@ -7,7 +7,7 @@ use tokio::sync::mpsc;
 
 use super::Check;
 use crate::engine::comparison;
-use crate::engine::copy::Link;
+use crate::engine::copy::{Link, cost};
 use crate::engine::row_hash::{self, RowHash, Suspect};
 use crate::engine::view_timeout;
 use crate::model::{Problem, Result, Row, RowBatch, Split};
@@ -31,7 +31,7 @@ fn bucket(hash: RowHash) -> usize {
 impl Check<'_> {
     /// One scan sums the rows into buckets, and further ones list the rows of the buckets that differ.
     pub(super) async fn keyless(&mut self) -> Result<()> {
-        if self.context.job.spec.snapshot.max_rows_per_second.is_none()
+        if self.context.rate().is_none()
             && let Some(hashing) = comparison::hashing(self.binding, &self.link.sink, &[])
             && let Some(rows) = self.agree_on(&Split::whole(), hashing).await?
         {
@@ -81,11 +81,11 @@ impl Check<'_> {
 
     /// Reads both sides at once, so that few changes fall between them.
     pub(super) async fn scan(&mut self, visit: impl FnMut(Side, RowHash, Row<'_>) + Send) -> Result<()> {
-        let (binding, pace, visit) = (self.binding, self.pace(), &Mutex::new(visit));
+        let (binding, context, visit) = (self.binding, self.context, &Mutex::new(visit));
         let (Link { source, sink, .. }, server) = (&mut *self.link, self.context.sink.as_ref());
         let consume = |side, mut batches: mpsc::Receiver<RowBatch>| async move {
             while let Some(mut batch) = batches.recv().await {
-                let pause = pace * u32::try_from(batch.len()).unwrap_or(u32::MAX);
+                let pause = cost(context, batch.len() as u64);
                 if side == Side::Source {
                     batch = as_stored(server, &binding.mapping.layout, &binding.mapping.apply(batch)?);
                 }

@@ -98,6 +98,7 @@ pub async fn watch_log(
                 | Item::ColumnsChanged(..)
                 | Item::ForeignKeysChanged(_)
                 | Item::Unlogged(_)
+                | Item::Indexed(_)
                 | Item::IndexDropped(..)
                 | Item::Modelled(..)
                 | Item::Swapped { .. }

@@ -4,11 +4,11 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::settle::{Finding, PATIENCE};
+use super::settle::Finding;
 use super::{Check, Purpose, connect, run, snapshot};
 use crate::api::{Verdict, Verification};
 use crate::engine::admission::resync_required;
-use crate::engine::context::{StreamState, WorkerContext};
+use crate::engine::context::WorkerContext;
 use crate::engine::copy::{Link, give_up};
 use crate::engine::health::Health;
 use crate::engine::reporter::Task;
@@ -73,7 +73,7 @@ async fn mend(
     asked: Instant,
 ) -> Result<()> {
     // The catalog shows that a partition is gone before the stream has written the last of its rows.
-    if context.source.takes_subscriptions() && !has_stream_arrived(context, link).await? {
+    if context.source.takes_subscriptions() && !link.await_stream(context).await? {
         return Ok(());
     }
     tracing::info!(table = %table.name, "comparing a table with its source, since {}", request.cause);
@@ -84,7 +84,7 @@ async fn mend(
     let mut verdict = if outcome.is_ok() { result.differences.verdict() } else { Verdict::Inconclusive };
     // The share now has rows as of the present, which an earlier cascade must not be applied to unawares. So the
     // request stays until the stream is there too, and each cascade on the way renews it.
-    if verdict <= Verdict::Repaired && context.source.hides_cascades() && !has_stream_arrived(context, link).await? {
+    if verdict <= Verdict::Repaired && context.source.hides_cascades() && !link.await_stream(context).await? {
         verdict = Verdict::Inconclusive;
     }
     let failures = context.signals.mends.note_attempt(&table.name, asked, effort, verdict);
@@ -108,18 +108,6 @@ async fn mend(
     } else {
         Ok(())
     }
-}
-
-/// Waits a while for the stream to reach the source's present position.
-async fn has_stream_arrived(context: &WorkerContext, link: &mut Link) -> Result<bool> {
-    let Some(present) = link.seen().await? else { return Ok(true) };
-    let has_arrived = |stream: &Option<StreamState>| {
-        stream
-            .iter()
-            .any(|it| it.ended || it.position.as_ref().is_some_and(|position| position.applied.covers(&present)))
-    };
-    let mut stream = context.signals.stream.subscribe();
-    Ok(tokio::time::timeout(PATIENCE, stream.wait_for(has_arrived)).await.is_ok())
 }
 
 impl Check<'_> {

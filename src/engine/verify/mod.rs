@@ -23,6 +23,7 @@ use k8s_openapi::jiff::Timestamp;
 pub use self::changed::{ChangedKeys, compare};
 pub use self::mend::Mender;
 pub use self::schedule::{Verifier, is_due, summarize};
+pub use self::settle::PATIENCE;
 pub use self::snapshot::position_before_copy;
 use super::admission::{is_on_one_server, list_tables};
 use super::binding::{Binding, prepare};
@@ -277,9 +278,5 @@ impl Check<'_> {
     fn count(&mut self, rows: u64, estimate: u64) {
         self.result.rows += rows;
         (self.progress)(&self.record.name, self.result.rows, estimate);
-    }
-
-    fn pace(&self) -> Duration {
-        cost(self.context, 1)
     }
 }

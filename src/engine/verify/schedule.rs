@@ -62,7 +62,7 @@ impl Verifier {
         let context = self.context.as_ref();
         loop {
             context.signals.checks_wait.notified().await;
-            let Some(spec) = &context.job.spec.verify else { continue };
+            let Some(spec) = &context.tuned().job.spec.verify else { continue };
             let _turn = if spec.repair { Some(context.repairs.lock().await) } else { None };
             // In a reader's place, so that it stays within maxConnections.
             let _permit = context.reader_permits.acquire().await;

@@ -63,8 +63,21 @@ fn a_worker_gets_its_own_source_and_secrets_and_no_others() {
     assert_eq!(pod.automount_service_account_token, Some(false));
 
     let packed = eu.config_map.binary_data.unwrap().pop_first().unwrap().1;
-    let Assignment { namespace, name, spec } = Assignment::unpack(&packed.0).unwrap();
+    let Assignment { namespace, name, spec } = crate::api::unpack(&packed.0).unwrap();
     assert_eq!((&*namespace, &*name, spec.sources.len(), &*spec.sources[0].name), ("data", "shops", 1, "eu"));
+}
+
+#[test]
+fn a_knob_changes_the_config_map_and_no_pod() {
+    let turned = edited(|spec| {
+        (spec["resync"], spec["verify"]) = (json!([{"revision": 2}]), json!({"revision": 3}));
+        spec["snapshot"]["maxRowsPerSecond"] = json!(10);
+        spec["sources"][0]["throttle"] = json!({"maxActiveQueries": 5});
+        spec["onDelete"] = json!("Release");
+    });
+    let (before, after) = (&edited(|_| ())[0], &turned[0]);
+    assert_eq!((&before.deployment, before.config_map.name_any()), (&after.deployment, after.config_map.name_any()));
+    assert_ne!(before.config_map, after.config_map);
 }
 
 #[test]

@@ -52,6 +52,7 @@ pub fn observe(sources: impl IntoIterator<Item = impl Into<Seen>>) -> Observatio
     let view = |(index, seen)| SourceView {
         name: format!("s{index}"),
         spec_hash: "hash".into(),
+        has_old_knobs: false,
         seen,
         last_failure: None,
         snapshot_pod_failure: None,

@@ -1,19 +1,21 @@
 //! Commits the work done under a claim, if the claim still stands.
 
-use super::{Claim, Ledger, SplitTask, Txn, from_json, integer};
-use crate::model::{Position, Reason, Result, Split};
+use super::{Claim, Ledger, SplitTask, Stage, Txn, from_json, integer};
+use crate::model::{Position, Reason, Result};
 
 /// What was done under a claim.
 pub enum Progress {
     /// The rows of a copy task. `rest` returns to the queue; `counts` says that a split's worth was done.
     Copied {
         rows: u64,
-        rest: Vec<Split>,
+        rest: Vec<SplitTask>,
         counts: bool,
     },
-    /// A page of a sweep, with the next. After the last, the copy is planned.
+    /// A page of a sweep, with the task that follows. With none, the copy is planned.
     Swept(Option<SplitTask>),
-    /// Splits of a table with no row identity. After the last, the copy is complete as of the view.
+    /// A table with no row identity is being read as of the view. The stream may go on, and defers its later changes.
+    Pinned,
+    /// Splits of such a table. After the last, the copy is complete as of the view.
     Part {
         splits: u64,
         rows: u64,
@@ -61,7 +63,6 @@ impl Ledger {
             |set: String| format!("UPDATE _tablesync_tables SET {set} WHERE {}", self.this_table(claim.table_id));
         let statements = match progress {
             Progress::Copied { rows, rest, counts } => {
-                let rest: Vec<_> = rest.into_iter().map(SplitTask::Copy).collect();
                 let done = u64::from(counts || rest.is_empty()) + u64::from(claim.splits) - 1;
                 let total = planned + rest.len() as u64 + done - u64::from(claim.splits);
                 vec![
@@ -71,15 +72,20 @@ impl Ledger {
                 ]
             }
             Progress::Swept(next) => {
-                let stage = if next.is_some() { "Sweeping" } else { "Planning" };
-                vec![self.replace_task(claim, next.as_ref()), update(format!("seen = {seen}, stage = '{stage}'"))]
+                let stage = if next.is_some() { "stage" } else { "'Planning'" };
+                vec![self.replace_task(claim, next.as_ref()), update(format!("seen = {seen}, stage = {stage}"))]
             }
+            Progress::Pinned => vec![
+                format!("UPDATE _tablesync_splits SET watermark = NULL WHERE {}", self.this_claim(claim)),
+                update(format!("seen = {}", self.json(&view))),
+            ],
             Progress::Part { splits, rows, is_last: false } => vec![update(add(splits, rows))],
             Progress::Part { splits, rows, is_last: true } => vec![
                 update(add(splits, rows)),
                 self.replace_task(claim, None),
                 update(format!(
-                    "stage = 'Planned', since = {0}, seen = {0}, splits_planned = splits_done",
+                    "stage = '{:?}', since = {1}, seen = {1}, splits_planned = splits_done",
+                    if view.is_some() { Stage::Replaying } else { Stage::Planned },
                     self.json(&view)
                 )),
             ],

@@ -7,6 +7,8 @@
 mod commits;
 mod copies;
 mod cutover;
+mod deferred;
+mod indexes;
 mod prepared;
 mod progress;
 mod records;
@@ -25,6 +27,8 @@ use sha2::{Digest, Sha256};
 pub use self::commits::Progress;
 pub use self::copies::{Lapse, Recopies};
 pub use self::cutover::{Baseline, CutoverRecord, CutoverStage, PreparedRules};
+pub use self::deferred::Deferred;
+pub use self::indexes::KnownIndexes;
 pub use self::prepared::PreparedEvent;
 pub use self::progress::TableProgress;
 pub use self::records::{Migration, Shadow, Stage, TableRecord, TableSetup, Trail};

@@ -1,6 +1,6 @@
 //! How far each table is, for status.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::target_names::target_of;
 use super::{Ledger, MendRequest, Recopies, Stage, blame_ledger, from_json, integer, tables, unlogged};
@@ -21,6 +21,8 @@ pub struct TableProgress {
     pub rows_copied: u64,
     /// Its target has all rows, of every source, and the indexes are still to be built.
     pub awaits_indexes: bool,
+    /// Its target lacks those indexes, whether or not their time has come.
+    pub is_unindexed: bool,
     pub verification: Option<Verification>,
     pub mend: Option<MendRequest>,
     pub recopies: Option<Recopies>,
@@ -38,6 +40,15 @@ impl TableProgress {
 
     fn has_rows(&self) -> bool {
         matches!(self.stage, Stage::Planned | Stage::Uncopied) && self.splits.done == self.splits.total
+    }
+
+    /// Indexes would slow a copy down, that of another table into the same target too.
+    pub fn may_gain_indexes(&self) -> bool {
+        self.has_rows() && !self.is_unindexed
+    }
+
+    pub fn awaits_planner(&self) -> bool {
+        matches!(self.stage, Stage::Planning | Stage::Keyless) || self.stage == Stage::Sweeping && self.choice.is_none()
     }
 
     /// Whether another pod could help, now or soon.
@@ -75,28 +86,30 @@ impl Ledger {
             id = self.id
         );
         let mut tables: Vec<_> = self.query(&query).await?.rows().map(table_progress).collect::<Result<_>>()?;
-        let unindexed = self.due_for_indexes(&tables).await?;
+        let unindexed = self.unindexed_targets(&tables).await?;
         for table in &mut tables {
-            table.awaits_indexes = table.has_rows() && unindexed.contains(&self.backend.stored_name(&table.target));
+            let is_due = unindexed.get(&self.backend.stored_name(&table.target));
+            (table.is_unindexed, table.awaits_indexes) = (is_due.is_some(), table.has_rows() && is_due == Some(&true));
         }
         Ok(tables)
     }
 
-    /// The targets that lack their indexes, and to which no table of any sync is being copied.
-    async fn due_for_indexes(&mut self, tables: &[TableProgress]) -> Result<HashSet<TableName>> {
+    /// The targets that lack their indexes, each with whether all tables of all syncs are copied to it.
+    async fn unindexed_targets(&mut self, tables: &[TableProgress]) -> Result<HashMap<TableName, bool>> {
         // A held table may have a name that the server would refuse to look for.
         let copied = tables.iter().filter(|table| table.has_rows());
         let schemas: HashSet<_> = copied.map(|table| self.backend.stored_name(&table.target).database).collect();
         if schemas.is_empty() {
-            return Ok(HashSet::new());
+            return Ok(HashMap::new());
         }
         let schemas: Vec<_> = schemas.iter().map(String::as_str).collect();
-        let mut targets = HashSet::from_iter(self.backend.unindexed(&schemas).await.map_err(blame_ledger)?);
+        let targets = self.backend.unindexed(&schemas).await.map_err(blame_ledger)?;
+        let mut targets: HashMap<_, _> = targets.into_iter().map(|target| (target, true)).collect();
         if !targets.is_empty() {
             let query = "SELECT target FROM _tablesync_tables WHERE active = 1 AND hold IS NULL AND share IS NOT NULL \
                 AND (stage NOT IN ('Planned', 'Uncopied') OR splits_done < splits_planned)";
             for row in self.query(query).await?.rows() {
-                targets.remove(&self.backend.stored_name(&target_of(&row.text(0))));
+                targets.entry(self.backend.stored_name(&target_of(&row.text(0)))).and_modify(|is_due| *is_due = false);
             }
         }
         Ok(targets)
@@ -118,6 +131,7 @@ fn table_progress(row: Row<'_>) -> Result<TableProgress> {
         splits: SplitCounts { total, pending: open - running, running, done },
         rows_copied: integer(row, 10)?,
         awaits_indexes: false,
+        is_unindexed: false,
         verification: from_json(row, 11)?,
         mend: MendRequest::read(row, 12)?,
         recopies: Recopies::read(row, 15)?,

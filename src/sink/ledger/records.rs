@@ -10,13 +10,16 @@ use crate::transform::TableOptions;
 pub enum Stage {
     /// Its changes are passed over. It comes back by a resync.
     Stale,
-    /// Rows that the source lacks are being removed, before the copy.
+    /// The share may have rows that the source lacks. They are removed before the copy, unless its splits can do that.
     Sweeping,
     Planning,
     /// Every split is queued or done.
     Planned,
-    /// It has no row identity, and waits to be copied at one exact position.
+    /// It has no row identity, and is to be copied as of one exact position. Once that is known, it is the table's
+    /// `seen`, and the stream defers the changes after it.
     Keyless,
+    /// That copy is done, and the deferred changes are being applied.
+    Replaying,
     /// It is streamed without a copy.
     Uncopied,
 }

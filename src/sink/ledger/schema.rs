@@ -3,10 +3,10 @@
 use super::{Ledger, integer};
 use crate::model::{Reason, Result};
 
-pub const FORMAT: u32 = 3;
+pub const FORMAT: u32 = 4;
 
 /// `DOCUMENT` stands for the dialect's long text. The format table comes last: once it has its row, all exist.
-const TABLES: [(&str, &str); 8] = [
+const TABLES: [(&str, &str); 10] = [
     (
         "_tablesync_sources",
         "id BIGINT PRIMARY KEY, namespace VARCHAR(253) NOT NULL, sync VARCHAR(253) NOT NULL, \
@@ -45,6 +45,15 @@ const TABLES: [(&str, &str); 8] = [
          copies BIGINT NOT NULL DEFAULT 0, begun_at BIGINT NOT NULL DEFAULT 0, PRIMARY KEY (source_id, id)",
     ),
     ("_tablesync_cutovers", "source_id BIGINT PRIMARY KEY, record DOCUMENT NOT NULL"),
+    (
+        "_tablesync_deferred",
+        "source_id BIGINT NOT NULL, id BIGINT NOT NULL, batch BIGINT NOT NULL, part INT NOT NULL, \
+         piece DOCUMENT NOT NULL, PRIMARY KEY (source_id, id, batch, part)",
+    ),
+    (
+        "_tablesync_indexes",
+        "source_id BIGINT NOT NULL, id BIGINT NOT NULL, known DOCUMENT NOT NULL, PRIMARY KEY (source_id, id)",
+    ),
     ("_tablesync_format", "version INT PRIMARY KEY"),
 ];
 

@@ -202,8 +202,7 @@ impl Txn<'_> {
 
     /// Removes all that the ledger has of the source, which frees its shares.
     pub fn erase_source(&mut self) {
-        let later = [self.ledger.has_unlogged().then_some("unlogged"), self.ledger.has_copies().then_some("copies")];
-        for part in ["splits", "prepared", "tables"].into_iter().chain(later.into_iter().flatten()) {
+        for part in ["splits", "prepared"].into_iter().chain(self.ledger.parts_by_table()) {
             self.enter(|ledger| format!("DELETE FROM _tablesync_{part} WHERE source_id = {}", ledger.id));
         }
         if self.ledger.can_cut_over() {

@@ -11,9 +11,14 @@ use crate::split::Choice;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum SplitTask {
     Copy(Split),
+    /// Compare the split by checksums. If it differs, it is swept and then copied.
+    Renew(Split),
     /// Remove the share's rows that the source lacks, from this key of the target on.
     Sweep {
         after: Option<Vec<Value>>,
+        /// Absent for the whole share.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        within: Option<Split>,
     },
 }
 
@@ -62,7 +67,7 @@ pub struct Claim {
 }
 
 pub enum Claimed {
-    Task(Claim, SplitTask),
+    Task(Claim, Box<SplitTask>),
     Throttled(Duration),
     Nothing,
 }
@@ -165,7 +170,7 @@ impl Ledger {
         // If an expired claim's holder got there first, this misses its split, and the new claim fails at its commit.
         let charge = if cost.is_zero() { String::new() } else { format!("; {}", self.throttle(cost)) };
         self.commit_with(&format!("{take}{charge}")).await?;
-        Ok(Claimed::Task(claim, task))
+        Ok(Claimed::Task(claim, Box::new(task)))
     }
 
     fn throttle(&self, wait: Duration) -> String {
@@ -221,8 +226,9 @@ impl Ledger {
     ) -> Result<Claim> {
         let (claim, statements) = self.begin_own_claim(request, table).await?;
         let statements = format!(
-            "{statements}; UPDATE _tablesync_tables SET choice = {}, splits_planned = {splits}, splits_done = 0, \
-             rows_copied = 0 WHERE {} AND generation = {}",
+            "{statements}; {}; UPDATE _tablesync_tables SET choice = {}, splits_planned = {splits}, splits_done = 0, \
+             rows_copied = 0, seen = NULL WHERE {} AND generation = {}",
+            self.drop_deferred(table.id),
             self.json(choice),
             self.this_table(table.id),
             table.generation
@@ -299,11 +305,12 @@ fn join(found: &RowBatch, readers: u32) -> Result<(SplitTask, u32)> {
         let follows = (row.get(0), row.get(1)) == (first.get(0), first.get(1))
             && integer::<i64>(row, 2)? == integer::<i64>(first, 2)? + i64::from(splits);
         let joined = match (&task, from_json(row, 3)?) {
-            (SplitTask::Copy(split), SplitTask::Copy(next)) if follows => split.joined(&next),
+            (SplitTask::Copy(split), SplitTask::Copy(next)) if follows => split.joined(&next).map(SplitTask::Copy),
+            (SplitTask::Renew(split), SplitTask::Renew(next)) if follows => split.joined(&next).map(SplitTask::Renew),
             _ => None,
         };
         let Some(joined) = joined else { break };
-        (task, splits) = (SplitTask::Copy(joined), splits + 1);
+        (task, splits) = (joined, splits + 1);
     }
     Ok((task, splits))
 }

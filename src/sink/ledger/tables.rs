@@ -27,6 +27,13 @@ impl Ledger {
         format!("DELETE FROM _tablesync_splits WHERE source_id = {} AND table_id = {id}", self.id)
     }
 
+    /// The ledger's tables that have rows for each source table, as far as its format has them.
+    pub(super) fn parts_by_table(&self) -> impl Iterator<Item = &'static str> + use<> {
+        let (format, parts) =
+            (self.format, [("tables", 1), ("unlogged", 2), ("copies", 3), ("deferred", 4), ("indexes", 4)]);
+        parts.into_iter().filter(move |(_, since)| *since <= format).map(|(part, _)| part)
+    }
+
     async fn select_tables(&mut self, condition: &str) -> Result<Vec<TableRecord>> {
         let query = format!("SELECT {COLUMNS} FROM _tablesync_tables WHERE source_id = {} AND {condition}", self.id);
         self.query(&query).await?.rows().map(table_record).collect()
@@ -51,10 +58,13 @@ impl Ledger {
         self.select_tables(&self.these_tables(ids)).await
     }
 
-    /// The first table in this stage with an id above `after`, with its plan so far.
-    pub async fn next_table(&mut self, stage: Stage, after: i64) -> Result<Option<(TableRecord, Option<Plan>)>> {
+    /// The first table in these stages with an id above `after`, with its plan so far. One whose sweep is queued is
+    /// passed over.
+    pub async fn next_table(&mut self, stages: &[Stage], after: i64) -> Result<Option<(TableRecord, Option<Plan>)>> {
+        let stages = stages.iter().map(|stage| format!("'{stage:?}'")).collect::<Vec<_>>().join(", ");
         let query = format!(
-            "SELECT {COLUMNS}, plan FROM _tablesync_tables WHERE source_id = {} AND stage = '{stage:?}' AND id > {after} \
+            "SELECT {COLUMNS}, plan FROM _tablesync_tables WHERE source_id = {} AND stage IN ({stages}) AND id > {after} \
+             AND id NOT IN (SELECT table_id FROM _tablesync_splits WHERE source_id = {0} AND number = 0) \
              ORDER BY id LIMIT 1",
             self.id
         );
@@ -109,9 +119,10 @@ impl Ledger {
             Lapse::Recopied(cause) if self.has_copies() => format!("; {}", self.note_cause(&this, cause)),
             _ => String::new(),
         };
+        let deferred = if self.has_deferred() { format!("; {}", self.drop_deferred(id)) } else { String::new() };
         format!(
             "{}; UPDATE _tablesync_tables SET stage = 'Stale', generation = generation + 1, plan = NULL, seen = NULL, \
-             hold = {} WHERE {this}{note}",
+             hold = {} WHERE {this}{note}{deferred}",
             self.drop_splits(id),
             self.json(&lapse.hold())
         )
@@ -151,6 +162,21 @@ impl Ledger {
         }
     }
 
+    /// Queues a sweep of the whole share, unless the table has moved on. The plan is taken up after it.
+    pub async fn sweep_first(&mut self, table: &TableRecord, plan: &Plan) -> Result<()> {
+        self.begin_locked().await?;
+        let this = format!("{} AND generation = {}", self.this_table(table.id), table.generation);
+        if self.query(&format!("SELECT 1 FROM _tablesync_tables WHERE {this} FOR UPDATE")).await?.is_empty() {
+            return self.rollback().await;
+        }
+        let sweep = self.queue(table.id, 0, &[SplitTask::Sweep { after: None, within: None }]);
+        let (choice, plan) = (self.json(plan.choice()), self.json(plan));
+        self.commit_with(&format!(
+            "{sweep}; UPDATE _tablesync_tables SET plan = {plan}, choice = {choice} WHERE {this}"
+        ))
+        .await
+    }
+
     /// Queues splits together with the plan that follows them. False if the table has moved on.
     pub async fn extend_plan(&mut self, table: &TableRecord, plan: &Plan, splits: Vec<Split>) -> Result<bool> {
         let this = format!("{} AND generation = {}", self.this_table(table.id), table.generation);
@@ -161,7 +187,8 @@ impl Ledger {
             return self.rollback().await.map(|()| false);
         };
         let (stage, rest) = if plan.is_finished() { (Stage::Planned, None) } else { (Stage::Planning, Some(plan)) };
-        let tasks: Vec<_> = splits.into_iter().map(SplitTask::Copy).collect();
+        let tasks: Vec<_> =
+            splits.into_iter().map(if plan.renews { SplitTask::Renew } else { SplitTask::Copy }).collect();
         let statements = format!(
             "{}; UPDATE _tablesync_tables SET stage = '{stage:?}', plan = {}, choice = {}, splits_planned = {}, \
              splits_expected = {} WHERE {this}",
@@ -214,9 +241,6 @@ impl Txn<'_> {
                 ledger.this_table(id)
             )
         });
-        if stage == Stage::Sweeping {
-            self.enter(|ledger| ledger.queue(id, 0, &[SplitTask::Sweep { after: None }]));
-        }
     }
 
     /// Changes the setup within the same share.
@@ -236,12 +260,13 @@ impl Txn<'_> {
     pub fn park(&mut self, id: i64) {
         self.enter(|ledger| {
             format!(
-                "{}; DELETE FROM _tablesync_tables WHERE {this} AND share IS NULL; \
+                "{}; {}; DELETE FROM _tablesync_tables WHERE {this} AND share IS NULL; \
                  DELETE FROM _tablesync_unlogged WHERE {this} AND draft IS NOT NULL; \
                  UPDATE _tablesync_tables SET active = 0, generation = generation + 1, stage = CASE \
                  WHEN stage IN ('Planned', 'Uncopied') AND splits_done = splits_planned THEN stage ELSE 'Stale' END \
                  WHERE {this}",
                 ledger.drop_splits(id),
+                ledger.drop_deferred(id),
                 this = ledger.this_table(id)
             )
         });
@@ -249,10 +274,7 @@ impl Txn<'_> {
 
     /// Frees the share of a table that has left the sync.
     pub fn erase_table(&mut self, id: i64) {
-        if self.ledger.has_unlogged() {
-            self.enter(|ledger| ledger.drop_unlogged(id));
-        }
-        for part in self.ledger.has_copies().then_some("copies").into_iter().chain(["tables"]) {
+        for part in self.ledger.parts_by_table() {
             self.enter(|ledger| format!("DELETE FROM _tablesync_{part} WHERE {}", ledger.this_table(id)));
         }
     }

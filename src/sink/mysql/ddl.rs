@@ -66,10 +66,13 @@ fn index(index: &Index) -> String {
     format!("KEY {} ({})", sql::name(&index.name), parts(&index.parts))
 }
 
-/// It removes the table's comment in the same step, and lets others read and write meanwhile.
-pub fn add_indexes(table: &TargetName, indexes: &[Index]) -> String {
+/// Removes the comment which says that the indexes are owed.
+pub const ENDS_DEFERRAL: &str = "COMMENT='', ";
+
+/// It lets others read and write meanwhile. Each of the `other_clauses` ends in a comma.
+pub fn add_indexes(table: &TargetName, indexes: &[Index], other_clauses: &str) -> String {
     let clauses: Vec<_> = indexes.iter().map(|it| format!("ADD {}, ", index(it))).collect();
-    format!("ALTER TABLE {} {}COMMENT='', ALGORITHM=INPLACE, LOCK=NONE", name(table), clauses.concat())
+    format!("ALTER TABLE {} {}{other_clauses}ALGORITHM=INPLACE, LOCK=NONE", name(table), clauses.concat())
 }
 
 pub fn create_database(name: &str) -> String {

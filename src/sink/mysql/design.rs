@@ -140,7 +140,7 @@ pub fn is_valid_name(name: &str) -> bool {
     name.chars().count() <= 64 && !name.ends_with(' ') && name.chars().all(|c| c.len_utf8() < 4)
 }
 
-fn free_name(name: &str, taken: &[Index]) -> String {
+pub fn free_name(name: &str, taken: &[Index]) -> String {
     let mut base: String = name.chars().map(|c| if c.len_utf8() < 4 { c } else { '_' }).collect();
     if RESERVED_INDEXES.iter().any(|reserved| same_name(reserved, name)) {
         base = format!("source_{}", name.to_lowercase());

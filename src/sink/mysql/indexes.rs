@@ -2,15 +2,19 @@
 //! keeping them up row by row is quicker, since that uses a core for each reader. Beyond, each row would wait for the disk.
 //!
 //! One online ALTER adds them all and removes the comment which says that they are owed, so the stream goes on.
+//! Those that the source adds later are built in the same way.
 
 use async_trait::async_trait;
 
+use super::design::free_name;
 use super::guard::{HOLDERS, LOCK_TIMEOUT, take_whole_table, wait_for_locks};
 use super::{Session, ddl, sizes, types};
-use crate::model::{Column, Problem, Reason, Result, RowBatch, Severity, TableName, TargetLayout, same_name};
+use crate::model::{Column, Index, Problem, Reason, Result, RowBatch, Severity, TableName, TargetLayout, same_name};
 use crate::mysql::sql;
 use crate::sink::watch::{ALTER_WAIT, lock_wait};
-use crate::sink::{Catalog, INDEXES_PENDING, Indexes, Store, Target};
+use crate::sink::{
+    Catalog, ChangedIndexes, INDEXES_PENDING, IndexChanges, Indexes, Store, Target, build_lock, index_left_out,
+};
 
 /// Above, the changes made during the build may outgrow the server's log of them.
 const MOST_ROWS: u64 = 50_000_000;
@@ -28,10 +32,6 @@ fn index_bytes(layout: &TargetLayout) -> u64 {
     let parts = layout.indexes.iter().flat_map(|index| &index.parts);
     let own = parts.filter_map(|part| Some(bytes(&layout.columns[layout.position(&part.column)?], part.prefix)));
     own.sum::<u64>() + (key + ENTRY_BYTES) * layout.indexes.len() as u64
-}
-
-fn build_lock(target: &Target) -> String {
-    format!("indexes {}", target.table.name)
 }
 
 impl Session {
@@ -72,33 +72,58 @@ impl Session {
         Ok(())
     }
 
-    async fn add_indexes(&mut self, target: &Target) -> Result<Vec<Problem>> {
+    async fn build_owed(&mut self, target: &Target) -> Result<Vec<Problem>> {
         let (name, mut left_out) = (&target.layout.share.target, Vec::new());
         if !self.unindexed(&[&target.table.name.database]).await?.contains(&target.table.name) {
             return Ok(left_out);
         }
         let mut indexes = self.rules().await?.indexes(&target.layout, &target.table.columns, &mut left_out);
         indexes.retain(|index| !target.table.indexes.iter().any(|own| same_name(&own.name, &index.name)));
-        let statement = ddl::add_indexes(name, &indexes);
+        let statement = ddl::add_indexes(name, &indexes, ddl::ENDS_DEFERRAL);
+        // The rows are right, so no failure may hold the table.
+        self.alter_online(target, &statement).await?.map_or(Ok(left_out), |problem| {
+            Err(Reason::SinkMisconfigured.because(format!(
+                "the indexes of target {name} cannot be built: {problem}. The sink may need more room in tmpdir, or a \
+                 larger innodb_online_alter_log_max_size. To build them yourself, run there: {statement}"
+            )))
+        })
+    }
+
+    async fn build_later(&mut self, target: &Target, plain: &[Index]) -> Result<ChangedIndexes> {
+        let (layout, mut left_out) = (TargetLayout { indexes: plain.to_vec(), ..target.layout.clone() }, Vec::new());
+        let mut all = target.table.indexes.clone();
+        for index in self.rules().await?.indexes(&layout, &target.table.columns, &mut left_out) {
+            if all.iter().all(|own| own.parts != index.parts) {
+                all.push(Index { name: free_name(&index.name, &all), ..index });
+            }
+        }
+        for index in &all[target.table.indexes.len()..] {
+            let statement = ddl::add_indexes(&layout.share.target, std::slice::from_ref(index), "");
+            let cause = match self.connection.cluster().await? {
+                Some(_) => Some("an ALTER stops all writes of a Galera cluster".into()),
+                None => self.alter_online(target, &statement).await?.map(|problem| problem.message),
+            };
+            left_out.extend(cause.map(|cause| index_left_out(&index.name, &cause)));
+        }
+        Ok(ChangedIndexes { names: Vec::new(), left_out })
+    }
+
+    /// Gives the failure that another attempt would meet again.
+    async fn alter_online(&mut self, target: &Target, statement: &str) -> Result<Option<Problem>> {
         // It needs the table to itself at its start and at its end, and the stream's writes queue behind it meanwhile.
         // To give way at the end loses the work, so it waits longer there, but less long than they do.
         let (first, last) = (wait_for_locks(ALTER_WAIT.as_secs()), wait_for_locks(self.lease_seconds));
         let outcome = self.query(&format!("{first}; {}; {last}; {statement}", take_whole_table(target))).await;
         let code = self.connection.last_error();
         self.query(&wait_for_locks(lock_wait(self.lease_seconds))).await?;
-        // The rows are right, so no failure may hold the table.
-        let Err(problem) = outcome else { return Ok(left_out) };
-        Err(match code {
-            Some(LOCK_TIMEOUT | INTERRUPTED) => Reason::Contention.because(format!(
-                "the indexes of target {name} wait for a transaction or an ALTER on it. To find its session, run on the \
-                 sink: {HOLDERS}"
-            )),
-            _ if problem.severity() != Severity::Table => problem,
-            _ => Reason::SinkMisconfigured.because(format!(
-                "the indexes of target {name} cannot be built: {problem}. The sink may need more room in tmpdir, or a \
-                 larger innodb_online_alter_log_max_size. To build them yourself, run there: {statement}"
-            )),
-        })
+        match outcome {
+            Err(_) if matches!(code, Some(LOCK_TIMEOUT | INTERRUPTED)) => Err(Reason::Contention.because(format!(
+                "the indexes of target {} wait for a transaction or an ALTER on it. To find its session, run on the \
+                 sink: {HOLDERS}",
+                target.layout.share.target
+            ))),
+            outcome => Ok(Problem::keep_to_table(outcome)?.err()),
+        }
     }
 }
 
@@ -123,8 +148,15 @@ impl Indexes for Session {
 
     async fn build_indexes(&mut self, target: &Target) -> Result<Vec<Problem>> {
         let name = build_lock(target);
-        let outcome = if self.try_lock(&name, 0).await? { self.add_indexes(target).await } else { Ok(Vec::new()) };
+        let outcome = if self.try_lock(&name, 0).await? { self.build_owed(target).await } else { Ok(Vec::new()) };
         let unlocked = self.unlock(&name).await;
         outcome.and_then(|left_out| unlocked.map(|()| left_out))
+    }
+
+    async fn change_indexes(&mut self, target: &Target, changes: &IndexChanges) -> Result<Option<ChangedIndexes>> {
+        let name = build_lock(target);
+        let is_ours = self.try_lock(&name, 0).await?;
+        let done = if is_ours { Some(self.build_later(target, &changes.plain).await?) } else { None };
+        self.unlock(&name).await.map(|()| done)
     }
 }

@@ -133,7 +133,7 @@ impl Catalog for Session {
             rules.collations.keep_labels_apart(&mut self.connection, &mut column.kind).await?;
         }
         let defers = self.should_defer_indexes(&designed, rows).await?;
-        let indexes = defers.then(|| ddl::add_indexes(&layout.share.target, &designed.indexes));
+        let indexes = defers.then(|| ddl::add_indexes(&layout.share.target, &designed.indexes, ddl::ENDS_DEFERRAL));
         let schema = match &layout.share.target.schema {
             Some(database) => self.database_creation(database).await?,
             None => None,

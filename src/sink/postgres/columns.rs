@@ -66,11 +66,20 @@ impl Columns for Session {
         let mut script = Script { before: target, after, extras: &extras, policy: &policy, emptied: Emptied::None };
         let mut statements = script.statements(alterations);
         let (needed, mut outcome) = (statements.text.clone(), self.run_script(target, &statements.text).await);
+        // An expression may not take the new type. The source has dropped its own index then, or made it anew.
+        let mut drops = String::new();
+        if outcome.as_ref().is_err_and(|it| it.severity() == Severity::Table && it.reason != Reason::TargetLocked) {
+            drops = self.drops_before(target, alterations).await?.into_iter().map(|drop| drop + "; ").collect();
+        }
+        if !drops.is_empty() {
+            tracing::warn!(target_table = %layout.share.target, "indexes are in the way of a column's new type: {drops}");
+            outcome = self.run_script(target, &(drops.clone() + &statements.text)).await;
+        }
         for emptied in [Emptied::Share, Emptied::All] {
             if outcome.as_ref().is_err_and(|problem| problem.reason == Reason::ValueRejected) {
                 script.emptied = emptied;
                 statements = script.statements(alterations);
-                outcome = self.run_script(target, &statements.text).await;
+                outcome = self.run_script(target, &(drops.clone() + &statements.text)).await;
             }
         }
         outcome.map_err(|problem| refused_alteration(problem, touches_key(layout, alterations), &needed))?;

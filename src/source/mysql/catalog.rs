@@ -2,7 +2,7 @@ use async_trait::async_trait;
 
 use super::foreign_keys::Search;
 use super::{Session, preflight};
-use crate::model::{Ancestry, Problem, Result, Severity, TableDefinition, TableName};
+use crate::model::{Ancestry, ListedIndex, Problem, Result, Severity, TableDefinition, TableName};
 use crate::mysql::catalog;
 use crate::source::Catalog;
 
@@ -29,6 +29,10 @@ impl Catalog for Session {
 
     async fn describe(&mut self, names: &[TableName]) -> Result<Vec<TableDefinition>> {
         catalog::describe(&mut self.connection, names).await
+    }
+
+    async fn list_indexes(&mut self, names: &[TableName]) -> Result<Vec<(TableName, Vec<ListedIndex>)>> {
+        catalog::list_indexes(&mut self.connection, names).await
     }
 
     async fn check_server(&mut self, follows_log: bool) -> Result<Vec<Problem>> {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::{Session, printing};
-use crate::model::{Problem, Reason, Result, Row, TableDefinition, TableName};
-use crate::postgres::catalog;
+use crate::model::{ListedIndex, NativeIndex, Problem, Reason, Result, Row, TableDefinition, TableName};
+use crate::postgres::{catalog, schema};
 use crate::query::mysql::{Collation, Facts, Needs};
 use crate::source::{Catalog, QueryFacts};
 
@@ -60,6 +60,14 @@ impl Catalog for Session {
             definition.lineage = Some(Box::new(lineage));
         }
         Ok(definitions)
+    }
+
+    async fn list_indexes(&mut self, names: &[TableName]) -> Result<Vec<(TableName, Vec<ListedIndex>)>> {
+        schema::list_indexes(&mut self.connection, names).await
+    }
+
+    async fn native_indexes(&mut self, name: &TableName) -> Result<Vec<NativeIndex>> {
+        schema::native_indexes(&mut self.connection, name).await
     }
 
     async fn check_server(&mut self, follows_log: bool) -> Result<Vec<Problem>> {

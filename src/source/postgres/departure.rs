@@ -9,6 +9,10 @@ use crate::source::Departure;
 
 #[async_trait]
 impl Departure for Session {
+    async fn is_replica(&mut self) -> Result<bool> {
+        self.is_in_recovery().await
+    }
+
     async fn schema(&mut self, names: &[TableName]) -> Result<Schema> {
         crate::postgres::schema::read(&mut self.connection, names).await
     }

@@ -53,9 +53,10 @@ impl Session {
         Ok(lineages.into_iter().collect())
     }
 
-    /// The transactions that any later read sees.
+    /// The transactions that any later read sees. A standby lists no open ones, so it vouches only for those before them.
     pub async fn snapshot(&mut self) -> Result<Snapshot> {
-        let query = "SELECT json_build_object('next', pg_snapshot_xmax(s)::xid::text::int8, \
+        let query = "SELECT json_build_object('next', \
+            (CASE WHEN pg_is_in_recovery() THEN pg_snapshot_xmin(s) ELSE pg_snapshot_xmax(s) END)::xid::text::int8, \
             'open', ARRAY(SELECT pg_snapshot_xip(s)::xid::text::int8)) FROM pg_current_snapshot() s";
         let snapshot = self.connection.value::<String>(query).await?.unwrap_or_default();
         serde_json::from_str(&snapshot).map_err(|error| catalog::unknown_catalog(self.connection.server(), error))

@@ -60,8 +60,8 @@ impl Lookup for Session {
         wanted: &[bool],
         position: Option<&Position>,
     ) -> Result<RowBatch> {
-        if position.is_some() {
-            self.await_commits(Some(subject.table)).await?;
+        if let Some(position) = position {
+            self.await_position(position, Some(subject.table)).await?;
         }
         self.read_by_key(subject, keys, wanted, "").await
     }
@@ -71,10 +71,10 @@ impl Lookup for Session {
         subject: Subject<'_>,
         keys: &[Row<'_>],
         wanted: &[bool],
-        _: &Position,
+        position: &Position,
         lock_wait: Duration,
     ) -> Result<RowBatch> {
-        self.await_commits(Some(subject.table)).await?;
+        self.await_position(position, Some(subject.table)).await?;
         let settings = format!("SET LOCAL lock_timeout = {}; ", lock_wait.as_millis());
         match self.read_by_key(subject, keys, wanted, &settings).await {
             Err(_) if self.connection.last_error().is_some_and(|error| error.code == LOCK_TIMEOUT) => {

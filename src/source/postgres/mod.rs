@@ -14,6 +14,7 @@ mod printing;
 mod probe;
 mod publication;
 mod slot;
+mod standby;
 mod subscription;
 mod tables;
 mod views;
@@ -29,7 +30,7 @@ use super::{ChangeLog, Source, SourceSession};
 use crate::api::{ConnectionSpec, SecretStore};
 use crate::model::{Position, Reason, Result};
 use crate::network::Side;
-use crate::postgres::{Connection, Connector};
+use crate::postgres::{Connection, Connector, sql};
 
 #[derive(Clone)]
 pub struct PostgresSource {
@@ -66,6 +67,17 @@ impl PostgresSource {
             default_slot,
             connector: Connector::new(Side::Source, spec, secrets),
         }
+    }
+
+    /// Does by hand what `release_log` does.
+    pub fn release_statements(&self) -> String {
+        let slots = format!(
+            "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = {} OR slot_name ^@ '{}';",
+            sql::text(&self.slot),
+            slot::pin_prefix(&self.slot)
+        );
+        let publication = format!(" DROP PUBLICATION IF EXISTS {};", sql::name(&self.publication));
+        if self.owns_publication { slots + &publication } else { slots }
     }
 
     async fn session(&self) -> Result<Session> {

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use tokio::time::Instant;
 
 use super::lineage::TREE;
-use super::{Session, log};
+use super::{Session, log, standby};
 use crate::api::{StartAt, StopAt};
 use crate::model::{Position, Problem, Reason, Result, Split, TableDefinition, TableName, WalPosition};
 use crate::postgres::errors::START_OVER;
@@ -49,7 +49,8 @@ impl Session {
         if let Some(cluster) = self.cluster {
             return Ok(cluster);
         }
-        let query = "SELECT system_identifier, ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int8, \
+        let query = "SELECT system_identifier, CASE WHEN pg_is_in_recovery() THEN 0 \
+            ELSE ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int8 END, \
             current_setting('wal_block_size'), pg_size_bytes(current_setting('wal_segment_size')) FROM pg_control_system()";
         let facts = self.connection.query(query).await?;
         let cluster = facts.rows().find_map(|row| {
@@ -64,10 +65,18 @@ impl Session {
         cluster.ok_or_else(no_position)
     }
 
+    async fn is_standby(&mut self) -> Result<bool> {
+        Ok(self.cluster().await?.timeline == standby::NO_TIMELINE)
+    }
+
     /// The stream reads only what is on disk, and a crash would hand out the offsets after that once more. So the
     /// log is flushed, at once or at the end of the transaction.
     pub async fn end_of_log(&mut self) -> Result<WalPosition> {
         let cluster = self.cluster().await?;
+        if cluster.timeline == standby::NO_TIMELINE {
+            let offset = self.replay().await?.done;
+            return Ok(WalPosition { system: cluster.system, timeline: cluster.timeline, offset });
+        }
         let offsets =
             self.connection.query("SELECT pg_current_wal_insert_lsn() - '0/0', pg_current_wal_flush_lsn() - '0/0'");
         let offsets = offsets.await?.rows().find_map(|row| Some((row.parse(0)?, row.parse::<u64>(1)?)));
@@ -78,6 +87,14 @@ impl Session {
             self.flush().await?;
         }
         Ok(end)
+    }
+
+    /// Holds every transaction that a read so far could see.
+    pub async fn end_of_visible(&mut self) -> Result<WalPosition> {
+        if self.is_standby().await? {
+            self.await_record_in_hand().await?;
+        }
+        self.end_of_log().await
     }
 
     async fn flush(&mut self) -> Result<()> {
@@ -106,6 +123,11 @@ impl Session {
                 Position::Wal(position) if position.system == end.system => position,
                 _ => return Err(diverged("the source is another cluster than the one that the sync has read")),
             };
+            if position.timeline == standby::NO_TIMELINE || end.timeline == standby::NO_TIMELINE {
+                standby::check_continuity(*position, end)?;
+                offsets.push(position.offset);
+                continue;
+            }
             if position.timeline < end.timeline && history.is_none() {
                 let mut wire = log::connect(&self.source, "tablesync").await?;
                 history = Some(forks(&wire.command(&format!("TIMELINE_HISTORY {}", end.timeline)).await?));
@@ -123,7 +145,9 @@ impl Session {
         let (name, from) = (self.source.slot.clone(), WalPosition { offset: offsets[0], ..end });
         let fault = match self.slot().await?.filter(|slot| slot.is_suitable) {
             None => "is gone",
-            Some(slot) if slot.is_lost => "has lost its WAL, for max_slot_wal_keep_size or a timeout",
+            Some(slot) if slot.is_lost => {
+                "has lost its WAL, for max_slot_wal_keep_size, a timeout or a standby's conflict"
+            }
             Some(slot) if slot.confirmed.is_none_or(|confirmed| confirmed > from.offset) => {
                 "has been read by another, or the sink was restored"
             }
@@ -134,9 +158,17 @@ impl Session {
             .because(format!("the replication slot {name} {fault}, so changes since {from} are lost. {START_OVER}")))
     }
 
+    /// Returns once a new snapshot has all that the position holds of the table, or of any.
+    pub async fn await_position(&mut self, position: &Position, table: Option<&TableDefinition>) -> Result<()> {
+        match position {
+            Position::Wal(position) if self.is_standby().await? => self.await_replay(position.offset).await,
+            _ => self.await_commits(table).await,
+        }
+    }
+
     /// Waits until each transaction that has changed the table, or any, has ended or is seen not to be committing.
     /// A commit is in the log before it is visible, and for long while it waits for a standby.
-    pub async fn await_commits(&mut self, table: Option<&TableDefinition>) -> Result<()> {
+    async fn await_commits(&mut self, table: Option<&TableDefinition>) -> Result<()> {
         let of_table = table.and_then(|table| table.lineage.as_ref()).map_or(String::new(), |lineage| {
             format!("AND l.relation IN (SELECT t.oid FROM pg_class c, LATERAL (SELECT t.oid FROM {TREE}) t WHERE c.oid = {})", lineage.id)
         });
@@ -184,7 +216,7 @@ impl Session {
     }
 }
 
-fn no_position() -> Problem {
+pub fn no_position() -> Problem {
     Reason::UnsupportedServer.because("the source does not say where its log ends. Use PostgreSQL 14 to 18")
 }
 
@@ -232,11 +264,11 @@ impl Positions for Session {
     }
 
     async fn covering_position(&mut self, _: &Position) -> Result<Position> {
-        self.end_of_log().await.map(Position::Wal)
+        self.end_of_visible().await.map(Position::Wal)
     }
 
-    async fn await_visible(&mut self, _: &Position, split: Option<(Subject<'_>, &Split)>) -> Result<()> {
-        self.await_commits(split.map(|(subject, _)| subject.table)).await
+    async fn await_visible(&mut self, position: &Position, split: Option<(Subject<'_>, &Split)>) -> Result<()> {
+        self.await_position(position, split.map(|(subject, _)| subject.table)).await
     }
 
     async fn freeze(&mut self, table: &TableName, _: &Position) -> Result<Position> {

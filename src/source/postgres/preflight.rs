@@ -44,6 +44,7 @@ impl Session {
         if !follows_log {
             return Ok(problems);
         }
+        problems.extend(self.standby_problem().await?);
         problems.extend(settings::problems(&mut self.connection, Scope::Log).await?);
         let missing_grants = self.missing_grants().await?;
         if !missing_grants.is_empty() {
@@ -96,7 +97,7 @@ impl Session {
         let name = self.source.slot.clone();
         let message = match self.slot().await? {
             Some(slot) if !slot.is_suitable => {
-                format!("the slot {name} is not for pgoutput in this database. Name another")
+                format!("the slot {name} is not for pgoutput in this database, or is a standby's copy. Name another")
             }
             None if self.connection.value(has_room).await? != Some('t') => {
                 "the source has no replication slot to spare. Raise max_replication_slots, or drop one that is not used"

@@ -27,7 +27,8 @@ pub struct Standing {
     is_owner: bool,
     is_listed: bool,
     is_published: bool,
-    /// A transaction from before its publication is still open, and its changes were not logged.
+    /// A transaction from before its publication is still open, and its changes were not logged. A standby cannot tell
+    /// what one has written to.
     has_earlier_writer: bool,
 }
 
@@ -109,9 +110,10 @@ impl Session {
              'lacks_common_key', c.relkind = 'p' AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid \
                  AND indisprimary AND indimmediate), \
              'is_listed', EXISTS (SELECT FROM {entry}), 'is_published', {} IS NOT NULL, \
-             'has_earlier_writer', EXISTS (SELECT FROM {entry} AND age(r.xmin) >= 0 AND EXISTS (SELECT FROM {WRITE_LOCKS} \
+             'has_earlier_writer', EXISTS (SELECT FROM {entry} AND age(r.xmin) >= 0 AND (pg_is_in_recovery() \
+                 AND age(pg_snapshot_xmin(pg_current_snapshot())::xid) > age(r.xmin) OR EXISTS (SELECT FROM {WRITE_LOCKS} \
                  AND l.relation IN (SELECT t.oid FROM {TREE}) AND l.virtualtransaction IN \
-                 (SELECT virtualtransaction FROM pg_locks WHERE granted AND age(transactionid) > age(r.xmin)))))",
+                 (SELECT virtualtransaction FROM pg_locks WHERE granted AND age(transactionid) > age(r.xmin))))))",
             self.subscription_expression()
         );
         catalog::ask(&mut self.connection, names, &expression).await

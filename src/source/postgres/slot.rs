@@ -9,7 +9,7 @@ use crate::model::{Reason, Result};
 use crate::postgres::sql;
 
 pub struct Slot {
-    /// It is logical, of this database, and for pgoutput.
+    /// It is logical, of this database, for pgoutput, and no standby's copy of the primary's.
     pub is_suitable: bool,
     /// The server has given up keeping its log.
     pub is_lost: bool,
@@ -38,7 +38,7 @@ pub fn reader_name(reader_id: u32) -> String {
 }
 
 /// A pin is a copy of the slot that nobody reads. Its name starts so, and ends in the time at which it expires.
-fn pin_prefix(slot: &str) -> String {
+pub fn pin_prefix(slot: &str) -> String {
     format!("tablesync_cutover_{:08x}_", crc32fast::hash(slot.as_bytes()))
 }
 
@@ -58,9 +58,11 @@ pub fn copy_statement(slot: &str, copy: &str, from: u64) -> String {
 impl Session {
     pub async fn slot(&mut self) -> Result<Option<Slot>> {
         let query = format!(
-            "SELECT (s.plugin = 'pgoutput' AND s.database = current_database() AND NOT s.temporary), \
+            "SELECT (s.plugin = 'pgoutput' AND s.database = current_database() AND NOT s.temporary \
+             AND NOT (pg_is_in_recovery() AND to_jsonb(s) @> '{{\"synced\": true}}')), \
              s.wal_status = 'lost' OR to_json(s) ->> 'invalidation_reason' IS NOT NULL, s.confirmed_flush_lsn - '0/0', \
-             CASE WHEN NOT pg_is_in_recovery() THEN pg_current_wal_lsn() - s.restart_lsn END, s.active_pid, \
+             CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_lsn() END - s.restart_lsn, \
+             s.active_pid, \
              (SELECT application_name FROM pg_stat_activity WHERE pid = s.active_pid) \
              FROM pg_replication_slots s WHERE s.slot_name = {}",
             sql::text(&self.source.slot)
@@ -90,6 +92,10 @@ impl Session {
             }
             _ => {
                 self.drop_slot().await?;
+                if self.is_in_recovery().await? {
+                    let creation = format!("SELECT pg_create_logical_replication_slot({name}, 'pgoutput')");
+                    return self.create_slot_on_standby(&creation).await;
+                }
                 // From 17 on, standbys can keep a copy for after a failover.
                 let failover = if self.connection.major_version() >= 17 { ", failover => true" } else { "" };
                 format!("SELECT pg_create_logical_replication_slot({name}, 'pgoutput'{failover})")

@@ -67,7 +67,7 @@ impl Session {
         // In this order, the definition has all that the snapshot sees, and nothing from after the offset.
         let seen = self.snapshot().await?;
         let found = self.describe(std::slice::from_ref(name)).await?.pop();
-        let until = self.end_of_log().await?.offset;
+        let until = self.end_of_visible().await?.offset;
         if let Some(found) = found.as_ref().filter(|_| old.partitioned)
             && self.check_table(found, true, false).await?.iter().any(|it| it.reason == Reason::NotPublished)
         {

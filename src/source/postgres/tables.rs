@@ -11,6 +11,7 @@ use crate::postgres::{catalog, sql};
 const RIGHTS: &str = "json_build_object('user', current_user, 'enters', has_schema_privilege(n.oid, 'USAGE'), \
     'reads', has_table_privilege(c.oid, 'SELECT'), 'sees_all', NOT row_security_active(c.oid), \
     'locks', has_table_privilege(c.oid, 'UPDATE, DELETE, TRUNCATE'), 'is_foreign', c.relkind = 'f', \
+    'is_standby', pg_is_in_recovery(), \
     'closed_schemas', ARRAY(SELECT DISTINCT s.nspname FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid \
         JOIN pg_opclass o ON o.opcintype IN (t.oid, t.typbasetype) JOIN pg_namespace s ON s.oid = o.opcnamespace \
         WHERE a.attrelid = c.oid AND o.opcdefault AND o.opcmethod = 403 AND NOT has_schema_privilege(s.oid, 'USAGE')))";
@@ -25,6 +26,7 @@ pub struct Rights {
     sees_all: bool,
     locks: bool,
     is_foreign: bool,
+    is_standby: bool,
     /// Those that have the operators by which its columns are ordered.
     closed_schemas: Vec<String>,
 }
@@ -76,7 +78,13 @@ impl Session {
             if rights.is_some_and(|rights| rights.is_foreign) {
                 return problems;
             }
-            problems.extend(rights.filter(|rights| freezes && !rights.locks).map(|rights| {
+            problems.extend(rights.filter(|rights| freezes && rights.is_standby).map(|_| {
+                Reason::InvalidKey.because(
+                    "it has no key, so its copy takes a lock, which a standby does not give. Add a primary key, set \
+                     key, or sync it from the primary",
+                )
+            }));
+            problems.extend(rights.filter(|rights| freezes && !rights.locks && !rights.is_standby).map(|rights| {
                 Reason::MissingPrivilege.because(format!(
                     "it has no key, so its copy takes a lock. Add a primary key, or run: GRANT UPDATE ON {} TO {}",
                     sql::table(name),

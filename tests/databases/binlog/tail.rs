@@ -163,6 +163,7 @@ impl Tail {
             }
             Item::ColumnsChanged(..)
             | Item::ForeignKeysChanged(_)
+            | Item::Indexed(_)
             | Item::Unlogged(_)
             | Item::Modelled(..)
             | Item::Swapped { .. } => String::new(),
@@ -184,6 +185,7 @@ fn table_of(item: &Item) -> Option<(&str, &str)> {
         | Item::ColumnsChanged(table, _)
         | Item::ForeignKeysChanged(table)
         | Item::Created(table)
+        | Item::Indexed(table)
         | Item::Modelled(table, _)
         | Item::Swapped { table, .. }
         | Item::Repartitioned(table, _)

@@ -1,18 +1,50 @@
 //! A sync that is left running on a busy database.
 
 mod frozen;
+mod indexes;
+mod keyless;
+mod knobs;
 mod partitions;
 mod reasons;
 mod resync;
+mod standby;
 mod swaps;
 mod throttle;
 
-use serde_json::json;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use crate::support::{Proxy, Rig, Server, Version, numbers};
+use serde_json::json;
+use tokio::task::JoinHandle;
+
+use crate::support::{Client, Proxy, Rig, Server, Version, numbers};
 
 const ROWS: u64 = 20_000;
 const ROW_BYTES: u64 = 400;
+
+/// An application that goes on writing.
+struct Writes(Arc<AtomicBool>, JoinHandle<()>);
+
+impl Writes {
+    /// `statements` gets a number that rises from 1.
+    fn start(mut client: Client, statements: impl Fn(u64) -> String + Send + 'static) -> Self {
+        let is_over = Arc::new(AtomicBool::new(false));
+        let flag = is_over.clone();
+        let write = async move {
+            for number in (1..).take_while(|_| !flag.load(Ordering::Relaxed)) {
+                client.run(&statements(number)).await;
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+        };
+        Self(is_over, tokio::spawn(write))
+    }
+
+    async fn stop(self) {
+        self.0.store(true, Ordering::Relaxed);
+        self.1.await.unwrap();
+    }
+}
 
 /// A sync whose bytes to the sink are counted.
 struct Metered {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Metered, ROW_BYTES, ROWS};
+use super::{Metered, ROW_BYTES, ROWS, Writes};
 use crate::support::{Proxy, Rig, Server, Version, numbers};
 
 async fn sends_only_what_differs(source: Version, sink: Version, key: &str) {
@@ -39,6 +39,64 @@ async fn from_postgres_into_mysql() {
 #[tokio::test]
 async fn with_a_key_that_rules_out_checksums() {
     sends_only_what_differs(Version::MySql84, Version::Postgres, "VARCHAR(9)").await;
+}
+
+async fn stays_small_under_writes_and_kills(source: Version, sink: Version) {
+    let mut metered = Metered::copied(source, sink, "CREATE TABLE t (id INT PRIMARY KEY, pad TEXT)").await;
+    let rig = &mut metered.rig;
+    rig.sink.run("INSERT INTO t VALUES (-5, 'extra'), (900000, 'extra'); DELETE FROM t WHERE id = 9000").await;
+    rig.source.run("DELETE FROM t WHERE id = 12000").await;
+    (rig.spec["resync"], rig.spec["snapshot"]) = (json!([{"revision": 1}]), json!({"splitSize": 1000, "readers": 1}));
+    let change =
+        |n| format!("UPDATE t SET pad = '{n}' WHERE id = {0}; DELETE FROM t WHERE id = {0} + 1", n * 7919 % ROWS);
+    let writes = Writes::start(rig.source_server.client_in(&rig.database).await, change);
+    for splits in [1, 10] {
+        let mut worker = rig.start();
+        rig.await_count("SELECT splits_done FROM _tablesync_tables WHERE revision = 1", splits).await;
+        worker.kill().await;
+    }
+    rig.catch_up().await;
+    writes.stop().await;
+    rig.converge().await;
+    let sent = metered.proxy.take_sent();
+    assert!(sent < ROWS * ROW_BYTES / 20, "it cost {sent} bytes");
+}
+
+#[tokio::test]
+async fn under_writes_and_kills_in_mysql() {
+    stays_small_under_writes_and_kills(Version::MySql84, Version::MySql84).await;
+}
+
+#[tokio::test]
+async fn under_writes_and_kills_in_postgres() {
+    stays_small_under_writes_and_kills(Version::Postgres, Version::Postgres).await;
+}
+
+#[tokio::test]
+async fn the_keys_of_an_equal_table_are_not_read() {
+    let Metered { mut rig, proxy } =
+        Metered::copied(Version::MySql84, Version::Postgres, "CREATE TABLE t (id INT PRIMARY KEY, pad TEXT)").await;
+    rig.spec["resync"] = json!([{"revision": 1}]);
+    tokio::select! {
+        ended = rig.catch_up() => drop(ended.says("copying a table again")),
+        () = proxy.silence_after("LIMIT 10000") => panic!("it was swept"),
+    }
+}
+
+#[tokio::test]
+async fn a_change_that_cuts_a_resync_short_leaves_no_extra_row() {
+    let mut rig =
+        Metered::copied(Version::MySql84, Version::MySql84, "CREATE TABLE t (id INT PRIMARY KEY, pad TEXT)").await;
+    let rig = &mut rig.rig;
+    rig.sink.run("INSERT INTO t VALUES (900000, 'extra')").await;
+    rig.spec["resync"] = json!([{"revision": 1}]);
+    rig.spec["snapshot"] = json!({"splitSize": 500, "maxRowsPerSecond": 500});
+    let mut worker = rig.start();
+    rig.await_count("SELECT splits_done FROM _tablesync_tables WHERE revision = 1", 1).await;
+    worker.kill().await;
+    rig.source.run("ALTER TABLE t ADD note INT").await;
+    rig.spec["snapshot"] = json!({});
+    rig.converge().await;
 }
 
 #[tokio::test]

@@ -73,7 +73,8 @@ impl Applier<'_> {
             None => (self.begin().await?, 0),
         };
         let Self { context, batch, graph, checkpoint, before_cascades, claimed, .. } = self;
-        let writer = BatchWriter { context, batch, graph, checkpoint, before_cascades, claimed, is_partial };
+        let writer =
+            BatchWriter { context, batch, graph, checkpoint, before_cascades, claimed, is_partial, is_replay: false };
         let mut txn = self.sink.resume(open);
         let count = match writer.write(&mut txn).await {
             Ok(count) => earlier + count,

@@ -120,6 +120,9 @@ impl<'a> Applier<'a> {
 
     async fn apply(&mut self, transaction_id: &TransactionId, mut items: &[Item]) -> Result<()> {
         self.admission.note_column_changes(&mut self.sink, transaction_id, items).await?;
+        if let Some(Item::Indexed(name)) = items.last() {
+            self.admission.tables.reindexed.insert(name.clone());
+        }
         let record = match (items.first(), items.last()) {
             (Some(Item::Swapped { table: name, .. }), _) | (_, Some(Item::Altered(name, _))) => {
                 self.sink.ledger.table(self.sink.ledger.table_id(name)).await?

@@ -8,7 +8,6 @@ use crate::engine::admission::Live;
 use crate::model::{
     Action, Ancestry, Damage, ForeignKey, RowBatch, TableDefinition, TableName, TransactionId, same_name,
 };
-use crate::sink::ledger::Stage;
 use crate::source::{ChangeKind, RowEvent, Scope};
 
 /// A table of the sync.
@@ -159,7 +158,7 @@ impl Graph {
     ) -> Cascade {
         let takes_all = |name: &TableName| {
             let live = self.members.get(name).and_then(|member| member.live.as_ref());
-            live.is_none_or(|live| live.stage != Stage::Keyless && live.needs(transaction_id))
+            live.is_none_or(|live| !live.is_copied_whole() && live.needs(transaction_id))
         };
         let is_mergeable = edge.reach.iter().all(|(name, _)| takes_all(name));
         Cascade { edge: edge.clone(), fate, values, transaction_id: transaction_id.clone(), is_mergeable }

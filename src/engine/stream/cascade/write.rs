@@ -54,6 +54,8 @@ struct Step<'a> {
 enum State {
     /// Its copy has the cascade.
     Later,
+    /// Its copy lacks the cascade, and the changes before it have yet to be applied.
+    Deferring,
     /// It may have newer rows, lack older ones, or have wrong ones that wait for a mend.
     Unsettled,
     /// It waits for a mend of extra rows, but none of those can mislead.
@@ -93,7 +95,7 @@ impl Writer<'_> {
             let state = self.state(txn, child, step.transaction_id).await?;
             match (values, Join::new(child, edge)) {
                 _ if state == State::Later => self.give_up_below(step),
-                (Some(values), Some(join)) if step.depth < DEEPEST => {
+                (Some(values), Some(join)) if step.depth < DEEPEST && state != State::Deferring => {
                     self.act(txn, step, (child, &join), state, values).await?;
                 }
                 _ => self.give_up(step),
@@ -110,13 +112,18 @@ impl Writer<'_> {
         if let Entry::Vacant(entry) = self.standings.entry(id) {
             entry.insert(txn.ledger.standing(id).await?);
         }
-        let standing = self.standings[&id].as_ref().filter(|standing| standing.is_copied);
-        // A table with no row identity is copied as of one position, which is known only once the copy has ended.
-        if child.stage == Stage::Keyless
-            && standing.is_none_or(|it| it.since.as_ref().is_some_and(|it| it.contains(transaction_id)))
-        {
-            return Ok(State::Later);
+        let standing = self.standings[&id].as_ref();
+        // A table with no row identity is copied as of one position. While that is unknown, it is still to come.
+        if child.is_copied_whole() {
+            let copied = standing.and_then(|it| if it.is_copied { it.since.as_ref() } else { it.seen.as_ref() });
+            if copied.is_none_or(|copied| copied.contains(transaction_id)) {
+                return Ok(State::Later);
+            }
+            if standing.is_some_and(|it| !it.is_copied) {
+                return Ok(State::Deferring);
+            }
         }
+        let standing = standing.filter(|standing| standing.is_copied);
         let is_passed =
             |it: &&Standing| child.binding.is_keyless() || it.seen.iter().all(|seen| self.before.covers(seen));
         let Some(standing) = standing.filter(is_passed).filter(|_| !self.claimed.contains(&id)) else {

@@ -37,6 +37,8 @@ const RENAMED: &str = "ALTER TABLE has renamed it, or exchanged a partition";
 pub fn effects(parser: &mut Parser<'_>, ignores_errors: bool) -> Option<Vec<Item>> {
     let table = parser.table()?;
     let changes_keys = parser.tokens.clone().any(|token| token.is(&["FOREIGN", "REFERENCES", "CONSTRAINT"]));
+    let has = |words: &[&str]| parser.tokens.clone().any(|token| token.is(words));
+    let adds = has(&["ADD"]) && has(&["INDEX", "KEY", "UNIQUE", "FULLTEXT", "SPATIAL"]);
     _ = parser.tokens.take_any(&["NOWAIT"]) || parser.tokens.take_any(&["WAIT"]) && parser.tokens.next().is_some();
     let mut items = Vec::from_iter(changes_keys.then(|| Item::ForeignKeysChanged(table.clone())));
     let (mut matters, mut cause) = (ignores_errors, "an ALTER TABLE has a part that cannot be followed");
@@ -72,7 +74,8 @@ pub fn effects(parser: &mut Parser<'_>, ignores_errors: bool) -> Option<Vec<Item
         Some(clauses) if matters => {
             items.push(Item::Altered(table, Box::new(AlterTable { clauses, is_strict: parser.rules.is_strict() })));
         }
-        _ => items.extend(redefined(matters.then_some(table), cause)),
+        _ if matters => items.extend(redefined([table], cause)),
+        _ => items.extend(adds.then_some(Item::Indexed(table))),
     }
     Some(items)
 }

@@ -185,14 +185,19 @@ impl Parser<'_> {
             (_, "INDEX") if verb == "DROP" || replaces => {
                 let index = self.name()?;
                 self.skip_to(&["ON"])?;
-                vec![Item::IndexDropped(self.table()?, index)]
+                let table = self.table()?;
+                [Item::IndexDropped(table.clone(), index)]
+                    .into_iter()
+                    .chain(replaces.then_some(Item::Indexed(table)))
+                    .collect()
             }
             (_, "DATABASE" | "SCHEMA") if verb == "DROP" || replaces => {
                 let database = self.name().map(|name| self.folded(name))?;
                 vec![Item::Redefined(Scope::Database(database), "DROP DATABASE has removed it")]
             }
             ("CREATE", "SEQUENCE") if replaces => redefined([self.table()?], "CREATE SEQUENCE has replaced it"),
-            ("CREATE", "INDEX") | ("CREATE" | "ALTER", "DATABASE" | "SCHEMA") => Vec::new(),
+            ("CREATE", "INDEX") => Vec::from_iter(self.skip_to(&["ON"]).and_then(|_| self.table()).map(Item::Indexed)),
+            ("CREATE" | "ALTER", "DATABASE" | "SCHEMA") => Vec::new(),
             (_, other) => OTHER_OBJECTS.contains(&other).then(Vec::new)?,
         })
     }

@@ -20,6 +20,7 @@ fn effects(statement: &Statement, classifier: &Classifier) -> String {
             Item::Rows(_) => "rows".into(),
             Item::Truncated(table) => format!("truncated {table}"),
             Item::Created(table) => format!("created {table}"),
+            Item::Indexed(table) => format!("indexed {table}"),
             Item::IndexDropped(table, index) => format!("unindexed {table} {index}"),
             Item::Repartitioned(table, _) => format!("repartitioned {table}"),
             Item::Swapped { table, by } => format!("swapped {table} for {by}"),
