@@ -1,7 +1,6 @@
 //! What the tasks of one worker have in common.
 
 use std::collections::HashSet;
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
@@ -63,8 +62,7 @@ pub struct Signals {
     /// Where the source's log stood before this worker's first copy with no stream.
     pub before_copies: OnceCell<Option<Position>>,
     pub plans_wait: Notify,
-    /// The planner is to look for targets that await their indexes, which costs much where there are many.
-    pub indexes_wait: AtomicBool,
+    pub indexes_wait: Notify,
     pub indexes: super::indexes::Requests,
     pub stale_tables_wait: Notify,
     /// The copy of a table with no row identity has ended.

@@ -1,7 +1,7 @@
 //! Copies and streams one source. It knows nothing of Kubernetes.
 //!
 //! A worker is a few tasks that run side by side, each with its own connections and its own retries: the stream,
-//! which also admits tables; the planner; the readers; the verifier; and the monitor. They agree through the ledger alone, so a
+//! which also admits tables; the planner; the readers; the indexer; the verifier; and the monitor. They agree through the ledger alone, so a
 //! reader in another pod is no different. What passes between them in memory only saves a wait.
 
 mod admission;

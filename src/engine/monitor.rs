@@ -1,6 +1,5 @@
 //! Watches the ledger: reports progress, renews this worker's claims, and wakes the tasks that have work.
 
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -267,9 +266,10 @@ impl Monitor {
         if tables.iter().any(|table| table.stage == Stage::Stale && table.hold.is_none()) {
             signals.stale_tables_wait.notify_one();
         }
-        let indexes_wait = is_indexing || tables.iter().any(|table| table.awaits_indexes);
-        signals.indexes_wait.store(indexes_wait, Ordering::Relaxed);
-        if indexes_wait || tables.iter().any(TableProgress::awaits_planner) {
+        if is_indexing || tables.iter().any(|table| table.awaits_indexes) {
+            signals.indexes_wait.notify_one();
+        }
+        if tables.iter().any(TableProgress::awaits_planner) {
             signals.plans_wait.notify_one();
         }
         if tables.iter().any(|table| table.stage == Stage::Replaying) {

@@ -14,7 +14,7 @@ use super::stream::jumps;
 use crate::api::{Mode, SchemaChanges};
 use crate::model::{Problem, Reason, Result, Severity, Share, TableDefinition, TableName, TargetLayout, TargetName};
 use crate::sink::SinkSession;
-use crate::sink::ledger::TableRecord;
+use crate::sink::ledger::{SourceRecord, TableRecord};
 use crate::sink::{Target, altered};
 use crate::source::SourceSession;
 use crate::split::{self, Subject};
@@ -174,7 +174,10 @@ async fn check_start(job: &Job, source: &mut dyn SourceSession, sink: Option<&mu
     let spec = job.source_spec();
     let (mut checkpoint, mut tables) = (None, Vec::new());
     if let Some(Sink { session: sink, records: Some(records) }) = sink {
-        checkpoint = sink.ledger.source().await?.and_then(|record| record.checkpoint);
+        if let Some(SourceRecord { checkpoint: Some(mut stored), server, .. }) = sink.ledger.source().await? {
+            source.carry_over(&server.unwrap_or_default(), &mut stored).await?;
+            checkpoint = Some(stored);
+        }
         tables.extend(records.values().cloned());
     }
     let position = match &checkpoint {

@@ -20,6 +20,7 @@ pub enum Task {
     Stream,
     Planner,
     Reader(u32),
+    Indexer,
     Verifier,
     Mender,
     Monitor,

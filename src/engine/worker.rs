@@ -10,6 +10,7 @@ use tracing::Instrument;
 
 use super::context::WorkerContext;
 use super::copy::{Planner, Reader};
+use super::indexes::Indexer;
 use super::monitor::Monitor;
 use super::stream::Stream;
 use super::verify::{Mender, Verifier};
@@ -78,6 +79,7 @@ impl Worker {
             tasks.spawn(super::slot_keeper::run(context.clone()).instrument(span.clone()));
             tasks.spawn(Verifier::new(context.clone()).run().instrument(span.clone()));
             tasks.spawn(Mender::new(context.clone()).run().instrument(span.clone()));
+            tasks.spawn(Indexer::new(context.clone()).run().instrument(span.clone()));
             tasks.spawn(Planner::new(context.clone()).run().instrument(span.clone()));
         }
         let first_to_end = stop.run_until_cancelled(tasks.join_next()).await.flatten();

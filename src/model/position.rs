@@ -26,7 +26,7 @@ pub struct WalPosition {
     /// Shared by a primary and its standbys.
     pub system: i64,
     pub offset: u64,
-    /// Rises when a standby is promoted, after which the same offset may hold other transactions. A standby gives 0.
+    /// Rises when a standby is promoted, after which the same offset may hold other transactions. It is 0 if unknown.
     pub timeline: u32,
 }
 

@@ -20,6 +20,7 @@ pub const TOKEN_HASHES: &str = "tablesync.dev/token-hashes";
 pub const NUDGE: &str = "tablesync.dev/nudged-at";
 /// An annotation with the statements that do by hand what a release Job would.
 pub const RELEASE_SQL: &str = "tablesync.dev/release-sql";
+pub const ARMED_AS: &str = "tablesync.dev/armed-as";
 
 pub const RELEASE: &str = "release";
 pub const STREAM: &str = "stream";

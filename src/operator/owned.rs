@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use k8s_openapi::api::core::v1::ConfigMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams, Preconditions};
 use kube::{Api, Client, ResourceExt};
@@ -89,8 +89,8 @@ impl Writer {
         outcome
     }
 
-    pub async fn annotate(&mut self, pod: &Pod, name: &str, value: &str) -> Result<(), Trouble> {
-        self.patch::<Pod>("annotate", &pod.metadata, json!({"metadata": {"annotations": {name: value}}})).await
+    pub async fn annotate<K: Watched>(&mut self, object: &K, name: &str, value: &str) -> Result<(), Trouble> {
+        self.patch::<K>("annotate", object.meta(), json!({"metadata": {"annotations": {name: value}}})).await
     }
 
     async fn change<K: Watched>(&mut self, Step { change, object, .. }: Step<'_>) -> Result<(), Trouble> {

@@ -280,6 +280,9 @@ async fn apply_source(
     }
     if let Some(release) = &source.release {
         writer.apply(release, &existing.jobs).await?;
+        if let Some(job) = existing.job_named_like(release).filter(|job| !super::release::is_armed(job)) {
+            writer.annotate(job, names::ARMED_AS, &job.uid().unwrap_or_default()).await?;
+        }
     }
     pruning
 }

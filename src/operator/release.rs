@@ -3,7 +3,7 @@
 //! While the sync lives, each PostgreSQL source has a suspended Job, which no one owns. It is resumed once the sync and
 //! its workers are gone. A finalizer would keep the namespace for ever whenever the operator goes first.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -66,13 +66,18 @@ impl Wishes {
     }
 }
 
+/// The operator marks a Job with its own UID. One that a backup has restored has another, and its sync may yet follow.
+pub fn is_armed(job: &Job) -> bool {
+    job.annotations().get(names::ARMED_AS) == job.metadata.uid.as_ref()
+}
+
 /// Never returns.
 pub async fn run(caches: &Caches, publisher: &Publisher) {
     caches.syncs.wait_until_ready().await.ok();
     loop {
-        let mut gone: Vec<_> = caches.wishes.all().keys().cloned().collect();
-        gone.extend(caches.release_jobs().iter().filter_map(|job| sync_of(&job.metadata)));
-        let gone: std::collections::HashSet<_> = gone.into_iter().filter(|it| caches.syncs.get(it).is_none()).collect();
+        let mut gone: HashSet<_> = caches.wishes.all().keys().cloned().collect();
+        gone.extend(caches.release_jobs().iter().filter(|job| is_armed(job)).filter_map(|job| sync_of(&job.metadata)));
+        gone.retain(|sync| caches.syncs.get(sync).is_none());
         let mut pause = PERIOD;
         for sync in gone {
             if let Err(error) = tend(caches, publisher, &sync).await {

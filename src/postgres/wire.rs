@@ -169,7 +169,7 @@ impl Wire {
     }
 
     /// Gives the rows of the last statement, and the number that it matched.
-    pub(super) async fn run(&mut self, sql: &str) -> Result<(RowBatch, u64)> {
+    pub async fn run(&mut self, sql: &str) -> Result<(RowBatch, u64)> {
         let mut results = Vec::new();
         self.script(sql, &[], &mut results).await?;
         Ok(results.pop().unwrap_or((RowBatch::new(0), 0)))

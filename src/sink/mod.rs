@@ -217,6 +217,15 @@ pub struct ChangedIndexes {
     /// For each native one, the name under which the sync has built it.
     pub names: Vec<Option<String>>,
     pub left_out: Vec<Problem>,
+    /// The source's names of those that are left out for a cause which may pass.
+    pub failed: Vec<String>,
+}
+
+impl ChangedIndexes {
+    fn fail(&mut self, index: &str, advice: Problem) {
+        self.failed.push(index.into());
+        self.left_out.push(advice);
+    }
 }
 
 /// A created target's secondary indexes.

@@ -142,8 +142,13 @@ pub trait Site: Send {
 /// `like` picks the kind of position that a sync already uses.
 #[async_trait]
 pub trait Positions: Send {
-    /// Changes when another server answers at the address, and not when one restarts.
+    /// Changes when another server answers at the address, and not when a primary restarts.
     async fn server_identity(&mut self) -> Result<String>;
+
+    /// For a checkpoint that was read under an earlier identity, perhaps of this very server.
+    async fn carry_over(&mut self, _former_server: &str, _checkpoint: &mut Position) -> Result<()> {
+        Ok(())
+    }
 
     async fn start_position(&mut self, start: &StartAt) -> Result<Position>;
 

@@ -230,7 +230,8 @@ impl Admission {
         if is_new {
             txn.forget_indexes(&layout.share.target);
         }
-        if is_new || start.new_share {
+        let former = record.as_ref().and_then(|record| record.setup.as_ref());
+        if is_new || former.is_some_and(|former| former.options.share.target != layout.share.target) {
             txn.keep_indexes(id, is_new.then(|| indexes::known_at_creation(layout)).as_ref());
         }
         match &copy_reason {

@@ -1,8 +1,7 @@
-//! Keeps the ledger's queue supplied with splits, a few at a time, and has indexes built once the rows are in.
+//! Keeps the ledger's queue supplied with splits, a few at a time.
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::{LINGER, Link, give_up, keyless, sweep};
@@ -11,8 +10,8 @@ use crate::engine::context::WorkerContext;
 use crate::engine::health::Health;
 use crate::engine::preflight::check_key;
 use crate::engine::reporter::Task;
-use crate::engine::{indexes, throttle};
-use crate::model::{Problem, Reason, Result, Severity};
+use crate::engine::throttle;
+use crate::model::{Reason, Result};
 use crate::sink::ledger::{Stage, TableRecord};
 use crate::split::Plan;
 
@@ -70,51 +69,13 @@ impl Planner {
                 })?;
             } else if std::mem::replace(&mut self.turn, -1) != -1 {
                 continue;
-            } else {
-                self.build_indexes(&mut link).await?;
-                if tokio::time::timeout(LINGER, self.context.signals.plans_wait.notified()).await.is_err() {
-                    self.health.works();
-                    return Ok(());
-                }
+            } else if tokio::time::timeout(LINGER, self.context.signals.plans_wait.notified()).await.is_err() {
+                self.health.works();
+                return Ok(());
             }
             self.current = None;
             self.health.works();
         }
-    }
-
-    async fn build_indexes(&mut self, link: &mut Link) -> Result<()> {
-        if !self.context.signals.indexes_wait.swap(false, Ordering::Relaxed) {
-            return Ok(());
-        }
-        let (mut outcome, context) = (Ok(()), self.context.clone());
-        for due in link.sink.ledger.progress().await? {
-            let request = context.signals.indexes.due(&due);
-            if request.is_none() && !due.awaits_indexes {
-                continue;
-            }
-            self.current = None;
-            let Some(table) = link.sink.ledger.table(link.sink.ledger.table_id(&due.name)).await? else { continue };
-            self.current = Some((table.id, table.generation));
-            let build = async {
-                if due.awaits_indexes {
-                    indexes::build_deferred(link, &table).await?;
-                }
-                if let Some(request) = request
-                    && indexes::follow(&context, link, &table, due.may_gain_indexes()).await?
-                {
-                    context.signals.indexes.finish(&due, request);
-                }
-                Ok::<_, Problem>(())
-            };
-            match build.await {
-                Err(problem) if problem.severity() == Severity::Table => return Err(problem),
-                // It must not keep the other targets from their indexes.
-                other => outcome = outcome.and(other),
-            }
-            context.signals.copy_ended.notify_one();
-        }
-        self.current = None;
-        outcome
     }
 
     /// Returns when the plan is finished, or the table has moved on.

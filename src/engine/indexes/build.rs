@@ -1,6 +1,6 @@
 //! Builds indexes beside the stream: those that a new target has put off, and those that its source has since gained.
 
-use super::fate::{Fate, fates, native_key, obsolete};
+use super::fate::{Fate, fates, native_key, obsolete, plain_key};
 use crate::engine::binding::Binding;
 use crate::engine::context::WorkerContext;
 use crate::engine::copy::Link;
@@ -52,20 +52,21 @@ pub async fn follow(context: &WorkerContext, link: &mut Link, table: &TableRecor
         if !may_build || known.contains_key(&fate.key()) {
             continue;
         }
-        known.insert(fate.key(), None);
+        let key = fate.key();
         match fate {
             Fate::Plain(index) => changes.plain.push(index),
             Fate::Native(id) => native.push(id),
-            Fate::LeftOut(_, advice) => left_out.push(advice),
+            Fate::LeftOut(_, advice) => {
+                known.insert(key, None);
+                left_out.push(advice);
+            }
         }
     }
-    if !native.is_empty() {
+    // Rows from before an index may be of a kind that it refuses. The stream may in turn wait for an old one to go.
+    let is_whole = native.is_empty() || link.await_stream(context).await?;
+    if is_whole && !native.is_empty() {
         changes.native = link.source.native_indexes(&table.name).await?;
         changes.native.retain(|index| native.contains(&index.id));
-        // Rows from before the index may be of a kind that it refuses.
-        if !link.await_stream(context).await? {
-            return Ok(false);
-        }
     }
     let names = changes.plain.iter().map(|it| &it.name).chain(changes.native.iter().map(|it| &it.name));
     for index in names {
@@ -73,12 +74,16 @@ pub async fn follow(context: &WorkerContext, link: &mut Link, table: &TableRecor
     }
     let Some(done) = link.sink.change_indexes(&binding.target, &changes).await? else { return Ok(false) };
     warn(target, left_out.into_iter().chain(done.left_out));
-    known.extend(changes.native.iter().map(|index| native_key(index.id)).zip(done.names));
+    // The next worker tries again those that have failed.
+    let plain = changes.plain.iter().filter(|it| !done.failed.contains(&it.name));
+    known.extend(plain.map(|index| (plain_key(index), None)));
+    let built = changes.native.iter().zip(done.names).filter(|(it, _)| !done.failed.contains(&it.name));
+    known.extend(built.map(|(index, name)| (native_key(index.id), name)));
     let mut txn = link.sink.begin().await?;
     // A target that was made anew meanwhile has none of them.
     if txn.ledger.table(table.id).await?.is_none_or(|now| now.generation != table.generation) {
         return txn.rollback().await.map(|()| false);
     }
     txn.keep_indexes(table.id, Some(&known));
-    txn.commit().await.map(|()| true)
+    txn.commit().await.map(|()| is_whole)
 }

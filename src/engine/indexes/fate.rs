@@ -25,7 +25,7 @@ impl Fate {
     }
 }
 
-fn plain_key(index: &Index) -> String {
+pub fn plain_key(index: &Index) -> String {
     let part = |part: &IndexPart| format!("({}) {}", part.prefix.unwrap_or(0), part.column);
     index.parts.iter().map(part).collect::<Vec<_>>().join(", ")
 }

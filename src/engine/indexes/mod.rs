@@ -1,17 +1,18 @@
 //! Gives a created target the indexes of its source.
 //!
-//! The stream notices which tables have new ones, and the planner builds them. A worker that starts looks at all tables,
+//! The stream notices which tables have new ones, and the indexer builds them. A worker that starts looks at all tables,
 //! so only what has been done needs a place in the ledger.
 
 mod build;
 mod fate;
+mod indexer;
 
 use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use self::build::{build_deferred, follow};
 pub use self::fate::known_at_creation;
 use self::fate::{Fate, fates, obsolete};
+pub use self::indexer::Indexer;
 use super::admission::Tables;
 use super::context::WorkerContext;
 use crate::model::{Problem, Result, TableDefinition, TableName};
@@ -30,7 +31,7 @@ pub struct Request {
     drops: bool,
 }
 
-/// The tables whose indexes the planner has yet to follow.
+/// The tables whose indexes the indexer has yet to follow.
 #[derive(Default)]
 pub struct Requests(Mutex<HashMap<TableName, Request>>);
 
@@ -71,6 +72,14 @@ pub async fn look(context: &WorkerContext, sink: &mut SinkSession, tables: &mut 
             let drops = !obsolete(known, &listed).is_empty();
             if drops || fates.iter().any(|fate| !known.contains_key(&fate.key())) {
                 context.signals.indexes.all().insert(name, Request { token: random_id(), drops });
+            }
+            // Should the source have one of them again, the target may have lost its own with a column.
+            let mut kept = known.clone();
+            kept.retain(|key, built| built.is_some() || fates.iter().any(|fate| fate.key() == *key));
+            if kept.len() < known.len() {
+                let mut txn = sink.begin().await?;
+                txn.keep_indexes(binding.id, Some(&kept));
+                txn.commit().await?;
             }
         }
     }

@@ -83,6 +83,7 @@ pub async fn find_start(context: &WorkerContext, sink: &mut SinkSession, router:
     }
     let tables = txn.ledger.tables().await?;
     let mut checkpoint = record.checkpoint.clone().unwrap_or(start);
+    source.carry_over(record.server.as_deref().unwrap_or_default(), &mut checkpoint).await?;
     let unapplied = |seen: &Position| !checkpoint.covers(seen);
     let views: Vec<_> = tables.iter().filter_map(|table| table.seen.clone().filter(unapplied)).collect();
     let resumed = source.check_resume(&checkpoint, &views).await;

@@ -8,7 +8,7 @@ use k8s_openapi::jiff::Timestamp;
 
 use super::check_table;
 use crate::api::{Verdict, VerifySpec, VerifySummary};
-use crate::engine::context::WorkerContext;
+use crate::engine::context::{Tuning, WorkerContext};
 use crate::engine::health::Health;
 use crate::engine::reporter::Task;
 use crate::model::Result;
@@ -59,22 +59,33 @@ impl Verifier {
     }
 
     async fn work(&mut self) -> Result<Infallible> {
-        let context = self.context.as_ref();
+        let mut tuning = self.context.tuning.subscribe();
         loop {
-            context.signals.checks_wait.notified().await;
-            let Some(spec) = &context.tuned().job.spec.verify else { continue };
-            let _turn = if spec.repair { Some(context.repairs.lock().await) } else { None };
-            // In a reader's place, so that it stays within maxConnections.
-            let _permit = context.reader_permits.acquire().await;
-            let (tables, mut link) = (context.connect_sink().await?.ledger.progress().await?, None);
-            for table in tables.iter().filter(|table| is_due(Some(spec), table, Timestamp::now())) {
-                let revision = spec.revision.max(table.verification.as_ref().map(|last| last.revision)).unwrap_or(0);
-                let result = check_table(context, &mut link, table, (spec.repair, revision), &|_, _, _| ()).await?;
-                let (verdict, counts) = (result.verdict, result.differences);
-                tracing::info!(table = %table.name, ?verdict, counts.missing, counts.extra, counts.different, "checked a table");
-                self.health.works();
+            self.context.signals.checks_wait.notified().await;
+            let Some(spec) = &self.context.tuned().job.spec.verify else { continue };
+            let is_called_off =
+                |tuning: &Tuning| tuning.job.spec.verify.as_ref().is_none_or(|it| it.repair != spec.repair);
+            tokio::select! {
+                outcome = Box::pin(self.check_due(spec)) => outcome?,
+                () = async { drop(tuning.wait_for(is_called_off).await) } => {}
             }
             self.health.works();
         }
+    }
+
+    async fn check_due(&mut self, spec: &VerifySpec) -> Result<()> {
+        let context = self.context.as_ref();
+        let _turn = if spec.repair { Some(context.repairs.lock().await) } else { None };
+        // In a reader's place, so that it stays within maxConnections.
+        let _permit = context.reader_permits.acquire().await;
+        let (tables, mut link) = (context.connect_sink().await?.ledger.progress().await?, None);
+        for table in tables.iter().filter(|table| is_due(Some(spec), table, Timestamp::now())) {
+            let revision = spec.revision.max(table.verification.as_ref().map(|last| last.revision)).unwrap_or(0);
+            let result = check_table(context, &mut link, table, (spec.repair, revision), &|_, _, _| ()).await?;
+            let (verdict, counts) = (result.verdict, result.differences);
+            tracing::info!(table = %table.name, ?verdict, counts.missing, counts.extra, counts.different, "checked a table");
+            self.health.works();
+        }
+        Ok(())
     }
 }

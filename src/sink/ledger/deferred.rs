@@ -42,7 +42,12 @@ impl Txn<'_> {
             // It is all ASCII, so it can be cut anywhere.
             let piece = std::str::from_utf8(piece).map_err(damaged)?;
             self.enter(|it| {
-                format!("INSERT INTO _tablesync_deferred VALUES ({}, {id}, {batch}, {part}, {})", it.id, it.text(piece))
+                format!(
+                    "INSERT INTO _tablesync_deferred VALUES ({}, {id}, {batch}, {part}, {}, {})",
+                    it.id,
+                    piece.len(),
+                    it.text(piece)
+                )
             });
         }
         self.ledger.send_entries().await
@@ -52,7 +57,7 @@ impl Txn<'_> {
     pub async fn take_deferred(&mut self, id: i64) -> Result<Vec<Deferred>> {
         let this = self.ledger.this_table(id);
         let query = format!(
-            "SELECT batch, SUM(LENGTH(piece)) FROM _tablesync_deferred WHERE {this} GROUP BY batch ORDER BY batch \
+            "SELECT batch, SUM(bytes) FROM _tablesync_deferred WHERE {this} GROUP BY batch ORDER BY batch \
              LIMIT {}",
             BATCHES_PER_PAGE + 1
         );

@@ -48,7 +48,7 @@ const TABLES: [(&str, &str); 10] = [
     (
         "_tablesync_deferred",
         "source_id BIGINT NOT NULL, id BIGINT NOT NULL, batch BIGINT NOT NULL, part INT NOT NULL, \
-         piece DOCUMENT NOT NULL, PRIMARY KEY (source_id, id, batch, part)",
+         bytes INT NOT NULL, piece DOCUMENT NOT NULL, PRIMARY KEY (source_id, id, batch, part)",
     ),
     (
         "_tablesync_indexes",

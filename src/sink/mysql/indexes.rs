@@ -90,22 +90,23 @@ impl Session {
     }
 
     async fn build_later(&mut self, target: &Target, plain: &[Index]) -> Result<ChangedIndexes> {
-        let (layout, mut left_out) = (TargetLayout { indexes: plain.to_vec(), ..target.layout.clone() }, Vec::new());
-        let mut all = target.table.indexes.clone();
-        for index in self.rules().await?.indexes(&layout, &target.table.columns, &mut left_out) {
-            if all.iter().all(|own| own.parts != index.parts) {
-                all.push(Index { name: free_name(&index.name, &all), ..index });
+        let (mut done, mut all) = (ChangedIndexes::default(), target.table.indexes.clone());
+        for wanted in plain {
+            let layout = TargetLayout { indexes: vec![wanted.clone()], ..target.layout.clone() };
+            let fitted = self.rules().await?.indexes(&layout, &target.table.columns, &mut done.left_out).pop();
+            let Some(index) = fitted.filter(|index| all.iter().all(|own| own.parts != index.parts)) else { continue };
+            let index = [Index { name: free_name(&index.name, &all), ..index }];
+            if self.connection.cluster().await?.is_some() {
+                done.left_out.push(index_left_out(&wanted.name, "an ALTER stops all writes of a Galera cluster"));
+            } else if let Some(problem) =
+                self.alter_online(target, &ddl::add_indexes(&layout.share.target, &index, "")).await?
+            {
+                done.fail(&wanted.name, index_left_out(&wanted.name, &problem.message));
+            } else {
+                all.extend(index);
             }
         }
-        for index in &all[target.table.indexes.len()..] {
-            let statement = ddl::add_indexes(&layout.share.target, std::slice::from_ref(index), "");
-            let cause = match self.connection.cluster().await? {
-                Some(_) => Some("an ALTER stops all writes of a Galera cluster".into()),
-                None => self.alter_online(target, &statement).await?.map(|problem| problem.message),
-            };
-            left_out.extend(cause.map(|cause| index_left_out(&index.name, &cause)));
-        }
-        Ok(ChangedIndexes { names: Vec::new(), left_out })
+        Ok(done)
     }
 
     /// Gives the failure that another attempt would meet again.

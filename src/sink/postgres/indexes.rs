@@ -163,7 +163,9 @@ impl Session {
             };
             if !target.table.indexes.iter().any(is_same) {
                 let definition = wanted.definition(|name| names::in_target(target, name));
-                done.left_out.extend(self.add(target, &index.name, &definition).await?.err());
+                if let Err(advice) = self.add(target, &index.name, &definition).await? {
+                    done.fail(&index.name, advice);
+                }
             }
         }
         for index in &changes.native {
@@ -173,7 +175,8 @@ impl Session {
                 None => self.add(target, &index.name, &index.definition).await?,
             };
             let is_own = |name: &String| names::is_own_index(&target.layout.share.target.table, name);
-            done.names.push(built.map_err(|advice| done.left_out.push(advice)).ok().filter(is_own));
+            let name = built.map_err(|advice| done.fail(&index.name, advice)).ok().filter(is_own);
+            done.names.push(name);
         }
         Ok(done)
     }

@@ -89,6 +89,13 @@ impl Session {
         Ok(end)
     }
 
+    async fn end_with_timeline(&mut self) -> Result<WalPosition> {
+        let end = self.end_of_log().await?;
+        let timeline =
+            if end.timeline == standby::NO_TIMELINE { self.replayed_timeline().await? } else { end.timeline };
+        Ok(WalPosition { timeline, ..end })
+    }
+
     /// Holds every transaction that a read so far could see.
     pub async fn end_of_visible(&mut self) -> Result<WalPosition> {
         if self.is_standby().await? {
@@ -116,17 +123,19 @@ impl Session {
             Reason::LogDiverged
                 .because(format!("{cause}. Point the source at the server that it was. Or else: {START_OVER}"))
         };
-        let (end, mut history) = (self.end_of_log().await?, None);
-        let mut offsets = Vec::new();
+        let (end, mut history) = (self.end_with_timeline().await?, None);
+        let (mut offsets, mut followed) = (Vec::new(), None);
         for position in [checkpoint].into_iter().chain(views) {
-            let position = match position {
-                Position::Wal(position) if position.system == end.system => position,
+            let mut position = match position {
+                Position::Wal(position) if position.system == end.system => *position,
                 _ => return Err(diverged("the source is another cluster than the one that the sync has read")),
             };
-            if position.timeline == standby::NO_TIMELINE || end.timeline == standby::NO_TIMELINE {
-                standby::check_continuity(*position, end)?;
-                offsets.push(position.offset);
-                continue;
+            if position.timeline == standby::NO_TIMELINE {
+                position.timeline = followed.unwrap_or(end.timeline);
+            }
+            followed.get_or_insert(position.timeline);
+            if (position.timeline, position.offset) > (end.timeline, end.offset) && self.is_standby().await? {
+                return Err(standby::behind());
             }
             if position.timeline < end.timeline && history.is_none() {
                 let mut wire = log::connect(&self.source, "tablesync").await?;
@@ -240,9 +249,20 @@ impl Positions for Session {
         postgres::server_identity(&mut self.connection).await
     }
 
+    /// A standby follows a failover, or is promoted, with no break in its stream. So the checkpoint may have passed the
+    /// fork under the old timeline. Only the process that sent it is known to have had that history.
+    async fn carry_over(&mut self, former_server: &str, checkpoint: &mut Position) -> Result<()> {
+        if let Position::Wal(checkpoint) = checkpoint
+            && postgres::was_standby(&mut self.connection, former_server).await?
+        {
+            checkpoint.timeline = self.end_with_timeline().await?.timeline;
+        }
+        Ok(())
+    }
+
     /// A slot and a publication that the user has made are read from where the slot stands.
     async fn start_position(&mut self, start: &StartAt) -> Result<Position> {
-        let end = self.end_of_log().await?;
+        let end = self.end_with_timeline().await?;
         if let Some(lsn) = &start.lsn {
             let invalid = || Reason::InvalidSpec.because("startAt.lsn is no LSN. Write it like 16/B374D848");
             return Ok(Position::Wal(WalPosition { offset: offset_of(lsn).ok_or_else(invalid)?, ..end }));

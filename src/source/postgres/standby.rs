@@ -4,13 +4,12 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Session;
 use super::positions::no_position;
-use crate::model::{Problem, Reason, Result, WalPosition};
+use super::{Session, log};
+use crate::model::{Problem, Reason, Result};
 use crate::postgres::errors::START_OVER;
 
-/// Of the positions that a standby gives. It follows a failover, or is promoted, with no break in its stream, so their
-/// timeline is not known. Nor need it be: its slot is copied to no other server, and is lost if it is rewound.
+/// Of the positions that a standby gives in SQL, which does not tell its timeline. Only the checkpoint has a real one.
 pub const NO_TIMELINE: u32 = 0;
 
 /// A replay that stays before the next record for so long is paused or delayed, and in the middle of none.
@@ -23,23 +22,18 @@ pub struct Replay {
     received: Option<u64>,
 }
 
-fn behind() -> Problem {
+pub fn behind() -> Problem {
     Reason::SourceBehind.because(format!(
-        "the source lacks changes that the sink has had from a standby. Let it catch up. If it never will: {START_OVER}"
+        "the source is a standby that lacks changes which the sink has. Let it catch up. If it never will: {START_OVER}"
     ))
 }
 
-/// Where the position or the server's `end` is a standby's.
-pub fn check_continuity(position: WalPosition, end: WalPosition) -> Result<()> {
-    if position.timeline != NO_TIMELINE {
-        return Err(Reason::LogDiverged.because(format!(
-            "the source is a standby, and the sync has read a primary so far. Point it at the primary. Or else: {START_OVER}"
-        )));
-    }
-    if position.offset > end.offset { Err(behind()) } else { Ok(()) }
-}
-
 impl Session {
+    pub async fn replayed_timeline(&self) -> Result<u32> {
+        let (system, _) = log::connect(&self.source, "tablesync").await?.run("IDENTIFY_SYSTEM").await?;
+        system.rows().find_map(|row| row.parse(1)).ok_or_else(no_position)
+    }
+
     pub async fn replay(&mut self) -> Result<Replay> {
         let query = "SELECT pg_last_wal_replay_lsn() - '0/0', pg_last_wal_receive_lsn() - '0/0', pg_is_in_recovery()";
         let facts = self.connection.query(query).await?;

@@ -68,6 +68,14 @@ async fn from_postgres_into_mysql() {
 }
 
 #[tokio::test]
+async fn one_that_went_with_its_column_comes_back_with_it() {
+    let table = "CREATE TABLE t (id INT PRIMARY KEY, pad TEXT, a INT, KEY (a))";
+    let mut metered = Metered::copied(Version::MySql84, Version::MySql84, table).await;
+    metered.follows("ALTER TABLE t DROP a; ALTER TABLE t ADD a INT, ADD KEY (a)").await;
+    assert_eq!(indexes(&mut metered.rig.sink).await, ["(a)"]);
+}
+
+#[tokio::test]
 async fn a_target_of_the_users_gets_none() {
     let mut rig = Rig::new(Version::MySql84).await;
     for client in [&mut rig.source, &mut rig.sink] {
@@ -105,8 +113,13 @@ async fn postgres_passes_on_its_own_kinds() {
     let ids = "SELECT array_agg(indexrelid ORDER BY indexrelid) FROM pg_index WHERE indrelid = 't'::regclass";
     let before = rig.sink.value(ids).await;
     rig.source.run("REINDEX INDEX CONCURRENTLY docs").await;
-    assert!(!rig.catch_up().await.stderr.contains("left out"));
+    assert!(!rig.catch_up().await.stderr.contains("index hidden"));
     assert_eq!(rig.sink.value(ids).await, before);
+
+    let (schema, twice) = (&rig.database, "twice(int) RETURNS int IMMUTABLE RETURN $1 * 2");
+    rig.sink.run(&format!("CREATE SCHEMA {schema} AUTHORIZATION writer; CREATE FUNCTION {schema}.{twice}")).await;
+    rig.catch_up().await;
+    assert_eq!(indexes(&mut rig.sink).await.len(), carried.len() + 1);
 }
 
 #[tokio::test]

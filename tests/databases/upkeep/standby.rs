@@ -82,6 +82,37 @@ async fn a_postgres_standby_is_read_and_then_promoted() {
 }
 
 #[tokio::test]
+async fn a_standby_with_another_history_is_refused_though_it_has_the_slot() {
+    let primary = Arc::new(Server::start(Version::Postgres, &[]));
+    let mut rig = furnished(&primary).await;
+    rig.source.run("CREATE PUBLICATION mine FOR ALL TABLES").await;
+    let [ahead, behind] = [(); 2].map(|()| Arc::new(primary.start_standby(&["--hot_standby_feedback=on"])));
+    for standby in [&ahead, &behind] {
+        let mut client = standby.client_in(&rig.database).await;
+        let log = eventually::<()>("the slot is there", async || {
+            Err(rig.source.value("SELECT pg_log_standby_snapshot()").await)
+        });
+        tokio::select! {
+            () = client.run("SELECT pg_create_logical_replication_slot('mine', 'pgoutput')") => {}
+            () = log => {}
+        }
+    }
+    rig.reconnect().await;
+    behind.client().await.run("SELECT pg_promote()").await;
+    let server = &mut rig.spec["sources"][0]["postgres"];
+    (server["port"], server["slot"], server["publication"]) = (json!(ahead.port), json!("mine"), json!("mine"));
+    let worker = rig.start();
+    rig.await_phase("t", "Streaming").await;
+    rig.source.run("UPDATE t SET n = 1 WHERE id < 100").await;
+    rig.await_equal(&worker).await;
+    worker.stop().await;
+
+    behind.client_in(&rig.database).await.run("UPDATE t SET n = 2").await;
+    rig.spec["sources"][0]["postgres"]["port"] = json!(behind.port);
+    rig.try_catch_up().await.failed().says("the source lacks changes up to");
+}
+
+#[tokio::test]
 async fn a_failover_with_a_synced_slot_needs_no_new_copy() {
     let primary = Arc::new(Server::start(Version::Postgres, &["--synchronized_standby_slots=heir"]));
     let mut rig = furnished(&primary).await;
