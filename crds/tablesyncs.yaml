@@ -103,6 +103,18 @@ spec:
                     default: true
                     description: Whether to create target tables that are missing.
                     type: boolean
+                  deletedAtColumn:
+                    description: With it no row is removed. A deleted one keeps its last values, and gets the time in this column.
+                    nullable: true
+                    properties:
+                      name:
+                        description: The column's name in each target table.
+                        maxLength: 64
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
                   existingRows:
                     default: Fail
                     description: |-
@@ -118,6 +130,18 @@ spec:
                     default: false
                     description: Lets source tables share a target with no source column, on the promise that no key is in two of them.
                     type: boolean
+                  maskSecretRef:
+                    description: The Secret whose `key` is the key for masks with the method `Hash`.
+                    nullable: true
+                    properties:
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        type: string
+                    required:
+                    - name
+                    type: object
                   mysql:
                     description: The MySQL or MariaDB server to write, with its `database`.
                     nullable: true
@@ -415,7 +439,22 @@ spec:
                     - message: connectTimeout must be above 0s and at most 1h
                       rule: duration(self.connectTimeout) > duration('0s') && duration(self.connectTimeout) <= duration('1h')
                   sourceColumn:
-                    description: A column added to every row and to the end of the key, so that many sources fit in one table. Immutable.
+                    description: A column added to every row and to the key, so that many sources fit in one table. Its name is immutable.
+                    nullable: true
+                    properties:
+                      first:
+                        description: Puts it at the start of a created key, so that one source's rows are found by the key.
+                        type: boolean
+                      name:
+                        description: The column's name in each target table.
+                        maxLength: 64
+                        minLength: 1
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  syncedAtColumn:
+                    description: A column with the sink's time, in UTC, of each row's last change.
                     nullable: true
                     properties:
                       name:
@@ -986,6 +1025,18 @@ spec:
                             maxItems: 1024
                             type: array
                             x-kubernetes-list-type: set
+                          history:
+                            description: Also appends each change to a second table.
+                            nullable: true
+                            properties:
+                              target:
+                                description: The history table, in the target's schema; by default `$(table)_history`. A template, like the table's `target`.
+                                maxLength: 256
+                                minLength: 1
+                                nullable: true
+                                pattern: ^([^$]|\$+[^$({]|\$+\((source|database|table)\))*\$*$
+                                type: string
+                            type: object
                           key:
                             description: The columns that identify a row, named as after `query`; by default the primary key, or else a NOT NULL unique key.
                             items:
@@ -995,6 +1046,32 @@ spec:
                             maxItems: 32
                             type: array
                             x-kubernetes-list-type: set
+                          masks:
+                            description: Source columns that reach the sink only as a hash, or with all but their end hidden.
+                            items:
+                              properties:
+                                column:
+                                  description: A column of the source. If it is missing or renamed, its table is held.
+                                  maxLength: 64
+                                  minLength: 1
+                                  type: string
+                                method:
+                                  description: |-
+                                    `Hash` is HMAC-SHA-256 of the value's UTF-8 text, in lower-case hex. `Last4` turns all but the last four
+                                    characters into `*`, and all of a value of four or fewer. NULL stays NULL.
+                                  enum:
+                                  - Hash
+                                  - Last4
+                                  type: string
+                              required:
+                              - column
+                              - method
+                              type: object
+                            maxItems: 1024
+                            type: array
+                            x-kubernetes-list-map-keys:
+                            - column
+                            x-kubernetes-list-type: map
                           name:
                             description: One table, as `database.table`.
                             maxLength: 256

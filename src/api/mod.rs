@@ -1,5 +1,6 @@
 //! The `TableSync` resource, and what workers report about it. Doc comments on fields become `kubectl explain`.
 
+mod analytics;
 mod assignment;
 mod connection;
 mod extent;
@@ -18,6 +19,7 @@ mod validate;
 mod verification;
 mod worker;
 
+pub use analytics::*;
 pub use assignment::*;
 pub use connection::*;
 pub use extent::check_copies;

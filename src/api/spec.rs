@@ -6,6 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::analytics::{HistorySpec, Mask, TimeColumn};
 use super::rules::add_rules;
 use super::schema::{DNS_LABEL, DURATION, LSN, TABLE_NAME, TEMPLATE};
 use super::{ConnectionSpec, SnapshotOverrides, SnapshotSpec, TableSyncStatus, WorkerSpec};
@@ -171,6 +172,13 @@ pub struct TableSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 1024), inner(length(min = 1, max = 64)), extend("x-kubernetes-list-type" = "set"))]
     pub exclude_columns: Vec<String>,
+    /// Source columns that reach the sink only as a hash, or with all but their end hidden.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1024), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["column"]))]
+    pub masks: Vec<Mask>,
+    /// Also appends each change to a second table.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub history: Option<HistorySpec>,
     /// `SELECT ... FROM <any name> [WHERE ...]` over one row. A literal named as the source column sets `sourceValue`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 16384))]
@@ -265,9 +273,18 @@ pub struct SinkSpec {
     /// The PostgreSQL server to write, with its `database`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub postgres: Option<ConnectionSpec>,
-    /// A column added to every row and to the end of the key, so that many sources fit in one table. Immutable.
+    /// A column added to every row and to the key, so that many sources fit in one table. Its name is immutable.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source_column: Option<SourceColumn>,
+    /// A column with the sink's time, in UTC, of each row's last change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub synced_at_column: Option<TimeColumn>,
+    /// With it no row is removed. A deleted one keeps its last values, and gets the time in this column.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deleted_at_column: Option<TimeColumn>,
+    /// The Secret whose `key` is the key for masks with the method `Hash`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mask_secret_ref: Option<super::SecretRef>,
     /// Lets source tables share a target with no source column, on the promise that no key is in two of them.
     #[serde(default)]
     pub keys_are_disjoint: bool,
@@ -323,6 +340,9 @@ pub struct SourceColumn {
     /// The column's name in each target table.
     #[schemars(length(min = 1, max = 64))]
     pub name: String,
+    /// Puts it at the start of a created key, so that one source's rows are found by the key.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub first: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

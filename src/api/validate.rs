@@ -61,6 +61,12 @@ impl Findings {
         }
         self.rules("spec.snapshot.distributionFactor", Some(&spec.snapshot.distribution_factor));
         self.rules("spec.verify", spec.verify.as_ref());
+        let times =
+            [&spec.sink.synced_at_column, &spec.sink.deleted_at_column].into_iter().flatten().map(|it| &it.name);
+        let names: Vec<_> = times.chain(spec.sink.source_column.iter().map(|it| &it.name)).collect();
+        if names.iter().map(|name| name.to_lowercase()).collect::<HashSet<_>>().len() < names.len() {
+            self.found.push("spec.sink: sourceColumn, syncedAtColumn and deletedAtColumn need different names".into());
+        }
         for (index, source) in spec.sources.iter().enumerate() {
             self.source(&format!("spec.sources[{index}]"), source, spec);
         }
@@ -94,6 +100,12 @@ impl Findings {
         self.rules(path, Some(table));
         self.expression(&format!("{path}.pattern"), table.pattern.as_ref());
         self.types(&format!("{path}.types"), &table.types, spec);
+        self.masks(path, table, spec);
+        if table.history.is_some() && spec.sink.keys_are_disjoint && spec.sink.source_column.is_none() {
+            self.found.push(format!(
+                "{path}.history: under keysAreDisjoint the changes to a key have no order. Set sink.sourceColumn"
+            ));
+        }
         // The schema has named one that is too long.
         if let Some(query) = table.query.as_ref().filter(|query| query.chars().count() <= QUERY_CHARACTERS) {
             self.query(&format!("{path}.query"), query, table, spec);
@@ -105,6 +117,22 @@ impl Findings {
             if own.lower.is_some() != own.upper.is_some() && merged.lower > merged.upper {
                 self.found.push(format!("{path}: {BOUNDS_CROSS}, counting the bound that spec.snapshot gives"));
             }
+        }
+    }
+
+    fn masks(&mut self, path: &str, table: &TableSpec, spec: &TableSyncSpec) {
+        let mut taken: HashSet<_> = table.exclude_columns.iter().map(|name| name.to_lowercase()).collect();
+        for mask in table.masks.iter().filter(|mask| !taken.insert(mask.column.to_lowercase())) {
+            self.found
+                .push(format!("{path}.masks: column {:?} is masked twice, or also excluded. Remove one", mask.column));
+        }
+        let is_split_by = |column: &str| table.split_column.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(column));
+        if table.masks.iter().any(|mask| is_split_by(&mask.column)) {
+            self.found.push(format!("{path}.splitColumn: a split column cannot be masked. Name another, or none"));
+        }
+        if spec.sink.mask_secret_ref.is_none() && table.masks.iter().any(|mask| mask.method == super::MaskMethod::Hash)
+        {
+            self.found.push(format!("{path}.masks: Hash needs a key. Name its Secret in spec.sink.maskSecretRef"));
         }
     }
 

@@ -10,10 +10,10 @@ pub struct Args {
     /// The source's name. It need not be in the manifest any more
     #[arg(long, value_name = "NAME")]
     source: String,
-    /// Only this table, which has left the sync. The worker may go on running
-    #[arg(long, value_name = "DATABASE.TABLE")]
+    /// Only this database.table, or those that match this pattern. They must have left the sync; the worker may run on
+    #[arg(long, value_name = "PATTERN")]
     table: Option<String>,
-    /// Also delete the source's rows from the target tables
+    /// Also delete the source's rows from the target tables and their histories
     #[arg(long)]
     delete_rows: bool,
 }

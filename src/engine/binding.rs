@@ -9,21 +9,24 @@ use crate::sink::ledger::{TableRecord, TableSetup};
 use crate::sink::{Changeset, Operation, SinkSession, Target};
 use crate::source::SourceSession;
 use crate::split::Subject;
-use crate::transform::Mapping;
+use crate::transform::{Mapping, TableOptions};
 
 pub struct Binding {
     pub id: i64,
     pub setup: TableSetup,
     pub mapping: Mapping,
     pub target: Target,
+    pub history: Option<Target>,
 }
 
 impl Binding {
     /// For a table that has been admitted.
     pub async fn of(record: &TableRecord, sink: &mut SinkSession) -> Result<Self> {
-        let (setup, mapping) = mapping_of(record)?;
+        let (setup, mut mapping) = mapping_of(record)?;
+        give_mask_key(&mut mapping, &setup.options, sink, record.revision)?;
         let target = find_target(sink, &mapping.layout).await?.ok_or_else(|| no_target(&mapping.layout))?;
-        Ok(Self { id: record.id, setup, mapping, target })
+        let history = super::history::find(sink, &target, &setup.options).await?;
+        Ok(Self { id: record.id, setup, mapping, target, history })
     }
 
     pub fn changeset<'a>(&'a self, operations: impl IntoIterator<Item = Operation<'a>>) -> Changeset<'a> {
@@ -60,6 +63,25 @@ impl Binding {
     pub fn owns_share(&self) -> bool {
         !self.setup.options.share.pooled && !self.setup.keeps_rows
     }
+}
+
+/// Fails if the Secret no longer has the key that the table's rows were masked with.
+pub fn give_mask_key(mapping: &mut Mapping, options: &TableOptions, sink: &SinkSession, revision: i64) -> Result<()> {
+    if options.needs_mask_key() {
+        let key = sink.mask_secret.read()?;
+        if options.mask_key != Some(key.fingerprint()) {
+            return Err(other_mask_key(revision));
+        }
+        mapping.set_mask_key(key);
+    }
+    Ok(())
+}
+
+pub fn other_mask_key(revision: i64) -> Problem {
+    super::admission::resync_required(
+        "the key for its masks has changed, so new hashes would not match the old",
+        revision,
+    )
 }
 
 /// The part of a binding that needs no target.

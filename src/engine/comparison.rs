@@ -32,7 +32,7 @@ impl Misses {
 pub fn hashing(binding: &Binding, sink: &SinkSession, split_columns: &[String]) -> Option<Hashing> {
     let Binding { setup, target, .. } = binding;
     let hashing = if setup.definition.dialect == target.table.dialect { Hashing::Own } else { Hashing::Common };
-    let is_whole = binding.owns_share() && setup.options.query.is_none();
+    let is_whole = binding.owns_share() && setup.options.query.is_none() && setup.options.masks.is_empty();
     (is_whole && sink.has_checksums(target, hashing, split_columns)).then_some(hashing)
 }
 

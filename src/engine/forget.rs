@@ -1,10 +1,14 @@
 //! Takes a source out of the ledger for good.
 
 use super::Job;
-use crate::model::{Reason, Result, Share, TargetLayout};
-use crate::sink::SinkSession;
-use crate::sink::ledger::{CutoverStage, Lapse, SourceKey, SourceRecord, random_id};
-use crate::sink::{Changeset, Operation, Target};
+use super::binding::refuse;
+use crate::model::{Pattern, Reason, Result, Share, Split, SystemColumns, TargetLayout, TargetName, Value};
+use crate::sink::ledger::{CutoverStage, Lapse, SourceKey, TableRecord, TableSetup, random_id};
+use crate::sink::{Changeset, Operation, SinkSession, Target, Txn};
+use crate::transform::Mapping;
+
+/// The stream of a running worker waits for each transaction.
+const ROWS_AT_ONCE: u64 = 10_000;
 
 pub struct Forgotten {
     pub shares: Vec<Share>,
@@ -13,7 +17,7 @@ pub struct Forgotten {
 }
 
 /// Releases the shares of the source with this name, which need not be in the spec any more, and its hold on the log.
-/// With `table`, only that one, which must have left the sync.
+/// With `table`, only the tables that match it, which must have left the sync.
 pub async fn forget(job: &Job, source: &str, table: Option<&str>, delete_rows: bool) -> Result<Forgotten> {
     let key = SourceKey { source: source.into(), ..job.key() };
     let mut sink = SinkSession::connect(job.open_sink().as_ref(), &key, None).await?;
@@ -42,16 +46,9 @@ pub async fn forget(job: &Job, source: &str, table: Option<&str>, delete_rows: b
     if table.is_none() && !is_cut_over {
         sink.ledger.take_over(random_id(), None).await?;
     }
-    // One transaction, so that a failure leaves the source as it was.
-    let (mut txn, SourceRecord { checkpoint, .. }) = sink.begin_with_record().await?;
-    let mut tables = txn.ledger.tables().await?;
-    if let Some(name) = table {
-        tables.retain(|table| table.name.to_string() == name && !table.active);
-        if tables.is_empty() {
-            return Err(Reason::InvalidSpec.because(format!(
-                "no table {name} has left source {source}. Name it as database.table, and take it out of the running sync first"
-            )));
-        }
+    let mut tables = sink.ledger.tables().await?;
+    if let Some(pattern) = table {
+        tables = those_that_have_left(tables, pattern, source)?;
     }
     let shares: Vec<_> = tables.iter().filter_map(|table| Some(table.setup.as_ref()?.options.share.clone())).collect();
     if let Some(share) = shares.iter().find(|share| delete_rows && share.pooled) {
@@ -59,29 +56,96 @@ pub async fn forget(job: &Job, source: &str, table: Option<&str>, delete_rows: b
             "under keysAreDisjoint, the source's rows in {share} cannot be told from others. Leave out --delete-rows"
         )));
     }
-    for table in &tables {
+    // The ledger goes last, since only what it has can be forgotten again after a failure.
+    let remainder = match job.spec.sources.iter().position(|it| it.name == source) {
+        _ if table.is_some() || is_cut_over && sink.ledger.cutover().await?.stage == CutoverStage::Done => None,
+        Some(source) => release_log(&Job { source, ..job.clone() }).await.map(|()| None)?,
+        None => (sink.ledger.source().await?.and_then(|record| record.checkpoint))
+            .and_then(|checkpoint| crate::source::left_behind(&checkpoint, &job.owner(), source)),
+    };
+    for record in &tables {
         // This ends the claims of readers in other pods.
-        txn.mark_stale(table.id, &Lapse::Underway);
-    }
-    for record in tables.iter().filter(|_| delete_rows) {
-        let Some(share) = record.setup.as_ref().map(|setup| setup.options.share.clone()) else { continue };
-        if let Some(table) = txn.describe(&share.target).await? {
-            let layout = TargetLayout::of(share);
-            txn.write(&Changeset::of(record.id, &Target { layout, table }, [Operation::Clear])).await?;
+        let mut txn = begin_unchanged(&mut sink, record.id, record.generation).await?;
+        txn.mark_stale(record.id, &Lapse::Underway);
+        txn.commit().await?;
+        if delete_rows {
+            erase_rows(&mut sink, record).await?;
+        }
+        if table.is_some() {
+            let mut txn = begin_unchanged(&mut sink, record.id, record.generation + 1).await?;
+            txn.erase_table(record.id);
+            txn.commit().await?;
         }
     }
-    if table.is_some() {
-        txn.erase_table(tables[0].id);
-        return txn.commit().await.map(|()| Forgotten { shares, remainder: None });
+    if table.is_none() {
+        let mut txn = sink.begin().await?;
+        txn.erase_source();
+        txn.commit().await?;
     }
-    // First, since only a source that the ledger has can be forgotten again.
-    let remainder = match job.spec.sources.iter().position(|it| it.name == source) {
-        _ if is_cut_over && txn.ledger.cutover().await?.stage == CutoverStage::Done => None,
-        Some(source) => release_log(&Job { source, ..job.clone() }).await.map(|()| None)?,
-        None => checkpoint.and_then(|checkpoint| crate::source::left_behind(&checkpoint, &job.owner(), source)),
-    };
-    txn.erase_source();
-    txn.commit().await.map(|()| Forgotten { shares, remainder })
+    Ok(Forgotten { shares, remainder })
+}
+
+/// A table of just that name, or else those that match it as a pattern.
+fn those_that_have_left(mut tables: Vec<TableRecord>, pattern: &str, source: &str) -> Result<Vec<TableRecord>> {
+    if tables.iter().any(|table| table.name.to_string() == pattern) {
+        tables.retain(|table| table.name.to_string() == pattern);
+    } else {
+        let whole = Pattern::new(pattern)
+            .map_err(|fault| Reason::InvalidSpec.because(format!("--table {pattern}: {fault}")))?;
+        tables.retain(|table| whole.is_match(&table.name.to_string()));
+    }
+    let active = tables.iter().find(|table| table.active).map(|table| table.name.to_string());
+    if tables.is_empty() || active.is_some() {
+        return Err(Reason::InvalidSpec.because(format!(
+            "no table {} has left source {source}. Name it as database.table, and take it out of the running sync first",
+            active.as_deref().unwrap_or(pattern)
+        )));
+    }
+    Ok(tables)
+}
+
+async fn begin_unchanged(sink: &mut SinkSession, id: i64, generation: i64) -> Result<Txn<'_>> {
+    let mut txn = sink.begin().await?;
+    match txn.ledger.table(id).await? {
+        Some(record) if record.generation == generation => Ok(txn),
+        _ => {
+            Err(Reason::Contention.because("a table has come back into the sync meanwhile. Take it out, and try again"))
+        }
+    }
+}
+
+/// Removes its share and its histories, with the rows that are only marked as deleted, in short transactions.
+async fn erase_rows(sink: &mut SinkSession, record: &TableRecord) -> Result<()> {
+    let Some(TableSetup { options, definition, .. }) = &record.setup else { return Ok(()) };
+    let keyed =
+        Mapping::new(definition, options).map(|it| TargetLayout { system: SystemColumns::default(), ..it.layout });
+    let bare = |target: &TargetName| TargetLayout::of(Share { target: target.clone(), ..options.share.clone() });
+    for name in [&options.share.target].into_iter().chain(options.histories()) {
+        let Some(table) = sink.describe(name).await? else { continue };
+        // By its key, each page starts where the last has ended.
+        let fits = |layout: &&TargetLayout| {
+            layout.share.target == *name && !layout.key.is_empty() && refuse(sink.check_target(layout, &table)).is_ok()
+        };
+        let layout = keyed.as_ref().ok().filter(fits).cloned().unwrap_or_else(|| bare(name));
+        let (target, mut after) = (Target { layout, table }, None::<Vec<Value>>);
+        loop {
+            let page = match target.layout.key[..] {
+                [] if sink.has_rows(&target).await? => None,
+                [] => break,
+                _ => Some(sink.read_keys(&target, &Split::whole(), after.as_deref(), ROWS_AT_ONCE).await?.handles),
+            };
+            let handles = page.as_ref().map(|page| page.rows().collect::<Vec<_>>());
+            if let Some(handles) = &handles {
+                let Some(last) = handles.last() else { break };
+                after = Some(last.values().map(|value| value.map(<[u8]>::to_vec)).collect());
+            }
+            let operation = handles.map_or(Operation::ClearSome(ROWS_AT_ONCE), Operation::DeleteHandles);
+            let mut txn = begin_unchanged(sink, record.id, record.generation + 1).await?;
+            txn.write(&Changeset::of(record.id, &target, [operation])).await?;
+            txn.commit().await?;
+        }
+    }
+    Ok(())
 }
 
 /// Releases the log that a source keeps for a ledger which is gone, and says whether it kept any.

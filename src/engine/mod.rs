@@ -16,6 +16,7 @@ mod endpoint_metrics;
 mod evolution;
 mod forget;
 mod health;
+mod history;
 mod hold_ages;
 mod indexes;
 mod labels;

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use super::Job;
 use super::admission::{
-    Exposure, Ground, Verdict, check_heirs, check_share, find_exposure, is_on_one_server, list_tables, opening,
-    refuse_own_target, share_conflict, verdict,
+    Exposure, Ground, Verdict, check_heirs, check_share, complete_options, find_exposure, is_on_one_server,
+    list_tables, opening, refuse_own_target, share_conflict, verdict,
 };
 use super::binding::{no_table, no_target, prepare, subject_of};
 use super::capacity::{self, Demands};
@@ -116,6 +116,12 @@ impl Preflight {
         let description = format!("{name} of source {}", job.source_spec().name);
         let conflict = self.take_share(&route.options.share, &description);
         problems.extend(conflict.clone());
+        if let Some(target) = route.options.history.clone() {
+            problems.extend(self.take_share(
+                &Share { target, ..route.options.share.clone() },
+                &format!("the history of {description}"),
+            ));
+        }
         let record = sink.as_ref().and_then(|sink| sink.records.as_ref()?.get(name));
         problems.extend(record.and_then(|record| check_privacy(job, record, &definition, route)));
         if definition.lineage.as_ref().is_some_and(|lineage| !lineage.heirs.is_empty()) {
@@ -141,6 +147,13 @@ impl Preflight {
             ));
         }
         let Some(sink) = sink.filter(|_| conflict.is_none()) else { return Ok(()) };
+        let mut route = route.clone();
+        complete_options(&mut route.options, sink.records.as_ref().and_then(|it| it.get(name)), &sink.session)?;
+        let route = &route;
+        if let Some(history) = route.options.history.as_ref().filter(|_| sink.records.is_some()) {
+            let id = sink.session.ledger.table_id(name);
+            problems.extend(super::history::check(&mut sink.session, id, &route.options.share, history).await.err());
+        }
         let first = self.feeders.get(&route.options.share.target).cloned();
         let feeder = Feeder::new(description, mapping.layout.clone());
         self.feeders.entry(route.options.share.target.clone()).or_insert(feeder);
@@ -251,6 +264,9 @@ async fn check_target(
         );
     }
     problems.extend(found);
+    if let Some(before) = record.and_then(|record| record.setup.as_ref()) {
+        super::history::check_private(sink, &target, before, &route.options).await?;
+    }
     let has_company = records.is_some() && check_share(sink, &target, id).await?;
     let has_source_column = target
         .layout

@@ -61,7 +61,36 @@ impl std::fmt::Display for Share {
     }
 }
 
-/// The rows that reach the sink. The source column is not among their columns: the sink adds it.
+/// What the sink writes by itself, beside the source column.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SystemColumns {
+    /// Gets the time whenever the row changes.
+    pub synced_at: Option<String>,
+    /// A row that has a time in it counts as absent, and a put makes it live again.
+    pub deleted_at: Option<String>,
+    /// Deletes set `deleted_at`. Once that is switched off they remove rows again, and the marked ones stay.
+    pub marks_deletes: bool,
+    /// The source column starts a created key.
+    pub source_first: bool,
+    /// The sink numbers the rows in [`SEQUENCE`], in the order in which they are put.
+    pub is_history: bool,
+}
+
+pub const SEQUENCE: &str = "_sequence";
+
+impl SystemColumns {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// The times that a target must have.
+    pub fn times(&self) -> impl Iterator<Item = &str> {
+        self.synced_at.iter().chain(self.deleted_at.iter().filter(|_| self.marks_deletes)).map(String::as_str)
+    }
+}
+
+/// The rows that reach the sink. The source column and the system columns are not among theirs: the sink adds them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TargetLayout {
     pub share: Share,
@@ -74,6 +103,7 @@ pub struct TargetLayout {
     pub types: Vec<(String, TypeName)>,
     /// The source's.
     pub dialect: Dialect,
+    pub system: SystemColumns,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,8 +115,8 @@ pub struct KeyPart {
 impl TargetLayout {
     /// With no columns.
     pub fn of(share: Share) -> Self {
-        let (columns, key, indexes, types, dialect) = Default::default();
-        Self { share, columns, key, indexes, types, dialect }
+        let (columns, key, indexes, types, dialect, system) = Default::default();
+        Self { share, columns, key, indexes, types, dialect, system }
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {

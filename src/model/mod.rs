@@ -2,6 +2,7 @@
 
 pub mod calendar;
 mod cascade;
+pub mod charsets;
 mod checksum;
 #[cfg(test)]
 pub mod fuzz;

@@ -213,6 +213,23 @@ impl Display for WalPosition {
     }
 }
 
+/// Its GTID, or else the place at which it ends.
+impl Display for TransactionId {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Gtid(gtid) => {
+                let mut alone = GtidSet::default();
+                alone.insert(gtid);
+                alone.fmt(f)
+            }
+            Self::Domain(gtid) => gtid.fmt(f),
+            Self::File { end, .. } => end.fmt(f),
+            Self::Wal { end, .. } => end.fmt(f),
+            Self::Unnamed => Ok(()),
+        }
+    }
+}
+
 impl Display for Position {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let text = match self {

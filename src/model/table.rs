@@ -206,6 +206,11 @@ impl TableDefinition {
 }
 
 impl ColumnType {
+    /// Any text, compared by its bytes.
+    pub fn unicode(length: Length) -> Self {
+        Self::Text { length, encoding: Encoding { charset: "utf8mb4".into(), collation: "utf8mb4_0900_bin".into() } }
+    }
+
     /// The type whose form its values have.
     pub fn plain(&self) -> &Self {
         match self {

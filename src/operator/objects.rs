@@ -202,6 +202,7 @@ impl Builder<'_> {
         let config_map = Some(ConfigMapVolumeSource { name: config_map.into(), ..Default::default() });
         let assignment = Volume { name: "assignment".into(), config_map, ..Default::default() };
         let secrets = source.connection().secret_names().chain(self.spec.sink.connection().secret_names());
+        let secrets = secrets.chain(self.spec.sink.mask_secret_ref.iter().map(|secret| secret.name.as_str()));
         let own = [mounted(assignment, ASSIGNMENT_FOLDER.into()), mounted(access_volume(), ACCESS_FOLDER.into())];
         own.into_iter().chain(secret_volumes(secrets)).collect()
     }

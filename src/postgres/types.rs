@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::model::{ColumnType, Encoding, Length};
+use crate::model::{ColumnType, Length};
 
 /// The most characters that MySQL can index. A longer VARCHAR counts as large text.
 const LONGEST_VARYING: u32 = 768;
@@ -23,7 +23,7 @@ pub struct Type {
 
 /// Equal only where the bytes are, as text in PostgreSQL is.
 pub fn text(length: Length) -> ColumnType {
-    ColumnType::Text { length, encoding: Encoding { charset: "utf8mb4".into(), collation: "utf8mb4_0900_bin".into() } }
+    ColumnType::unicode(length)
 }
 
 impl Type {

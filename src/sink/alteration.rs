@@ -89,15 +89,15 @@ pub fn altered(table: &TableDefinition, layout: &TargetLayout, alterations: &[Al
     table
 }
 
-/// The layout's key and then the source column; nothing where no key identifies a row.
+/// The layout's key with the source column; nothing where no key identifies a row.
 pub fn primary_key(layout: &TargetLayout) -> Vec<IndexPart> {
     let own = layout
         .key
         .iter()
         .map(|part| IndexPart { column: layout.columns[part.column].name.clone(), prefix: part.prefix });
     let source_value = layout.share.source_value.iter().filter(|_| !layout.key.is_empty());
-    own.chain(source_value.map(|source_value| IndexPart { column: source_value.column.clone(), prefix: None }))
-        .collect()
+    let source = source_value.map(|source_value| IndexPart { column: source_value.column.clone(), prefix: None });
+    if layout.system.source_first { source.chain(own).collect() } else { own.chain(source).collect() }
 }
 
 /// Whether the changes could keep the target's rows from having distinct keys.

@@ -13,10 +13,13 @@ pub trait Writer: Send {
 }
 
 /// What happens to one share. Rows have all of the layout's columns, and no two that are written have the same key.
+/// The sink keeps up the layout's system columns, so a delete may only mark a row.
 #[derive(Clone, Debug)]
 pub enum Operation<'a> {
     /// Deletes all rows.
     Clear,
+    /// Removes about so many rows, whichever they are.
+    ClearSome(u64),
     /// Deletes the rows with these rows' keys.
     Delete(Vec<Row<'a>>),
     /// Deletes the rows with these handles from a `KeyPage`.
@@ -46,7 +49,7 @@ impl Operation<'_> {
             | Self::Put(rows)
             | Self::Load(rows)
             | Self::Patch(_, rows) => rows.is_empty(),
-            Self::Clear | Self::DeleteOne(_) | Self::Fill(..) | Self::Move(..) => false,
+            Self::Clear | Self::ClearSome(_) | Self::DeleteOne(_) | Self::Fill(..) | Self::Move(..) => false,
         }
     }
 }

@@ -16,9 +16,10 @@ pub fn check_keys(
     keeps_apart: KeepsApart,
     takes_unproven: &dyn Fn(&Index) -> bool,
 ) -> Vec<Problem> {
-    let mut problems = Vec::new();
+    let mut problems = super::system::check(layout, table);
     let mut refuse = |message: String| problems.push(Reason::TargetIncompatible.because(message));
-    let extra = || table.columns.iter().filter(|column| !is_written(layout, &column.name));
+    let is_time = |name: &str| layout.system.times().any(|time| same_name(time, name));
+    let extra = || table.columns.iter().filter(|column| !is_written(layout, &column.name) && !is_time(&column.name));
     for column in extra().filter(|column| !column.optional) {
         refuse(format!(
             "the target's column {} is not in the source and has no default. Give it one, or let it be NULL",

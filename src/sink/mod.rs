@@ -2,7 +2,6 @@
 
 mod alteration;
 mod changeset;
-pub mod charsets;
 mod completion;
 mod echo;
 mod guarded;
@@ -15,6 +14,7 @@ mod policy;
 pub mod postgres;
 mod reads;
 mod spelling;
+mod system;
 mod watch;
 mod writer;
 
@@ -32,12 +32,14 @@ pub use self::ledger::{SinkSession, Txn};
 pub use self::policy::*;
 pub use self::reads::*;
 pub use self::spelling::comparable;
+pub use self::system::{clock_type, nullable_column};
 pub use self::watch::{Blocked, LockState, Watch, probe_locks};
-use crate::api::{SecretStore, SinkSpec};
+use crate::api::{SecretRef, SecretStore, SinkSpec};
 use crate::model::{
-    ColumnType, Dialect, Index, Instance, NativeIndex, Problem, Result, RowBatch, TableDefinition, TableName,
+    ColumnType, Dialect, Index, Instance, NativeIndex, Problem, Reason, Result, RowBatch, TableDefinition, TableName,
     TargetLayout, TargetName,
 };
+use crate::transform::MaskKey;
 
 /// A source's value as `Reads` gives it once it is stored. `None` if this kind of server cannot store it.
 type ReadBack = for<'v> fn(&ColumnType, &'v [u8]) -> Option<Cow<'v, [u8]>>;
@@ -49,10 +51,31 @@ pub struct Sink {
     pub policy: Policy,
     pub watch: Watch,
     pub read_back: ReadBack,
+    pub mask_secret: MaskSecret,
     server: Box<dyn Connect>,
 }
 
+/// Where the key for masks is. It is read anew each time, since the Secret may change.
+#[derive(Clone)]
+pub struct MaskSecret(Option<SecretRef>, Arc<dyn SecretStore>);
+
+impl MaskSecret {
+    pub fn read(&self) -> Result<MaskKey> {
+        let name = &self.0.as_ref().ok_or_else(|| Reason::InvalidSpec.because("a mask needs sink.maskSecretRef"))?.name;
+        let mut key = self.1.get(name, "key")?.unwrap_or_default();
+        // As an editor or `echo` leaves it.
+        while key.pop_if(|byte| b"\r\n".contains(byte)).is_some() {}
+        if key.is_empty() {
+            return Err(
+                Reason::SecretMissing.because(format!("Secret {name} has no entry key. Put a long random text there"))
+            );
+        }
+        Ok(MaskKey::new(&key))
+    }
+}
+
 pub fn open(spec: &SinkSpec, secrets: Arc<dyn SecretStore>) -> Arc<Sink> {
+    let mask_secret = MaskSecret(spec.mask_secret_ref.clone(), secrets.clone());
     let (server, read_back): (Box<dyn Connect>, ReadBack) = match spec.postgres {
         Some(_) => (Box::new(postgres::PostgresSink::new(spec, secrets)), postgres::read_back),
         None => (Box::new(mysql::MySqlSink::new(spec, secrets)), mysql::read_back),
@@ -63,6 +86,7 @@ pub fn open(spec: &SinkSpec, secrets: Arc<dyn SecretStore>) -> Arc<Sink> {
         policy: Policy::new(spec.unrepresentable),
         watch: Watch::default(),
         read_back,
+        mask_secret,
         server,
     })
 }

@@ -6,13 +6,15 @@ use tokio::sync::mpsc;
 use super::Target;
 use crate::model::{Checksum, ChecksumRequest, Hashing, Result, Row, RowBatch, Split, Value};
 
-/// Which rows of a share to read.
+/// Which rows of a share to read. Those that are marked as deleted count as absent, but for their values.
 #[derive(Clone, Copy)]
 pub enum Selection<'a> {
     /// One row, with any values.
     AnyRow,
     /// One row of any share whose column of this name is not NULL.
     AnyValue(&'a str),
+    /// The same, of this share.
+    AnyOwnValue(&'a str),
     /// Each key in the layout's order, followed by its handle: the same key in the sink's own form and order. `within`
     /// is the whole table unless `has_checksums` holds for it. `after` is a handle from the page before.
     Keys { within: &'a Split, after: Option<&'a [Value]>, limit: u64 },

@@ -2,13 +2,16 @@
 
 use std::borrow::Cow;
 
-use super::TableOptions;
 use super::projection::Projection;
+use super::{MaskKey, TableOptions};
 use crate::model::{
-    Index, IndexKind, IndexPart, KeyPart, Lineage, Reason, Result, Row, RowBatch, TableDefinition, TargetLayout,
-    same_name,
+    Column, Index, IndexKind, IndexPart, KeyPart, Lineage, Reason, Result, Row, RowBatch, SEQUENCE, TableDefinition,
+    TargetLayout, same_name,
 };
 use crate::query::mysql::{Facts, Needs};
+
+/// What a history table has after the columns of its target: the operation, the commit's time and its position.
+pub const HISTORY_COLUMNS: [&str; 3] = ["_op", "_committed_at", "_position"];
 
 #[derive(Clone, Debug)]
 pub struct Mapping {
@@ -30,12 +33,7 @@ impl Mapping {
         let is_source_column = |name: &str| {
             options.share.source_value.as_ref().is_some_and(|source_value| same_name(&source_value.column, name))
         };
-        if let Some(column) = columns.iter().find(|column| is_source_column(&column.name)) {
-            return Err(Reason::TargetIncompatible.because(format!(
-                "the table has a column {}, which is also the name of sink.sourceColumn. Rename one of them",
-                column.name
-            )));
-        }
+        check_names(&columns, options)?;
         let output = |name: &str| projection.output_of(table.position(name)?);
         let named = |name: &String| {
             let column = columns.iter().position(|column| same_name(&column.name, name));
@@ -43,7 +41,8 @@ impl Mapping {
             Ok(KeyPart { column: column.ok_or_else(|| Reason::InvalidKey.because(lacking()))?, prefix: None })
         };
         let own = |IndexPart { column, prefix }: &IndexPart| {
-            let lacking = || format!("the key column {column} is left out or computed. Keep it as it is, or set key");
+            let lacking =
+                || format!("the key column {column} is left out, masked or computed. Keep it as it is, or set key");
             Ok(KeyPart {
                 column: output(column).ok_or_else(|| Reason::InvalidKey.because(lacking()))?,
                 prefix: *prefix,
@@ -57,6 +56,12 @@ impl Mapping {
             )),
             None => Ok(Vec::new()),
         }?;
+        if let Some(part) = key.iter().find(|part| projection.is_masked(part.column)) {
+            let name = &columns[part.column].name;
+            return Err(
+                Reason::InvalidKey.because(format!("the key column {name} cannot be masked. Name others in key"))
+            );
+        }
         let source_key: Vec<_> = key.iter().filter_map(|part| projection.origin_of(part.column)).collect();
         if source_key.is_empty() && !options.key.is_empty() {
             return Err(Reason::InvalidKey.because(
@@ -67,6 +72,7 @@ impl Mapping {
         let in_key = |name: &str| table.position(name).is_some_and(|position| source_key.contains(&position));
         let key_is_enforced = (table.indexes.iter())
             .any(|index| index.kind != IndexKind::Plain && index.parts.iter().all(|part| in_key(&part.column)));
+        check_identity(options, !key.is_empty(), key_is_enforced)?;
         let carry_over = |index: &Index| {
             let outputs: Vec<_> = index.parts.iter().map(|part| output(&part.column)).collect::<Option<_>>()?;
             let parts = index.parts.iter().zip(&outputs);
@@ -79,8 +85,8 @@ impl Mapping {
             columns[part.column].nullable = false;
         }
         let types = options.types.choose(&columns, table.dialect);
-        let layout =
-            TargetLayout { share: options.share.clone(), columns, key, indexes, types, dialect: table.dialect };
+        let (share, system) = (options.share.clone(), options.system.clone());
+        let layout = TargetLayout { share, columns, key, indexes, types, dialect: table.dialect, system };
         let (wanted, private) = (projection.reads(|_| true), options.private_columns(table));
         Ok(Self { layout, source_key, key_is_enforced, wanted, private, projection })
     }
@@ -96,7 +102,8 @@ impl Mapping {
         let Some(lineage) = &table.lineage else { return Ok(()) };
         // A formula cannot do without a value that the log leaves out, and only a key that is enforced stands for its row.
         let needed = self.projection.reads(|output| {
-            !self.key_is_enforced || self.origin_of(output).is_none() || self.layout.key_columns().contains(&output)
+            let is_computed = self.origin_of(output).is_none() && !self.projection.is_masked(output);
+            !self.key_is_enforced || is_computed || self.layout.key_columns().contains(&output)
         });
         let mut attributes = lineage.attributes.iter().zip(needed);
         if let Some((attribute, _)) = attributes.clone().find(|(attribute, needed)| *needed && attribute.generated) {
@@ -124,6 +131,10 @@ impl Mapping {
 
     pub fn learn(&self, facts: Facts) {
         self.projection.learn(facts);
+    }
+
+    pub fn set_mask_key(&mut self, key: MaskKey) {
+        self.projection.mask_key = Some(key.into());
     }
 
     /// Whether source rows are the layout's rows already.
@@ -180,6 +191,37 @@ impl Mapping {
     pub fn keys_of(&self, rows: &RowBatch) -> Result<RowBatch> {
         Ok(self.projection.run(rows, &self.layout.key_columns())?.0)
     }
+}
+
+/// Fails if a column has the name of one that the sync adds.
+fn check_names(columns: &[Column], options: &TableOptions) -> Result<()> {
+    let system = &options.system;
+    let source_column = options.share.source_value.iter().map(|it| (it.column.as_str(), "sink.sourceColumn"));
+    let times = (system.synced_at.iter().map(|name| (name.as_str(), "sink.syncedAtColumn")))
+        .chain(system.deleted_at.iter().map(|name| (name.as_str(), "sink.deletedAtColumn")));
+    let history = HISTORY_COLUMNS.into_iter().chain([SEQUENCE]).filter(|_| options.history.is_some());
+    let mut added = source_column.chain(times).chain(history.map(|name| (name, "a column of its history")));
+    added.try_for_each(|(name, what)| match columns.iter().find(|column| same_name(&column.name, name)) {
+        Some(column) => Err(Reason::TargetIncompatible.because(format!(
+            "the table has a column {}, which is also the name of {what}. Rename one of them",
+            column.name
+        ))),
+        None => Ok(()),
+    })
+}
+
+fn check_identity(options: &TableOptions, has_key: bool, is_enforced: bool) -> Result<()> {
+    if options.system.marks_deletes && !has_key {
+        return Err(Reason::InvalidKey.because(
+            "the table has no key, which sink.deletedAtColumn needs. Add a primary key, set key, or exclude the table",
+        ));
+    }
+    if options.history.is_some() && !is_enforced {
+        return Err(Reason::InvalidKey.because(
+            "no unique index enforces a key of the table, so the changes to a key have no order. Add one, or remove history",
+        ));
+    }
+    Ok(())
 }
 
 pub struct Mapped<'a> {

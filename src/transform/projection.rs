@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use super::TableOptions;
+use super::masks::{MaskKey, Masker};
 use crate::model::{Column, ColumnType, Dialect, Reason, Result, RowBatch, TableDefinition, same_name};
 use crate::query::mysql::{Compiler, Facts, Formula, Needs};
 use crate::query::{Expr, Item, Query};
@@ -14,18 +15,23 @@ pub struct Projection {
     filter: Option<Box<Formula>>,
     needs: Needs,
     facts: OnceLock<Box<Facts>>,
+    pub mask_key: Option<Box<MaskKey>>,
 }
 
 #[derive(Clone, Debug)]
 enum Output {
     Copied(usize),
     Computed(Box<Formula>),
+    Masked(usize, Box<Masker>),
 }
 
 impl Projection {
     /// Also gives the columns of the result.
     pub fn new(table: &TableDefinition, options: &TableOptions) -> Result<(Self, Vec<Column>)> {
-        let excluded = excluded(table, options)?;
+        let excluded = positions(table, "excludeColumns", options.exclude_columns.iter())?;
+        let masked = positions(table, "masks", options.masks.iter().map(|mask| &mask.column))?;
+        // No formula may read a masked column either.
+        let unreadable = [&excluded[..], &masked].concat();
         let mut query = options.query.as_deref().map_or(Ok(Query::all()), Query::parse)?;
         if let Some(source_value) = &options.share.source_value {
             query.take_literal(&source_value.column);
@@ -33,19 +39,24 @@ impl Projection {
         if let (Dialect::Postgres, Some(text)) = (table.dialect, &options.query) {
             crate::query::postgres::check(text, &query, table)?;
         }
-        let (mut compiler, mut selected) = (Compiler::new(table, &excluded), Vec::new());
+        let (mut compiler, mut selected) = (Compiler::new(table, &unreadable), Vec::new());
         let copy = |position: usize, alias: Option<&String>| {
-            let column = &table.columns[position];
-            (Output::Copied(position), Column { name: alias.unwrap_or(&column.name).clone(), ..column.clone() })
+            let (output, column) = match masked.iter().zip(&options.masks).find(|(masked, _)| **masked == position) {
+                Some((_, mask)) => Masker::new(&table.columns[position], mask.method)
+                    .map(|(masker, column)| (Output::Masked(position, masker.into()), column))?,
+                None => (Output::Copied(position), table.columns[position].clone()),
+            };
+            Ok((output, Column { name: alias.unwrap_or(&column.name).clone(), ..column }))
         };
         for item in &query.items {
             match item {
                 Item::All => {
                     let kept = (0..table.columns.len()).filter(|position| !excluded.contains(position));
-                    selected.extend(kept.map(|position| copy(position, None)));
+                    selected.extend(kept.map(|position| copy(position, None)).collect::<Result<Vec<_>>>()?);
                 }
                 Item::One { expr: Expr::Column(name), alias } => {
-                    selected.push(copy(compiler.position(name)?, alias.as_ref()));
+                    let position = table.position(name).filter(|position| masked.contains(position));
+                    selected.push(copy(position.map_or_else(|| compiler.position(name), Ok)?, alias.as_ref())?);
                 }
                 Item::One { expr, alias } => {
                     let (formula, column) = compiler.output(expr, alias.as_deref().unwrap_or_default())?;
@@ -58,7 +69,7 @@ impl Projection {
         check(&columns, options)?;
         let needs = compiler.into_needs();
         let facts = if needs.is_empty() { Box::<Facts>::default().into() } else { OnceLock::new() };
-        Ok((Self { width: table.columns.len(), outputs, filter, needs, facts }, columns))
+        Ok((Self { width: table.columns.len(), outputs, filter, needs, facts, mask_key: None }, columns))
     }
 
     pub fn needs(&self) -> Option<&Needs> {
@@ -81,8 +92,12 @@ impl Projection {
     pub fn origin_of(&self, output: usize) -> Option<usize> {
         match self.outputs[output] {
             Output::Copied(column) => Some(column),
-            Output::Computed(_) => None,
+            Output::Computed(_) | Output::Masked(..) => None,
         }
+    }
+
+    pub fn is_masked(&self, output: usize) -> bool {
+        matches!(self.outputs[output], Output::Masked(..))
     }
 
     /// The first output that copies this source column.
@@ -94,7 +109,7 @@ impl Projection {
     pub fn reads(&self, is_chosen: impl Fn(usize) -> bool) -> Vec<bool> {
         let chosen = self.outputs.iter().enumerate().filter(|(number, _)| is_chosen(*number));
         let read = chosen.flat_map(|(_, output)| match output {
-            Output::Copied(column) => std::slice::from_ref(column),
+            Output::Copied(column) | Output::Masked(column, _) => std::slice::from_ref(column),
             Output::Computed(formula) => &formula.reads,
         });
         let mut reads = vec![false; self.width];
@@ -117,7 +132,12 @@ impl Projection {
             numbers.push(number);
             for output in outputs {
                 match &self.outputs[*output] {
-                    Output::Copied(column) if row.is_unchanged(*column) => result.push_unchanged(),
+                    Output::Copied(column) | Output::Masked(column, _) if row.is_unchanged(*column) => {
+                        result.push_unchanged();
+                    }
+                    Output::Masked(column, masker) => {
+                        masker.push(row.get(*column), self.mask_key.as_deref(), &mut result)?;
+                    }
                     Output::Copied(column) => result.push(row.get(*column)),
                     Output::Computed(formula) => formula.push(row, facts, &mut result)?,
                 }
@@ -128,16 +148,15 @@ impl Projection {
 }
 
 /// A name that matches nothing may be a secret column that was renamed, so it is never passed over.
-fn excluded(table: &TableDefinition, options: &TableOptions) -> Result<Vec<usize>> {
+fn positions<'a>(table: &TableDefinition, field: &str, names: impl Iterator<Item = &'a String>) -> Result<Vec<usize>> {
     let position = |name: &String| {
         table.position(name).ok_or_else(|| {
             Reason::ColumnNotFound.because(format!(
-                "excludeColumns names the column {name}, which the table lacks. If it was renamed or dropped, correct \
-                 excludeColumns"
+                "{field} names the column {name}, which the table lacks. If it was renamed or dropped, correct {field}"
             ))
         })
     };
-    options.exclude_columns.iter().map(position).collect()
+    names.map(position).collect()
 }
 
 fn check(columns: &[Column], options: &TableOptions) -> Result<()> {

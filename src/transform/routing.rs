@@ -9,8 +9,10 @@ use regex::{Captures, Regex};
 use serde::{Deserialize, Serialize};
 
 use super::Types;
-use crate::api::{ResyncSpec, SourceSpec, SplitSettings, TableSpec, TableSyncSpec};
-use crate::model::{Pattern, Reason, Result, Share, SourceValue, TableDefinition, TableName, TargetName, same_name};
+use crate::api::{Mask, MaskMethod, ResyncSpec, SourceSpec, SplitSettings, TableSpec, TableSyncSpec};
+use crate::model::{
+    Pattern, Reason, Result, Share, SourceValue, SystemColumns, TableDefinition, TableName, TargetName, same_name,
+};
 use crate::query::{Expr, Item, Query};
 
 /// The working tables of gh-ost, pt-online-schema-change and the server itself.
@@ -32,12 +34,52 @@ pub struct TableOptions {
     /// They change no row, so they need no resync.
     #[serde(default, skip_serializing_if = "Types::is_empty")]
     pub types: Types,
+    /// Sorted too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub masks: Vec<Mask>,
+    /// The fingerprint of the key for `Hash`. A route has none until its table is admitted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mask_key: Option<String>,
+    /// These and the rest need no resync either.
+    #[serde(default, skip_serializing_if = "SystemColumns::is_empty")]
+    pub system: SystemColumns,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub history: Option<TargetName>,
+    /// Those that it had before, and that still have its rows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub former_histories: Vec<TargetName>,
 }
 
 impl TableOptions {
     pub fn has_same_rows(&self, other: &Self) -> bool {
-        let Self { share, key, query, exclude_columns, types: _ } = self;
-        (share, key, query, exclude_columns) == (&other.share, &other.key, &other.query, &other.exclude_columns)
+        let Self { share, key, query, exclude_columns, masks, .. } = self;
+        (share, key, query, exclude_columns, masks)
+            == (&other.share, &other.key, &other.query, &other.exclude_columns, &other.masks)
+            && !self.has_other_mask_key(other)
+    }
+
+    pub fn has_other_mask_key(&self, other: &Self) -> bool {
+        self.mask_key.as_ref().zip(other.mask_key.as_ref()).is_some_and(|(own, other)| own != other)
+    }
+
+    pub fn needs_mask_key(&self) -> bool {
+        self.masks.iter().any(|mask| mask.method == MaskMethod::Hash)
+    }
+
+    pub fn is_masked(&self, column: &str) -> bool {
+        self.masks.iter().any(|mask| same_name(&mask.column, column))
+    }
+
+    pub fn histories(&self) -> impl Iterator<Item = &TargetName> {
+        self.history.iter().chain(&self.former_histories)
+    }
+
+    /// Remembers what was switched off since `before`, as its rows are still in the sink.
+    pub fn inherit(&mut self, before: &Self) {
+        if self.system.deleted_at.is_none() && self.share.target == before.share.target {
+            self.system.deleted_at.clone_from(&before.system.deleted_at);
+        }
+        self.former_histories = before.histories().filter(|it| Some(*it) != self.history.as_ref()).cloned().collect();
     }
 
     /// The positions of the columns that do not reach the sink as they are: excluded, left out or masked.
@@ -49,6 +91,7 @@ impl TableOptions {
                 Item::One { expr, .. } => matches!(expr, Expr::Column(column) if same_name(column, name)),
             };
             query.as_ref().is_ok_and(|query| query.items.iter().any(selects))
+                && !self.is_masked(name)
                 && !self.exclude_columns.iter().any(|excluded| same_name(excluded, name))
         };
         (0..table.columns.len()).filter(|column| !is_copied(&table.columns[*column].name)).collect()
@@ -171,11 +214,24 @@ impl Router {
             schema: table.target_schema.as_deref().map(fill).filter(|schema| schema != sink.home()),
             table: fill(table.target.as_deref().unwrap_or("$(table)")),
         };
+        let history = table.history.as_ref().map(|history| TargetName {
+            schema: target.schema.clone(),
+            table: fill(history.target.as_deref().unwrap_or("$(table)_history")),
+        });
+        let system = SystemColumns {
+            synced_at: sink.synced_at_column.as_ref().map(|it| it.name.clone()),
+            deleted_at: sink.deleted_at_column.as_ref().map(|it| it.name.clone()),
+            marks_deletes: sink.deleted_at_column.is_some(),
+            source_first: sink.source_column.as_ref().is_some_and(|it| it.first),
+            is_history: false,
+        };
         let share = Share { target, source_value, pooled };
-        let mut exclude_columns = table.exclude_columns.clone();
+        let (mut exclude_columns, mut masks) = (table.exclude_columns.clone(), table.masks.clone());
         exclude_columns.sort();
+        masks.sort();
         let types = Types { by_type: sink.types.clone(), by_column: table.types.clone() };
-        TableOptions { share, key: table.key.clone(), query: table.query.clone(), exclude_columns, types }
+        let (key, query, mask_key, former_histories) = (table.key.clone(), table.query.clone(), None, Vec::new());
+        TableOptions { share, key, query, exclude_columns, types, masks, mask_key, system, history, former_histories }
     }
 }
 

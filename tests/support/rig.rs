@@ -22,6 +22,8 @@ pub struct Rig {
     /// The source's login.
     pub user: String,
     pub password: String,
+    /// In the Secret `masks`.
+    pub mask_key: String,
     pub source_server: Arc<Server>,
     pub sink_server: Arc<Server>,
     pub database: String,
@@ -90,6 +92,7 @@ impl Rig {
             program: env!("CARGO_BIN_EXE_tablesync").into(),
             user: SOURCE_USER.into(),
             password,
+            mask_key: "key".into(),
             source_server,
             sink_server,
             database,
@@ -135,7 +138,8 @@ impl Rig {
             "metadata": {"name": self.name}, "spec": self.spec});
         let secrets = (secret("reader", &self.user, &self.password), secret("writer", SINK_USER, PASSWORD));
         let (draft, path) = (self.folder.path().join("draft"), self.folder.path().join("sync.yaml"));
-        std::fs::write(&draft, format!("{sync}\n---\n{}\n---\n{}\n", secrets.0, secrets.1)).unwrap();
+        let masks = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "masks"}, "stringData": {"key": self.mask_key}});
+        std::fs::write(&draft, format!("{sync}\n---\n{}\n---\n{}\n---\n{masks}\n", secrets.0, secrets.1)).unwrap();
         std::fs::rename(draft, &path).unwrap();
         path
     }
@@ -211,7 +215,24 @@ impl Rig {
     }
 
     pub async fn compare(&mut self, table: &str) -> Result<(), String> {
-        self.compare_with(&self.database.clone(), table, &self.sink.quoted(table)).await
+        let mark = self.spec["sink"]["deletedAtColumn"]["name"].as_str();
+        let live = mark.map(|column| format!(" WHERE {column} IS NULL")).unwrap_or_default();
+        self.compare_with(&self.database.clone(), table, &(self.sink.quoted(table) + &live)).await
+    }
+
+    /// Compares the table with what is left when its history is replayed.
+    pub async fn compare_history(&mut self, table: &str) -> Result<(), String> {
+        let (database, history) = (self.database.clone(), format!("{table}_history"));
+        let key = format!(
+            "SELECT column_name FROM information_schema.key_column_usage WHERE table_schema = '{database}' \
+             AND table_name = '{table}' AND (constraint_name = 'PRIMARY' OR constraint_name LIKE '%pkey')"
+        );
+        let key = self.source.rows(&key).await.concat().join(", ");
+        let replay = format!(
+            "{history} WHERE _op <> 'delete' AND _sequence IN (SELECT MAX(_sequence) FROM {history} GROUP BY {key}) \
+             AND _sequence > (SELECT COALESCE(MAX(_sequence), 0) FROM {history} WHERE _op = 'truncate')"
+        );
+        self.compare_with(&database, table, &replay).await.map_err(|difference| format!("the history of {difference}"))
     }
 
     pub async fn compare_all(&mut self) -> Result<(), String> {

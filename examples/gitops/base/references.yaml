@@ -8,4 +8,11 @@ nameReference:
       - {group: tablesync.dev, kind: TableSync, path: spec/sink/mysql/secretRef/name}
       - {group: tablesync.dev, kind: TableSync, path: spec/sink/mysql/tls/caSecretRef/name}
       - {group: tablesync.dev, kind: TableSync, path: spec/sink/mysql/tls/clientCertSecretRef/name}
+      - {group: tablesync.dev, kind: TableSync, path: spec/sources/postgres/secretRef/name}
+      - {group: tablesync.dev, kind: TableSync, path: spec/sources/postgres/tls/caSecretRef/name}
+      - {group: tablesync.dev, kind: TableSync, path: spec/sources/postgres/tls/clientCertSecretRef/name}
+      - {group: tablesync.dev, kind: TableSync, path: spec/sink/postgres/secretRef/name}
+      - {group: tablesync.dev, kind: TableSync, path: spec/sink/postgres/tls/caSecretRef/name}
+      - {group: tablesync.dev, kind: TableSync, path: spec/sink/postgres/tls/clientCertSecretRef/name}
+      - {group: tablesync.dev, kind: TableSync, path: spec/sink/maskSecretRef/name}
       - {group: tablesync.dev, kind: TableSync, path: spec/worker/imagePullSecrets/name}

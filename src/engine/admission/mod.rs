@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 pub use self::omissions::{check_heirs, list_tables};
 pub use self::privacy::{Exposure, exclusion_hold, find_exposure};
 use self::screening::Sighting;
-pub use self::shares::{check_share, is_on_one_server, refuse_own_target, share_conflict};
+pub use self::shares::{check_share, is_on_one_server, refuse_own_target, share_conflict, unlock};
 pub use self::tables::{Live, Tables};
 pub use self::verdict::{Ground, Start, Verdict, opening, resync_required, schema_hold, verdict};
 use super::context::WorkerContext;
@@ -30,7 +30,7 @@ use crate::engine::retries::Work;
 use crate::model::{Position, Problem, Reason, Result, Severity, TableDefinition, TableName};
 use crate::sink::SinkSession;
 use crate::sink::ledger::{Lapse, Stage, TableRecord};
-use crate::transform::{Route, Router};
+use crate::transform::{Route, Router, TableOptions};
 
 /// Tables whose definitions are read between one pair of positions.
 const TABLES_AT_ONCE: usize = 64;
@@ -60,6 +60,17 @@ struct Candidate {
     name: TableName,
     route: Route,
     record: Option<Box<TableRecord>>,
+}
+
+/// Gives a route's options what the spec cannot tell.
+pub fn complete_options(options: &mut TableOptions, record: Option<&TableRecord>, sink: &SinkSession) -> Result<()> {
+    if let Some(before) = record.and_then(|record| record.setup.as_ref()) {
+        options.inherit(&before.options);
+    }
+    if options.needs_mask_key() {
+        options.mask_key = Some(sink.mask_secret.read()?.fingerprint());
+    }
+    Ok(())
 }
 
 /// Each group is freed once it is done, so that thousands of tables are not in memory twice.
@@ -144,7 +155,16 @@ impl Admission {
         {
             return self.admit_some(sink, vec![name], Some(at)).await;
         }
-        let candidate = Candidate { name, route, record };
+        let mut candidate = Candidate { name, route, record };
+        complete_options(&mut candidate.route.options, candidate.record.as_deref(), sink)?;
+        if candidate
+            .record
+            .iter()
+            .flat_map(|it| &it.setup)
+            .any(|it| it.options.has_other_mask_key(&candidate.route.options))
+        {
+            return self.admit(sink, vec![candidate], &HashSet::new(), Some(at)).await;
+        }
         let findings = self.survey(sink, &[&candidate], &HashSet::new()).await?.remove(&candidate.name);
         match self.resume(sink, &candidate, findings).await {
             Ok(None) => Ok(()),
@@ -199,11 +219,20 @@ impl Admission {
             control.give_back();
             (self.listed, self.listed_at) = (listed.iter().cloned().collect(), Instant::now());
             names.extend(listed.into_iter().filter(|name| !self.tables.live.contains_key(name)));
-            names.sort();
-            names.dedup();
         }
+        names.extend(self.with_another_mask_key(sink)?);
+        names.sort();
+        names.dedup();
         names.retain(|name| !self.awaits_statements(name, at));
         self.admit_some(sink, names, at).await
+    }
+
+    fn with_another_mask_key(&self, sink: &SinkSession) -> Result<Vec<TableName>> {
+        let hashed = || {
+            self.tables.live.values().filter_map(|it| Some((it.name(), it.binding.setup.options.mask_key.as_ref()?)))
+        };
+        let present = hashed().next().map(|_| sink.mask_secret.read()).transpose()?.map(|key| key.fingerprint());
+        Ok(hashed().filter(|(_, key)| Some(*key) != present.as_ref()).map(|(name, _)| name.clone()).collect())
     }
 
     async fn has_caught_up(&mut self, at: &Position) -> Result<bool> {
@@ -218,10 +247,11 @@ impl Admission {
     async fn admit(
         &mut self,
         sink: &mut SinkSession,
-        candidates: Vec<Candidate>,
+        mut candidates: Vec<Candidate>,
         listed: &HashSet<TableName>,
         at: Option<&Position>,
     ) -> Result<()> {
+        candidates.iter_mut().try_for_each(|it| complete_options(&mut it.route.options, it.record.as_deref(), sink))?;
         let mut starting = Vec::new();
         let verdict_on = |it: &Candidate, spec: &_| verdict(it.record.as_deref(), &it.route, spec);
         for group in groups(candidates, TABLES_PER_SURVEY) {

@@ -1,4 +1,4 @@
-//! Keeps a private column out of the sink when its name changes. A column is private if the spec excludes it, or a
+//! Keeps a private column out of the sink when its name changes. A column is private if the spec excludes or masks it, or a
 //! query leaves it out or only computes with it.
 //!
 //! The spec knows columns by name. So when a table starts again from the catalog, its private values may by now lie
@@ -110,7 +110,9 @@ fn synced_columns(
         _ if old_options.query == options.query => !private.contains(column),
         _ => !private.contains(column) && !was_private.contains(column),
     };
-    (0..table.columns.len()).filter(is_synced).collect()
+    // A new mask is the user's answer for its column.
+    let is_newly_masked = |name: &str| options.is_masked(name) && !old_options.is_masked(name);
+    (0..table.columns.len()).filter(is_synced).filter(|column| !is_newly_masked(&table.columns[*column].name)).collect()
 }
 
 /// Whether two definitions that nothing links leave it open that the column at `private` became the one at `new`.
@@ -174,13 +176,16 @@ impl Exposure {
 fn remedy(options: &TableOptions) -> &'static str {
     if options.query.is_some() {
         "keep that name out with query or excludeColumns"
+    } else if !options.masks.is_empty() {
+        "put that name in masks or excludeColumns"
     } else {
         "put that name in excludeColumns"
     }
 }
 
 pub fn exclusion_hold(options: &TableOptions, column: &str, revision: i64) -> Problem {
-    let cause = format!("an excluded column was renamed to {column}, so {}", remedy(options));
+    let what = if options.masks.is_empty() { "an excluded" } else { "a masked or excluded" };
+    let cause = format!("{what} column was renamed to {column}, so {}", remedy(options));
     resync_required(&cause, revision).with_reason(Reason::ColumnNotFound)
 }
 

@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use super::verdict::resync_reason;
 use super::{Admission, Candidate, Live, Start, shares};
-use crate::engine::binding::{Binding, no_target, refuse};
+use crate::api::Mode;
+use crate::engine::binding::{Binding, give_mask_key, no_target, refuse};
 use crate::engine::evolution;
+use crate::engine::history::{self, Fitted};
 use crate::model::{Problem, Result, TableDefinition, TableName, TargetLayout};
 use crate::sink::ledger::{Migration, Stage, TableRecord, TableSetup};
 use crate::sink::{Changeset, SinkSession, Target, altered};
@@ -93,25 +95,44 @@ impl Admission {
         if setup.options.types.by_type != stored.options.types.by_type {
             self.name_types(&mut setup.definition).await?;
         }
-        let mapping = Mapping::new(&setup.definition, &setup.options)?;
+        let mut mapping = Mapping::new(&setup.definition, &setup.options)?;
+        give_mask_key(&mut mapping, &setup.options, sink, record.revision)?;
         self.check_stored_heirs(&setup.definition).await?;
         refuse(findings.in_source?)?;
         let Some(table) = findings.target? else {
             return Ok(Some(Start { new_share: false, asked: false, keeps_rows: false }));
         };
+        if let Some(name) = &setup.options.history {
+            if stored.options.history != setup.options.history {
+                history::check(sink, record.id, &setup.options.share, name).await?;
+            }
+            if self.mode() != Mode::StreamOnly && sink.describe(name).await?.is_none() {
+                return Ok(Some(Start { new_share: false, asked: false, keeps_rows: setup.keeps_rows }));
+            }
+        }
+        let (mut target, mut stage) = (Target { layout: mapping.layout.clone(), table }, record.stage);
+        shares::check_marks(stored, &target)?;
+        // Before readers learn of them from the ledger.
+        if target.missing_times().next().is_some() && evolution::may_unite(&self.context.job.spec) {
+            sink.lock_target(&setup.options.share.target).await?;
+            let outcome = evolution::add_times(sink, &target.layout, record.id).await;
+            target = shares::unlock(sink, &setup.options.share, outcome).await?;
+        }
         if !record.active || setup != *stored || stored.has_private_values() {
             let mut txn = sink.begin().await?;
             txn.register(&record.name, &setup.options.share.target);
             txn.revise(record.id, &setup);
             txn.commit().await?;
         }
-        let (mut target, mut stage) = (Target { layout: mapping.layout.clone(), table }, record.stage);
         if let Some(migration) = setup.migration.take() {
             sink.lock_target(&setup.options.share.target).await?;
             let outcome = self.finish_migration(sink, record, &setup, &migration, &target.layout).await;
             (target, stage) = shares::unlock(sink, &setup.options.share, outcome).await?;
         }
         refuse(sink.check_target(&target.layout, &target.table))?;
+        let (spec, unchanged) = (&self.context.job.spec, Migration::default());
+        let history =
+            history::fit(sink, (record.id, &target), &setup.options, &unchanged, spec).await?.map(|it| it.target);
         let revision = record.revision.max(candidate.route.revision);
         if revision > record.revision {
             (stage, setup.settings) = (Stage::Planning, candidate.route.settings.clone());
@@ -127,7 +148,7 @@ impl Admission {
             self.request_confirmation(&mut txn, record.id, &setup);
             txn.commit().await?;
         }
-        let binding = Binding { id: record.id, setup, mapping, target };
+        let binding = Binding { id: record.id, setup, mapping, target, history };
         let live = Arc::new(Live { binding, since: record.since.clone(), stage, revision });
         self.tables.add(live.clone());
         if self.context.job.follows_log() {
@@ -161,8 +182,16 @@ impl Admission {
         refuse(sink.check_target(layout, &altered(&target.table, layout, &plan)))?;
         evolution::alter(sink, &mut target, record.id, &plan).await?;
         let rewrites = evolution::rewrites(sink, &target, migration, &plan).await?;
+        let history =
+            history::fit(sink, (record.id, &target), &setup.options, migration, &self.context.job.spec).await?;
+        let mut changeset = Changeset::of(record.id, &target, rewrites);
+        let kept = evolution::of_history(migration, setup);
+        if let Some(Fitted { target, done }) = &history {
+            changeset.add(record.id, target, evolution::rewrites(sink, target, &kept, done).await?);
+        }
         let mut txn = sink.begin().await?;
-        txn.write(&Changeset::of(record.id, &target, rewrites)).await?;
+        txn.write(&changeset).await?;
+        drop(changeset);
         let mut stage = record.stage;
         if migration.recopies {
             stage = if migration.sweeps { Stage::Sweeping } else { Stage::Planning };

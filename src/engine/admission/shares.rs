@@ -49,6 +49,17 @@ pub async fn create(sink: &mut SinkSession, setup: &TableSetup, layout: &TargetL
     find_target(sink, layout).await?.ok_or_else(|| no_target(layout))
 }
 
+/// Under a new name for the mark of deleted rows, those under the old one would pass for live.
+pub fn check_marks(before: &TableSetup, target: &Target) -> Result<()> {
+    match (&before.options.system.deleted_at, &target.layout.system.deleted_at) {
+        (Some(old), Some(new)) if !same_name(old, new) && target.table.column(old).is_some() => {
+            Err(Reason::TargetIncompatible
+                .because(format!("the target marks its deleted rows in column {old}. Rename that to {new} there")))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Fails if another table owns the share. Says whether others write to it by agreement.
 pub async fn check_share(sink: &mut SinkSession, target: &Target, id: i64) -> Result<bool> {
     let share = &target.layout.share;

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use super::verdict::copy_reason;
 use super::{Admission, Candidate, Ground, Live, Start, check_share, opening, resync_required, schema_hold, shares};
 use crate::api::{ExistingRows, Mode, SchemaChanges};
-use crate::engine::binding::{Binding, no_target, prepare_by, refuse, subject_of};
+use crate::engine::binding::{Binding, give_mask_key, no_target, prepare_by, refuse, subject_of};
+use crate::engine::history::{self, Fitted};
 use crate::engine::verify::position_before_copy;
 use crate::engine::{evolution, indexes};
 use crate::model::{Damage, IndexKind, Position, Problem, Reason, Result, TableDefinition, TargetLayout};
 use crate::sink::SinkSession;
-use crate::sink::ledger::{Lapse, Stage, TableSetup, Trail};
+use crate::sink::ledger::{Lapse, Migration, Stage, TableSetup, Trail};
 use crate::sink::{Alteration, Changeset, LockState, Operation, Target, Txn, altered};
 use crate::split;
 use crate::transform::Mapping;
@@ -77,7 +78,8 @@ impl Admission {
             return Ok(());
         }
         super::check_heirs(&self.router, &definition)?;
-        let mapping = Mapping::new(&definition, &route.options)?;
+        let mut mapping = Mapping::new(&definition, &route.options)?;
+        give_mask_key(&mut mapping, &route.options, sink, route.revision)?;
         if self.context.job.follows_log() {
             mapping.check_log(&definition)?;
         }
@@ -94,6 +96,7 @@ impl Admission {
             definition,
             keeps_rows: false,
             had_rows: false,
+            seeds_history: false,
             is_adopted: false,
             is_created: None,
             former: Vec::new(),
@@ -115,14 +118,14 @@ impl Admission {
         if record.stage == Stage::Uncopied && setup.definition.lineage.is_some() && !setup.is_adopted {
             tracing::warn!(table = %name, "StreamOnly brings no change from before the table was published");
         }
-        let Started { id, since, stage, revision, copy_reason } = record;
+        let Started { id, since, stage, revision, copy_reason, history } = record;
         let deed = match copy_reason {
             _ if stage == Stage::Uncopied => "streaming a table".into(),
             Some(reason) => format!("copying a table again, since {reason}"),
             None => "copying a table".into(),
         };
         tracing::info!(table = %name, target_table = %route.options.share.target, "{deed}");
-        let live = Live { binding: Binding { id, setup, mapping, target }, since, stage, revision };
+        let live = Live { binding: Binding { id, setup, mapping, target, history }, since, stage, revision };
         self.tables.add(Arc::new(live));
         self.sightings.remove(name);
         self.context.signals.plans_wait.notify_one();
@@ -170,6 +173,14 @@ impl Admission {
         if migration.is_some() && !start.asked && spec.schema_changes == SchemaChanges::Hold {
             return Err(schema_hold(revision));
         }
+        if let Some(name) = route
+            .options
+            .history
+            .as_ref()
+            .filter(|it| before.is_none_or(|old| old.options.history.as_ref() != Some(it)))
+        {
+            history::check(sink, id, &layout.share, name).await?;
+        }
         let found = shares::find_target(sink, layout).await?;
         let draft = if let Some(target) = &found { shares::unused_draft(sink, target, id).await? } else { None };
         let is_new = found.is_none() || draft.is_some();
@@ -189,6 +200,10 @@ impl Admission {
                 "its new column {column} would overwrite the target's own column of that name. Rename the target's, and it goes on"
             );
             return Err(resync_required(&cause, revision).with_reason(Reason::TargetIncompatible));
+        }
+        if let Some(before) = before {
+            shares::check_marks(before, &target)?;
+            history::check_private(sink, &target, before, &route.options).await?;
         }
         let plan = evolution::alterations(sink, &target, id, migration.as_ref(), spec).await?;
         entrant.advice.extend(refuse(sink.check_target(layout, &altered(&target.table, layout, &plan)))?);
@@ -217,20 +232,53 @@ impl Admission {
             entrant.setup.is_adopted = spec.sink.existing_rows == ExistingRows::Adopt && start.new_share;
         }
         let since = if stage == Stage::Uncopied { at } else { since };
-        let (revision, migration) = (revision.max(route.revision), migration.unwrap_or_default());
-        let rewrites = evolution::rewrites(sink, &target, &migration, &plan).await?;
+        let opened = Opened { target, is_new, plan, migration: migration.unwrap_or_default(), stage };
+        self.enter(sink, entrant, opened, since).await
+    }
+
+    /// Starts the table in the ledger, in one transaction with what its rows and its history still need.
+    async fn enter(
+        &self,
+        sink: &mut SinkSession,
+        entrant: &mut Entrant<'_>,
+        Opened { mut target, is_new, plan, migration, stage }: Opened,
+        since: Option<&Position>,
+    ) -> Result<(Target, Started)> {
+        let (Candidate { name, route, record }, start, layout) = (entrant.candidate, entrant.start, entrant.layout);
+        let (id, setup) = (sink.ledger.table_id(name), &mut entrant.setup);
+        let revision = record.as_ref().map_or(0, |record| record.revision).max(route.revision);
+        let former = record.as_ref().and_then(|record| record.setup.as_ref());
+        let mut changeset = Changeset::of(id, &target, evolution::rewrites(sink, &target, &migration, &plan).await?);
+        let history = history::fit(sink, (id, &target), &setup.options, &migration, &self.context.job.spec).await?;
+        let kept = evolution::of_history(&migration, setup);
+        let truncation = history.as_ref().map(|fitted| history::truncation(&fitted.target));
+        if let Some(Fitted { target, done }) = &history {
+            let has_entries = sink.has_rows(target).await?;
+            let is_whole =
+                has_entries && !start.new_share && former.is_some_and(|it| it.options.history == setup.options.history);
+            let was_seeding = former.is_some_and(|it| it.seeds_history) && record.iter().any(|it| !it.has_ended_copy);
+            setup.seeds_history =
+                setup.had_rows && (!is_whole || was_seeding || history::has_former_name(setup, &migration));
+            changeset.add(id, target, evolution::rewrites(sink, target, &kept, done).await?);
+            // Its entries no longer lead to the share's rows.
+            if has_entries && stage != Stage::Uncopied && !(is_whole && setup.had_rows) {
+                changeset.add(id, target, truncation.iter().map(|entry| Operation::Put(entry.rows().collect())));
+            }
+        }
         let copy_reason = match record.as_ref().filter(|_| !start.new_share && stage != Stage::Uncopied) {
-            Some(record) => Some(copy_reason(record, revision, sink.ledger.lapse_cause(id).await?)),
+            Some(record) => {
+                Some(copy_reason(record, revision, sink.ledger.lapse_cause(id).await?, setup.seeds_history))
+            }
             None => None,
         };
         let mut txn = sink.begin().await?;
-        txn.write(&Changeset::of(id, &target, rewrites)).await?;
+        txn.write(&changeset).await?;
+        drop(changeset);
         txn.register(name, &layout.share.target);
-        txn.start_table(id, &entrant.setup, since, revision, stage);
+        txn.start_table(id, setup, since, revision, stage);
         if is_new {
             txn.forget_indexes(&layout.share.target);
         }
-        let former = record.as_ref().and_then(|record| record.setup.as_ref());
         if is_new || former.is_some_and(|former| former.options.share.target != layout.share.target) {
             txn.keep_indexes(id, is_new.then(|| indexes::known_at_creation(layout)).as_ref());
         }
@@ -239,7 +287,7 @@ impl Admission {
             None if record.is_some() => txn.drop_cause(id),
             None => {}
         }
-        self.request_confirmation(&mut txn, id, &entrant.setup);
+        self.request_confirmation(&mut txn, id, setup);
         // The other tables of the snapshot that failed are to be of the same moment as this one.
         if entrant.candidate.is_held_for(Reason::SourceChanged) {
             for Live { binding, .. } in self.tables.live.values().map(Arc::as_ref) {
@@ -248,8 +296,20 @@ impl Admission {
         }
         txn.commit().await?;
         evolution::drop_vacated(sink, &mut target, id, &migration).await?;
-        Ok((target, Started { id, since: since.cloned(), stage, revision, copy_reason }))
+        let history = history.map(|fitted| fitted.target);
+        Ok((target, Started { id, since: since.cloned(), stage, revision, copy_reason, history }))
     }
+}
+
+/// A target that is ready for the table.
+struct Opened {
+    target: Target,
+    /// It was created for this table.
+    is_new: bool,
+    /// What has been done to it.
+    plan: Vec<Alteration>,
+    migration: Migration,
+    stage: Stage,
 }
 
 impl Candidate {
@@ -264,6 +324,7 @@ struct Started {
     stage: Stage,
     revision: i64,
     copy_reason: Option<String>,
+    history: Option<Target>,
 }
 
 /// Rows that a new key cannot tell apart must go before it is set. The copy brings them back.

@@ -45,9 +45,12 @@ pub fn verdict(record: Option<&TableRecord>, route: &Route, spec: &TableSyncSpec
         Verdict::Start(start)
     } else if let Some(hold) = record.hold.clone().filter(|hold| holds_changes && hold.cause == Cause::HeldByPolicy) {
         Verdict::Hold(hold)
+    } else if options.has_other_mask_key(&route.options) {
+        Verdict::Hold(crate::engine::binding::other_mask_key(record.revision))
     } else if !options.has_same_rows(&route.options) {
         Verdict::Hold(resync_required("its target, key or columns were changed in the spec", record.revision))
     } else if record.stage == Stage::Stale
+        || mode != Mode::StreamOnly && route.options.history.is_some() && route.options.history != options.history
         || mode != Mode::SnapshotOnly && record.since.is_none()
         || mode != Mode::StreamOnly && record.stage == Stage::Uncopied
     {
@@ -62,11 +65,12 @@ pub fn resync_reason(revision: i64) -> String {
 }
 
 /// Why a table that has had its share before starts again. `cause` is what the ledger has noted.
-pub fn copy_reason(record: &TableRecord, revision: i64, cause: Option<String>) -> String {
+pub fn copy_reason(record: &TableRecord, revision: i64, cause: Option<String>, seeds_history: bool) -> String {
     match (&record.hold, cause) {
         _ if revision > record.revision => resync_reason(revision),
         (_, Some(cause)) => cause,
         (Some(hold), None) => format!("it was held as {}: {hold}", hold.reason),
+        (None, None) if record.stage == Stage::Planned && seeds_history => "its history needs all rows".into(),
         (None, None) if record.stage == Stage::Uncopied => "it had only been streamed".into(),
         (None, None) if record.since.is_none() => "it had been copied with no stream".into(),
         (None, None) => "it was out of the sync before its copy had ended".into(),

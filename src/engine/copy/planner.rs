@@ -63,7 +63,7 @@ impl Planner {
             } else if let Some((table, _)) = link.sink.ledger.next_table(&[Stage::Keyless], self.turn).await? {
                 (self.current, self.turn) = (Some((table.id, table.generation)), table.id);
                 let copy = keyless::copy(&self.context, &mut link, &table);
-                self.context.view_timeout.watch(copy).await.map_err(|problem| match problem.reason {
+                Box::pin(self.context.view_timeout.watch(copy)).await.map_err(|problem| match problem.reason {
                     Reason::Contention => problem.about(format_args!("table {}", table.name)),
                     _ => problem,
                 })?;

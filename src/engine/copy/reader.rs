@@ -163,7 +163,7 @@ impl Reader {
         let asked = Instant::now();
         let mut txn = link.sink.begin_claimed(claim).await?;
         let (round_trip, compares_with) =
-            (asked.elapsed(), binding.setup.had_rows.then_some(self.context.sink.as_ref()));
+            (asked.elapsed(), binding.setup.compares().then_some(self.context.sink.as_ref()));
         let transfer = Transfer {
             binding,
             split,
@@ -201,7 +201,7 @@ impl Reader {
         limit: u64,
     ) -> Result<Option<u64>> {
         // A rate limit would be charged twice for a split that differs, and labels are proven by the rows themselves.
-        let is_fit = binding.setup.had_rows
+        let is_fit = binding.setup.compares()
             && split.cursor.is_none()
             && self.context.rate().is_none()
             && !has_uncertain_labels(&binding.mapping.layout);

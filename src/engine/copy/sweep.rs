@@ -9,6 +9,7 @@ use super::Link;
 use crate::api::Strategy;
 use crate::engine::binding::{Binding, prepare};
 use crate::engine::comparison;
+use crate::engine::history::{Entries, Op, Stamp};
 use crate::model::{Reason, Result, Row, RowBatch, Split, Value};
 use crate::sink::ledger::{Claim, Progress, SplitTask};
 use crate::sink::{Operation, SinkSession};
@@ -40,7 +41,7 @@ pub async fn page(
     let found: HashSet<Vec<_>> = found.iter().flat_map(RowBatch::rows).map(|key| key.values().collect()).collect();
     let extra =
         keys.iter().zip(page.handles.rows()).filter(|(key, _)| !found.contains(&key.values().collect::<Vec<_>>()));
-    let extra: Vec<_> = extra.map(|(_, handle)| handle).collect();
+    let (gone, extra): (Vec<&Row<'_>>, Vec<_>) = extra.unzip();
 
     let checked = keys.len() as u64;
     let last = page.handles.rows().next_back().filter(|_| checked == limit);
@@ -50,6 +51,13 @@ pub async fn page(
     };
     let mut txn = link.sink.begin_claimed(claim).await?;
     txn.write(&binding.changeset([Operation::DeleteHandles(extra)])).await?;
+    if let Some(mut entries) = Entries::of(binding) {
+        let (stamp, columns) = (Stamp::now(), binding.mapping.layout.key_columns());
+        for key in gone {
+            entries.push(Op::Delete, &stamp, |column| key.get(columns.iter().position(|it| *it == column)?));
+        }
+        entries.append(&mut txn).await?;
+    }
     txn.commit(view.as_ref(), Progress::Swept(next)).await?;
     Ok(checked)
 }

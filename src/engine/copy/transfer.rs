@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use crate::engine::binding::{Binding, prepare};
 use crate::engine::comparison;
+use crate::engine::history::{self, Op};
 use crate::engine::labels::UncertainValues;
 use crate::engine::row_hash::hash_spelling;
 use crate::model::{Result, Row, RowBatch, Split};
@@ -91,12 +92,13 @@ impl Transfer<'_> {
                 uncertain.add(&rows, true);
                 if let Some(sink) = compares_with.filter(|_| !rows.is_empty()) {
                     let is_there = comparison::by_rows(self.binding, (sink, txn), &gathered, hash_spelling).await?;
-                    // Where all differs, comparing only costs time.
-                    compares_with = is_there.contains(&true).then_some(sink);
+                    // Where all differs, comparing only costs time. But a history must get no row that is equal.
+                    compares_with = (is_there.contains(&true) || self.binding.history.is_some()).then_some(sink);
                     rows =
                         rows.into_iter().zip(is_there).filter(|(_, is_there)| !is_there).map(|(row, _)| row).collect();
                 }
-                txn.write_displacing(&self.binding.changeset([Operation::Load(rows)])).await?;
+                txn.write_displacing(&self.binding.changeset([Operation::Load(rows.clone())])).await?;
+                history::record(txn, self.binding, Op::Copy, &rows).await?;
                 gathered.clear();
                 size = 0;
             }

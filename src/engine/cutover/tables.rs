@@ -75,7 +75,9 @@ pub async fn load(sink: &mut SinkSession) -> Result<Vec<Table>> {
         let table = target.and_then(|table| table.ok_or_else(|| no_target(&mapping.layout)));
         let table = table.map_err(|problem| problem.about(format_args!("table {}", record.name)))?;
         let target = Target { layout: mapping.layout.clone(), table };
-        Ok(Table { progress, digest: digest(&record), binding: Binding { id: record.id, setup, mapping, target } })
+        // A cut-over appends nothing.
+        let binding = Binding { id: record.id, setup, mapping, target, history: None };
+        Ok(Table { progress, digest: digest(&record), binding })
     };
     progress.into_iter().zip(targets).map(table).collect()
 }
@@ -85,6 +87,13 @@ pub async fn load_ready(context: &WorkerContext, link: &mut Link) -> Result<Vec<
     let tables = load(&mut link.sink).await?;
     check_selection(context, link).await?;
     for table in &tables {
+        if table.binding.target.deleted_at().is_some() || !table.binding.setup.options.masks.is_empty() {
+            return Err(not_ready(format!(
+                "the target of {} has masked values or keeps deleted rows, so no application can move onto it. Sync \
+                 into another, with no masks or deletedAtColumn",
+                table.name()
+            )));
+        }
         prepare(&table.binding.mapping, link.source.as_mut()).await?;
     }
     if tables.is_empty() {

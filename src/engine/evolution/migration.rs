@@ -35,6 +35,9 @@ pub fn follow(
         if !is_same && former.is_some() && setup.options.query.is_some() && after.wanted[position] {
             return Err("a column that its query reads has another type");
         }
+        if !is_same && setup.options.is_masked(&column.name) {
+            return Err("a masked column has another type");
+        }
         if let Some(former) = former.filter(|former| is_written && !same_name(&former.name, &column.name)) {
             migration.drops.retain(|name| *name != former.name);
             migration.renames.push((former.name.clone(), column.name.clone()));

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use super::cascade::{Cascade, Mends};
 use super::changes::Changes;
@@ -32,6 +33,8 @@ pub struct Batch {
     pub rounds: Vec<Round>,
     /// For each table that a cascade reaches, the first round after that cascade.
     reached: HashMap<i64, usize>,
+    /// For each table that keeps what a TRUNCATE removes, the round of its last one.
+    truncated: HashMap<i64, usize>,
     /// The last round that has changes to each table, where that is not the first.
     changed: HashMap<i64, usize>,
     /// The last round that has cascades.
@@ -47,6 +50,8 @@ pub struct Batch {
     pub redefined: Vec<Scope>,
     /// Counts the source transactions.
     pub transaction: u64,
+    /// When the one in hand was logged.
+    pub time: Option<SystemTime>,
     size: usize,
 }
 
@@ -83,6 +88,12 @@ impl Batch {
     fn add_change(&mut self, transaction_id: &TransactionId, table: Arc<Live>, change: Change) {
         let (id, transaction) = (table.binding.id, self.transaction);
         let mut number = self.reached.get(&id).copied().unwrap_or(0);
+        number = number.max(self.truncated.get(&id).copied().unwrap_or(0));
+        let keeps_versions = table.binding.history.is_some() || table.binding.mapping.layout.system.marks_deletes;
+        if keeps_versions && matches!(change, Change::Truncate) {
+            number += usize::from(self.round(number).changes.contains_key(&id));
+            self.truncated.insert(id, number);
+        }
         // The deletes of all tables of such a share go first, and no cascade writes to it.
         if number > 0 && table.binding.setup.options.share.pooled {
             self.overtaken.insert(id);
@@ -94,13 +105,15 @@ impl Batch {
         if !self.round(number).changes.contains_key(&id) && number == 0 {
             self.size += TABLE_COST;
         }
+        let time = self.time.unwrap_or(SystemTime::UNIX_EPOCH);
         let changes = self.round(number).changes.entry(id).or_insert_with(|| Changes::new(table));
         changes.is_continued |= is_continued;
         // Buffers have about as much room to spare as they hold.
-        self.size += 128 + changes.push(transaction, transaction_id, change) * 2;
+        self.size += 128 + changes.push(transaction, (transaction_id, time), change) * 2;
     }
 
     fn add_cascade(&mut self, cascade: Cascade) {
+        let cascade = Cascade { time: self.time.unwrap_or(cascade.time), ..cascade };
         let reach = || cascade.edge.reach.iter().map(|(_, id)| *id);
         let number = reach().filter_map(|id| self.changed.get(&id).copied()).fold(self.cascading, usize::max);
         self.cascading = number;
@@ -154,8 +167,8 @@ impl Batch {
 
     /// Forgets all but what becomes of tables, once it is written.
     pub fn clear_rows(&mut self) {
-        let Self { stale, revised, redefined, transaction, .. } = std::mem::take(self);
-        *self = Self { stale, revised, redefined, transaction, ..Self::default() };
+        let Self { stale, revised, redefined, transaction, time, .. } = std::mem::take(self);
+        *self = Self { stale, revised, redefined, transaction, time, ..Self::default() };
     }
 
     /// The rest of an `unfinished` transaction may change any table.

@@ -1,10 +1,12 @@
 //! One table's changes, waiting for the next sink transaction.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use super::effects::Change;
 use super::fold::{LoggedRow, Step};
 use crate::engine::admission::Live;
+use crate::engine::history::Stamp;
 use crate::model::{Position, Reason, Result, RowBatch, TransactionId};
 use crate::sink::ledger::Deferred;
 use crate::source::ChangeKind;
@@ -21,6 +23,8 @@ pub struct Changes {
     pub is_continued: bool,
     pub last_transaction: u64,
     chunks: Vec<Chunk>,
+    /// Of each transaction, by its number in the batch. Only a table with a history has them.
+    stamps: Vec<(u64, Stamp)>,
 }
 
 struct Chunk {
@@ -89,12 +93,36 @@ impl DueChanges<'_> {
 
 impl Changes {
     pub fn new(table: Arc<Live>) -> Self {
-        Self { table, truncated: None, is_continued: false, last_transaction: 0, chunks: Vec::new() }
+        Self {
+            table,
+            truncated: None,
+            is_continued: false,
+            last_transaction: 0,
+            chunks: Vec::new(),
+            stamps: Vec::new(),
+        }
+    }
+
+    pub fn stamp(&self, transaction: u64) -> &Stamp {
+        &self.stamps[self.stamps.partition_point(|(number, _)| *number < transaction)].1
+    }
+
+    /// That of its TRUNCATE, which comes before all else in its round.
+    pub fn first_stamp(&self) -> &Stamp {
+        self.stamp(0)
     }
 
     /// Gives the bytes of rows that it keeps.
-    pub fn push(&mut self, transaction: u64, transaction_id: &TransactionId, change: Change) -> usize {
+    pub fn push(
+        &mut self,
+        transaction: u64,
+        (transaction_id, time): (&TransactionId, SystemTime),
+        change: Change,
+    ) -> usize {
         self.last_transaction = transaction;
+        if self.table.binding.history.is_some() && self.stamps.last().is_none_or(|(last, _)| *last != transaction) {
+            self.stamps.push((transaction, Stamp::new(transaction_id, time)));
+        }
         match change {
             Change::Rows(kind, rows) => self.push_rows(transaction, transaction_id, kind, rows),
             Change::Steps { rows, puts, changes } => {
@@ -104,7 +132,9 @@ impl Changes {
                 let frees = |at: usize| !puts[at] && (puts.get(at + 1) != Some(&true) || key(at) != key(at + 1));
                 let frees_keys =
                     !mapping.key_is_enforced && !mapping.layout.key.is_empty() && (0..puts.len()).any(frees);
-                let notes = puts.iter().map(|is_put| Note { is_update: false, transaction, is_put: *is_put }).collect();
+                // They do not say what was an update, which only a history needs to know.
+                let is_update = self.table.binding.history.is_some();
+                let notes = puts.iter().map(|is_put| Note { is_update, transaction, is_put: *is_put }).collect();
                 let transaction_id = transaction_id.clone();
                 self.chunks.push(Chunk {
                     transaction_id,
@@ -160,6 +190,7 @@ impl Changes {
         };
         // Folding would drop the old row of such an update anyway, unless the key moves.
         let overwrites = is_update && !has_unchanged_values && mapping.key_is_enforced && mapping.is_identity();
+        let overwrites = overwrites && self.table.binding.history.is_none();
         let before = chunk.rows.size();
         for at in (0..rows.len()).filter(|at| !overwrites || at % 2 == 1 || is_moved(*at)) {
             chunk.rows.push_row(rows.row(at));

@@ -8,6 +8,7 @@ use crate::api::{Mode, SchemaChanges, TableSyncSpec};
 use crate::engine::admission::{Live, Tables, exclusion_hold, resync_required, schema_hold};
 use crate::engine::binding::Binding;
 use crate::engine::evolution::{self, ALTERED_DURING_COPY};
+use crate::engine::history;
 use crate::model::{
     Column, Damage, Description, Index, IndexKind, IndexPart, Result, RowBatch, TableName, TransactionId, same_name,
 };
@@ -240,8 +241,9 @@ pub(super) fn effect_of_alteration(
             (&new.name, new.nullable, origin) == (&old.name, old.nullable, &Origin::Kept(at))
                 && new.kind.is_as_stored(&old.kind)
         });
+    let options = &binding.setup.options;
     let is_excluded =
-        |name: &str| binding.setup.options.exclude_columns.iter().any(|excluded| same_name(excluded, name));
+        |name: &str| options.is_masked(name) || options.exclude_columns.iter().any(|it| same_name(it, name));
     let slips_out = |(column, origin): &(&Column, &Origin)| match origin {
         Origin::Kept(at) | Origin::Converted(at) => {
             is_excluded(&binding.setup.definition.columns[*at].name) && !is_excluded(&column.name)
@@ -256,6 +258,10 @@ pub(super) fn effect_of_alteration(
         Ok(migration) if record.hold.is_none() && (is_unchanged || policy != SchemaChanges::Hold) => migration,
         outcome => return restart(table, outcome.err().unwrap_or("it was altered while it was held"), policy),
     };
+    let reseeds = history::has_former_name(&binding.setup, &migration);
+    if reseeds && spec.mode != Mode::StreamOnly {
+        migration.recopy("its history has older values under the name of a new column".into());
+    }
     // The splits that are left name the old columns, and a view from after the change has had it already.
     let spares_copy = is_unchanged && altered.definition.lineage.is_some() && record.stage != Stage::Stale;
     if !spares_copy && !record.is_copied() || record.seen.as_ref().is_some_and(|seen| seen.contains(transaction_id)) {
@@ -271,6 +277,7 @@ pub(super) fn effect_of_alteration(
         definition: altered.definition,
         former: evolution::former(&binding.setup, &migration),
         had_rows: binding.setup.had_rows || migration.recopies,
+        seeds_history: reseeds || binding.setup.seeds_history && !record.is_copied(),
         migration: Some(migration),
         shadow: None,
         ..binding.setup.clone()

@@ -33,6 +33,8 @@ pub struct LoggedRow<'a> {
 pub struct Folded<'a> {
     pub deletes: Vec<Row<'a>>,
     pub upserts: Vec<Row<'a>>,
+    /// What was last put on each key that ends up deleted.
+    pub last_values: Vec<Row<'a>>,
 }
 
 /// The net effect of one transaction, removals first. Where no index enforces the key, a statement can move one row
@@ -67,7 +69,11 @@ pub fn fold<'a>(steps: &[Step<'a>], key: &[usize]) -> Folded<'a> {
     let mut folded = Folded::default();
     for same_key in sorted.chunk_by(|a, b| order(a, b).is_eq()) {
         match same_key.last().map(|(_, last)| steps[*last]) {
-            Some(Step::Remove(row)) => folded.deletes.push(row),
+            Some(Step::Remove(row)) => {
+                let mut earlier = same_key.iter().rev().map(|(_, at)| steps[*at]);
+                folded.last_values.extend(earlier.find(|step| matches!(step, Step::Put(_))).map(Step::row));
+                folded.deletes.push(row);
+            }
             Some(Step::Put(row)) => folded.upserts.push(row),
             None => {}
         }

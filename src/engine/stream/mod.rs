@@ -22,6 +22,7 @@ mod startup;
 mod swap;
 mod twins;
 mod unchanged;
+mod versions;
 mod write;
 
 use std::convert::Infallible;

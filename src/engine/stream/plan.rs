@@ -33,6 +33,8 @@ pub struct TableFacts<'a> {
 pub struct TableEffect<'a> {
     facts: TableFacts<'a>,
     is_truncated: bool,
+    /// Put before the deletes, where those only mark rows.
+    last_values: Vec<Row<'a>>,
     deletes: Vec<Row<'a>>,
     upserts: Vec<Row<'a>>,
     /// With no key nothing can be folded, and the order counts.
@@ -69,8 +71,8 @@ impl<'a> TableEffect<'a> {
         has_unchanged_values: bool,
     ) -> Result<Self> {
         let (layout, key) = (&facts.target.layout, facts.target.layout.key_columns());
-        let (deletes, upserts, in_order) = Default::default();
-        let mut effect = Self { facts, is_truncated, deletes, upserts, in_order, unchanged: None, arrivals: None };
+        let (last_values, deletes, upserts, in_order, unchanged, arrivals) = Default::default();
+        let mut effect = Self { facts, is_truncated, last_values, deletes, upserts, in_order, unchanged, arrivals };
         let steps: Vec<_> = if facts.key_is_enforced || key.is_empty() {
             rows.iter().map(|row| row.step).collect()
         } else {
@@ -89,7 +91,8 @@ impl<'a> TableEffect<'a> {
             unchanged.spare_origins(&mut folded.deletes);
             folded.upserts.retain(|row| !unchanged::is_in(*row));
         }
-        Ok(Self { deletes: folded.deletes, upserts: folded.upserts, ..effect })
+        folded.last_values.retain(|row| layout.system.marks_deletes && !unchanged::is_in(*row));
+        Ok(Self { last_values: folded.last_values, deletes: folded.deletes, upserts: folded.upserts, ..effect })
     }
 }
 
@@ -121,9 +124,10 @@ pub fn plan<'a>(tables: &'a [TableEffect<'a>]) -> Vec<Stage<'a>> {
     let mut stages = Stages::default();
     // In a share that several tables write, a row may move from one to another. So all their deletes go first.
     for table in tables.iter().filter(|table| table.facts.target.layout.share.pooled) {
+        stages.put(table.facts, table.last_values.clone());
         stages.write(table.facts, [Operation::Delete(table.deletes.clone())]);
     }
-    for TableEffect { facts, is_truncated, deletes, upserts, in_order, unchanged, arrivals } in tables {
+    for TableEffect { facts, is_truncated, last_values, deletes, upserts, in_order, unchanged, arrivals } in tables {
         let (table, mut upserts) = (*facts, upserts.clone());
         stages.write(table, is_truncated.then_some(Operation::Clear));
         for steps in in_order.chunk_by(|a, b| matches!((a, b), (Step::Put(_), Step::Put(_)))) {
@@ -133,7 +137,10 @@ pub fn plan<'a>(tables: &'a [TableEffect<'a>]) -> Vec<Stage<'a>> {
             }
         }
         stages.ask(table, arrivals.as_ref().filter(|it| it.may_meet_rows()).map(Question::Twins));
-        stages.write(table, (!table.target.layout.share.pooled).then(|| Operation::Delete(deletes.clone())));
+        if !table.target.layout.share.pooled {
+            stages.put(table, last_values.clone());
+            stages.write(table, [Operation::Delete(deletes.clone())]);
+        }
         if let Some(unchanged) = unchanged {
             stages.write(table, unchanged.patches());
             // Before any other row is put on a key that a moved row has left.

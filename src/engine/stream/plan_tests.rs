@@ -34,6 +34,7 @@ fn target(is_keyed: bool, pooled: bool) -> Target {
     };
     Target {
         layout: TargetLayout {
+            system: crate::model::SystemColumns::default(),
             dialect: crate::model::Dialect::MySql,
             types: Vec::new(),
             share: Share { target: "t".into(), source_value: None, pooled },

@@ -111,7 +111,8 @@ pub fn effects_of_event(
 
 fn layout_digest(table: &Live) -> u32 {
     let (setup, options) = (&table.binding.setup, &table.binding.setup.options);
-    digest(&(&setup.definition.columns, &options.query, &options.exclude_columns))
+    let clear = digest(&(&setup.definition.columns, &options.query, &options.exclude_columns));
+    if options.masks.is_empty() { clear } else { digest(&(clear, &options.masks, &options.mask_key)) }
 }
 
 fn digest(value: &impl serde::Serialize) -> u32 {

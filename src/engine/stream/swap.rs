@@ -55,6 +55,7 @@ fn can_follow(table: &Live, spec: &TableSyncSpec) -> bool {
         && !table.binding.is_keyless()
         && options.query.is_none()
         && options.exclude_columns.is_empty()
+        && options.masks.is_empty()
 }
 
 fn subject(item: &Item) -> Option<&TableName> {

@@ -4,8 +4,10 @@ use std::collections::HashMap;
 
 use super::batch::{Batch, Round};
 use super::cascade::{self, Graph, Mends, lacks_row};
+use super::fold::LoggedRow;
 use super::plan::{Contents, Question, TableEffect, TableFacts, plan};
 use super::unchanged::Lookup;
+use super::versions;
 use crate::api::Mode;
 use crate::engine::admission::Live;
 use crate::engine::binding::prepare_by;
@@ -29,6 +31,14 @@ pub struct BatchWriter<'a> {
     pub is_partial: bool,
     /// The batch has changes that were deferred.
     pub is_replay: bool,
+}
+
+/// Some of one table's changes, in their order.
+struct Part<'a> {
+    facts: TableFacts<'a>,
+    is_truncated: bool,
+    rows: &'a [LoggedRow<'a>],
+    has_unchanged_values: bool,
 }
 
 impl BatchWriter<'_> {
@@ -88,9 +98,34 @@ impl BatchWriter<'_> {
             }
             tables.push((facts, changes.due(copied, self.is_partial).map_err(Failure::of(*id))?));
         }
-        let effects = tables.iter().map(|(facts, due)| {
-            TableEffect::new(*facts, due.is_truncated, &due.rows(), due.has_unchanged_values())
-                .map_err(Failure::of(facts.id))
+        let (rows, mut last_parts) = (tables.iter().map(|(_, due)| due.rows()).collect::<Vec<_>>(), Vec::new());
+        for ((facts, due), rows) in tables.iter().zip(&rows) {
+            let has_unchanged_values = due.has_unchanged_values();
+            let binding = &round.changes[&facts.id].table.binding;
+            let parts = if has_unchanged_values { versions::parts(binding, rows) } else { vec![&rows[..]] };
+            for (at, rows) in parts.iter().enumerate() {
+                let part =
+                    Part { facts: *facts, is_truncated: due.is_truncated && at == 0, rows, has_unchanged_values };
+                if at + 1 < parts.len() {
+                    self.write_parts(txn, round, mends, &[part]).await?;
+                } else {
+                    last_parts.push(part);
+                }
+            }
+        }
+        self.write_parts(txn, round, mends, &last_parts).await?;
+        Ok(tables.iter().map(|(_, due)| due.count()).sum())
+    }
+
+    async fn write_parts(
+        self,
+        txn: &mut Txn<'_>,
+        round: &Round,
+        mends: [&Mends; 3],
+        parts: &[Part<'_>],
+    ) -> Result<(), Failure> {
+        let effects = parts.iter().map(|Part { facts, is_truncated, rows, has_unchanged_values }| {
+            TableEffect::new(*facts, *is_truncated, rows, *has_unchanged_values).map_err(Failure::of(facts.id))
         });
         let effects = effects.collect::<Result<Vec<_>, _>>()?;
         for stage in plan(&effects) {
@@ -108,7 +143,10 @@ impl BatchWriter<'_> {
                 self.answer(txn, &round.changes[&id].table, question).await.map_err(Failure::of(id))?;
             }
         }
-        Ok(tables.iter().map(|(_, due)| due.count()).sum())
+        for Part { facts, is_truncated, rows, .. } in parts {
+            versions::record(txn, &round.changes[&facts.id], *is_truncated, rows).await?;
+        }
+        Ok(())
     }
 
     fn facts<'t>(self, table: &'t Live, record: Option<&TableRecord>) -> TableFacts<'t> {

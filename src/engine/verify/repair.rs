@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::Check;
 use super::keyless::Side;
 use super::settle::Finding;
+use crate::engine::history::{self, Op};
 use crate::engine::labels::UncertainValues;
 use crate::engine::row_hash::{self, Suspect};
 use crate::model::{Reason, Result, RowBatch};
@@ -54,7 +55,9 @@ impl Check<'_> {
         let mut uncertain = UncertainValues::new(self.binding);
         uncertain.add(&found, false);
         let mut txn = self.link.sink.begin_claimed(claim).await?;
-        txn.write(&self.binding.changeset([Operation::Delete(gone), Operation::Put(found)])).await?;
+        txn.write(&self.binding.changeset([Operation::Delete(gone.clone()), Operation::Put(found.clone())])).await?;
+        history::record(&mut txn, self.binding, Op::Delete, &gone).await?;
+        history::record(&mut txn, self.binding, Op::Copy, &found).await?;
         if let Err(problem) = uncertain.confirm(self.link.source.as_mut(), &mut txn).await {
             txn.rollback().await?;
             return Err(problem);

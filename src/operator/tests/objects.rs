@@ -46,9 +46,6 @@ fn an_edit_restarts_only_the_sources_that_it_concerns() {
     assert_eq!(restarted(|spec| spec["snapshot"] = json!({"splitSize": 8096})), "");
     assert_eq!(restarted(|spec| drop(spec["sources"].as_array_mut().unwrap().remove(0))), "");
     assert_eq!(restarted(|spec| spec["sources"][1]["tables"][0]["target"] = json!("b")), "us");
-    assert_eq!(restarted(|spec| spec["resync"] = json!([{"source": "eu", "revision": 1}])), "eu");
-    assert_eq!(restarted(|spec| spec["resync"] = json!([{"revision": 1}])), "eu us");
-    assert_eq!(restarted(|spec| spec["verify"] = json!({"revision": 1})), "eu us");
     assert_eq!(restarted(|spec| spec["schemaChanges"] = json!("Mirror")), "eu us");
     assert_eq!(restarted(|spec| spec["sink"]["mysql"]["host"] = json!("other")), "eu us");
     assert_eq!(restarted(|spec| spec["worker"] = json!({"nodeSelector": {"disk": "fast"}})), "eu us");

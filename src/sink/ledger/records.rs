@@ -26,6 +26,7 @@ pub enum Stage {
 
 /// A table as the sync knows it at the checkpoint: its definition, and what the spec wanted of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent")]
 pub struct TableSetup {
     #[serde(rename = "shape")]
     pub options: TableOptions,
@@ -37,6 +38,9 @@ pub struct TableSetup {
     /// The share had rows when its last copy began, so that copy compares before it writes.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub had_rows: bool,
+    /// Its last copy was to give every row to its history, equal or not.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub seeds_history: bool,
     /// The share was not copied, and had all of the table's rows by the user's word.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_adopted: bool,
@@ -68,6 +72,11 @@ pub struct Shadow {
 }
 
 impl TableSetup {
+    /// Whether its copy may pass over the rows that the share has already.
+    pub fn compares(&self) -> bool {
+        self.had_rows && !self.seeds_history
+    }
+
     /// Whether the share has only the rows that changed since the stream began.
     pub fn may_lack_rows(&self, stage: Stage) -> bool {
         stage == Stage::Uncopied && !self.is_adopted
@@ -183,6 +192,8 @@ pub struct TableRecord {
     /// Covers the views of its finished splits.
     pub seen: Option<Position>,
     pub has_open_splits: bool,
+    /// Its last copy came to its end, whatever has become of the table since.
+    pub has_ended_copy: bool,
 }
 
 impl TableRecord {

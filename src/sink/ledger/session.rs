@@ -6,11 +6,12 @@ use super::sources::SourceRecord;
 use super::splits::{Claim, OpenClaim};
 use super::{Lease, Ledger, SourceKey, id_of, schema};
 use crate::model::{Cause, Damage, Position, Problem, Reason, Result, TargetLayout, TargetName};
-use crate::sink::{Changeset, Failure, Misses, Sink, Targets, Written};
+use crate::sink::{Changeset, Failure, MaskSecret, Misses, Sink, Targets, Written};
 
 /// One connection to the sink, on behalf of one source. It dereferences to the sink's [`Targets`].
 pub struct SinkSession {
     pub ledger: Ledger,
+    pub mask_secret: MaskSecret,
 }
 
 impl Deref for SinkSession {
@@ -31,7 +32,8 @@ impl SinkSession {
     pub async fn connect(sink: &Sink, key: &SourceKey, lease: Option<Lease>) -> Result<Self> {
         let (id, backend) = (id_of(&[&key.namespace, &key.sync, &key.source]), sink.connect().await?);
         let (key, format) = (key.clone(), schema::FORMAT);
-        Ok(Self { ledger: Ledger { backend, key, id, lease, format, is_in_transaction: false, entries: Vec::new() } })
+        let ledger = Ledger { backend, key, id, lease, format, is_in_transaction: false, entries: Vec::new() };
+        Ok(Self { ledger, mask_secret: sink.mask_secret.clone() })
     }
 
     /// A target is created, altered and shared out under a named lock, since DDL cannot be fenced by a transaction.
@@ -81,7 +83,8 @@ impl SinkSession {
 
     /// The claim is proven at the commit, so that its lock is short.
     pub async fn begin_claimed<'a>(&'a mut self, claim: &'a Claim) -> Result<Txn<'a, &'a Claim>> {
-        self.ledger.begin([]).await?;
+        // A read makes MySQL list the transaction from before the first time that it writes, which readers rely on.
+        self.ledger.begin(["SELECT 1 FROM _tablesync_format LIMIT 1"]).await?;
         Ok(Txn { session: self, fence: claim })
     }
 

@@ -13,8 +13,8 @@ pub struct Claimant {
 
 pub const TARGET_LOST: &str = "its target was dropped, emptied or replaced";
 
-const COLUMNS: &str =
-    "id, name, active, generation, revision, stage, hold, setup, since, seen, splits_planned - splits_done";
+const COLUMNS: &str = "id, name, active, generation, revision, stage, hold, setup, since, seen, splits_planned - splits_done, \
+    CASE WHEN splits_done > 0 AND splits_done = splits_planned + splits_expected THEN 1 ELSE 0 END";
 const RESET: &str = "generation = generation + 1, choice = NULL, plan = NULL, seen = NULL, splits_planned = 0, \
     splits_expected = 0, splits_done = 0, rows_copied = 0, verification = NULL";
 
@@ -68,7 +68,7 @@ impl Ledger {
              ORDER BY id LIMIT 1",
             self.id
         );
-        self.query(&query).await?.rows().next().map(|row| Ok((table_record(row)?, from_json(row, 11)?))).transpose()
+        self.query(&query).await?.rows().next().map(|row| Ok((table_record(row)?, from_json(row, 12)?))).transpose()
     }
 
     /// The other tables that write to the share's target, across all syncs. With `has_exact_values`, those whose
@@ -95,6 +95,17 @@ impl Ledger {
             Ok((owner(row)? + left, from_json(row, 4)?, is_in_conflict))
         };
         self.query(&query).await?.rows().map(feeder).collect()
+    }
+
+    /// A table other than this one that appends to the history with the same source value.
+    pub async fn rival_in_history(&mut self, history: &Share, except: i64) -> Result<Option<String>> {
+        let name = self.text(&format!("\"history\":{}", serde_json::to_string(&history.target).map_err(damaged)?));
+        let query = format!(
+            "SELECT t.name, s.source, s.namespace, s.sync FROM _tablesync_tables t JOIN _tablesync_sources s \
+             ON s.id = t.source_id WHERE t.tag = {} AND t.id <> {except} AND POSITION({name} IN t.setup) > 0 LIMIT 1",
+            source_value_id(history)
+        );
+        self.query(&query).await?.rows().next().map(owner).transpose()
     }
 
     /// Whether a table of this sync writes to it.
@@ -302,6 +313,7 @@ fn table_record(row: Row<'_>) -> Result<TableRecord> {
         since: from_json(row, 8)?,
         seen: from_json(row, 9)?,
         has_open_splits: integer::<i64>(row, 10)? > 0,
+        has_ended_copy: integer::<u8>(row, 11)? == 1,
     };
     Ok(record.upgraded())
 }

@@ -2,9 +2,9 @@
 
 use super::design::Rules;
 use super::types;
-use crate::model::{ColumnType, Index, IndexPart, Length, TargetLayout, TargetName};
+use crate::model::{ColumnType, Dialect, Index, IndexPart, Length, SEQUENCE, TargetLayout, TargetName};
 use crate::mysql::{Flavor, sql};
-use crate::sink::{INDEXES_PENDING, primary_key};
+use crate::sink::{INDEXES_PENDING, clock_type, primary_key};
 
 /// Numbers the rows of a table that has no key, on a server that insists on one.
 pub const ROW_KEY: &str = "_tablesync_row";
@@ -51,7 +51,10 @@ pub fn create_table(designed: &TargetLayout, rules: &Rules, defers_indexes: bool
     let source_value = rules.source_column(designed);
     let mut lines: Vec<_> =
         designed.columns.iter().chain(&source_value).map(|it| column(&it.name, &it.kind, it.nullable)).collect();
-    if !designed.key.is_empty() {
+    lines.extend(designed.system.times().map(|name| column(name, &clock_type(Dialect::MySql), true)));
+    if designed.system.is_history {
+        lines.push(format!("{SEQUENCE} BIGINT NOT NULL AUTO_INCREMENT PRIMARY KEY"));
+    } else if !designed.key.is_empty() {
         lines.push(format!("PRIMARY KEY ({})", parts(&primary_key(designed))));
     } else if rules.needs_key {
         lines.push(row_key(rules.flavor));

@@ -7,6 +7,8 @@ use crate::mysql::{Flavor, sql};
 use crate::sink::keys::{own_unique_keys, unproven_keys};
 use crate::sink::{Target, name_row};
 
+pub const NOW: &str = "UTC_TIMESTAMP(6)";
+
 pub struct Encoder<'a> {
     pub target: &'a Target,
     pub table: String,
@@ -45,7 +47,10 @@ impl<'a> Encoder<'a> {
     /// `LOAD DATA` can only replace rows, which resets the columns that we do not write.
     pub fn may_replace(&self) -> bool {
         let layout = &self.target.layout;
-        let columns = self.slots.len() + usize::from(self.source_value.is_some());
+        // A row that is replaced is live again, as it should be. But it would get a new time though it is the same.
+        let columns = self.slots.len()
+            + usize::from(self.source_value.is_some())
+            + usize::from(self.target.deleted_at().is_some());
         layout.key.is_empty()
             || self.target.table.columns.len() == columns
                 && compatibility::other_unique_keys(layout, &self.target.table).next().is_none()
@@ -92,7 +97,8 @@ impl<'a> Encoder<'a> {
             .map(Slot::name)
             .chain(self.source_value.iter().map(|source_value| source_value.0.clone()))
             .collect();
-        let into = format!("INTO {} ({}) VALUES ", self.table, names.join(","));
+        let synced_at = self.target.synced_at().map(|column| sql::name(&column.name));
+        let into = format!("INTO {} ({}) VALUES ", self.table, [&names[..], synced_at.as_slice()].concat().join(","));
         if self.target.layout.key.is_empty() {
             return (format!("INSERT {into}"), String::new());
         }
@@ -107,8 +113,21 @@ impl<'a> Encoder<'a> {
         };
         let may_meet_others = !self.own_unique_keys().is_empty() || self.has_unproven_keys();
         let check = if may_meet_others { self.check_of_key(new) } else { None };
-        let updates: Vec<_> =
-            check.into_iter().chain(names.iter().map(|name| format!("{name} = {}", new(name)))).collect();
+        // Assignments take effect one after the other, so this one still sees the old row.
+        let stamp = synced_at.map(|name| {
+            let same = self
+                .written()
+                .map(|slot| is_same(slot, &format!("{}.{}", self.table, slot.name()), &new(&slot.name())));
+            let is_live = self.target.deleted_at().map(|it| format!("{}.{} IS NULL", self.table, sql::name(&it.name)));
+            format!(
+                "{name} = IF({}, {}.{name}, {NOW})",
+                same.chain(is_live).collect::<Vec<_>>().join(" AND "),
+                self.table
+            )
+        });
+        let revival = self.target.deleted_at().map(|column| format!("{} = NULL", sql::name(&column.name)));
+        let own = names.iter().map(|name| format!("{name} = {}", new(name)));
+        let updates: Vec<_> = check.into_iter().chain(stamp).chain(own).chain(revival).collect();
         (format!("INSERT {into}"), format!("{alias} ON DUPLICATE KEY UPDATE {}", updates.join(", ")))
     }
 
@@ -122,6 +141,10 @@ impl<'a> Encoder<'a> {
         if let Some((_, value)) = &self.source_value {
             out.push(b',');
             out.extend(value.as_bytes());
+        }
+        if self.target.layout.system.synced_at.is_some() {
+            out.push(b',');
+            out.extend(NOW.as_bytes());
         }
         out.push(b')');
         Ok(())
@@ -152,6 +175,7 @@ impl<'a> Encoder<'a> {
             fields.push(variable);
         }
         assignments.extend(self.source_value.is_some().then(|| self.in_share()));
+        assignments.extend(self.target.synced_at().map(|column| format!("{} = {NOW}", sql::name(&column.name))));
         format!(
             "LOAD DATA LOCAL INFILE 'rows' {} INTO TABLE {} CHARACTER SET binary ({}){}{}",
             if self.target.layout.key.is_empty() { "" } else { "REPLACE" },
@@ -241,23 +265,28 @@ impl<'a> Encoder<'a> {
     pub fn equals(&self, out: &mut Vec<u8>, row: Row<'_>) -> Result<()> {
         out.extend(self.in_share().as_bytes());
         for slot in &self.slots {
-            let name = slot.name();
-            let mut compare = |before: String, after: &str| {
-                out.extend(format!(" AND {before}").as_bytes());
-                literal(out, slot, row).map(|()| out.extend(after.as_bytes()))
-            };
-            match &slot.column.kind {
-                ColumnType::Json => compare(format!("CAST({name} AS BINARY) <=> CAST(CAST("), " AS JSON) AS BINARY)")?,
-                ColumnType::Geometry { .. } => compare(format!("CAST({name} AS BINARY) <=> "), "")?,
-                ColumnType::Text { encoding, .. } => {
-                    compare(format!("{name} <=> "), "")?;
-                    let after = format!(" USING {}) AS BINARY)", encoding.charset);
-                    compare(format!("CAST({name} AS BINARY) <=> CAST(CONVERT("), &after)?;
-                }
-                _ => compare(format!("{name} <=> "), "")?,
-            }
+            let mut value = Vec::new();
+            literal(&mut value, slot, row)?;
+            and_equals(out, slot, &value);
         }
         Ok(())
+    }
+}
+
+/// Adds the condition that the slot's column is bytewise equal to a value, which is given as SQL.
+pub fn and_equals(out: &mut Vec<u8>, slot: &Slot<'_>, value: &[u8]) {
+    let name = slot.name();
+    let mut compare =
+        |before: String, after: &str| out.extend([b" AND ", before.as_bytes(), value, after.as_bytes()].concat());
+    match &slot.column.kind {
+        ColumnType::Json => compare(format!("CAST({name} AS BINARY) <=> CAST(CAST("), " AS JSON) AS BINARY)"),
+        ColumnType::Geometry { .. } => compare(format!("CAST({name} AS BINARY) <=> "), ""),
+        ColumnType::Text { encoding, .. } => {
+            compare(format!("{name} <=> "), "");
+            let after = format!(" USING {}) AS BINARY)", encoding.charset);
+            compare(format!("CAST({name} AS BINARY) <=> CAST(CONVERT("), &after);
+        }
+        _ => compare(format!("{name} <=> "), ""),
     }
 }
 
@@ -266,6 +295,22 @@ pub fn in_share(target: &Target) -> String {
     source_value.map_or("TRUE".into(), |source_value| {
         format!("{} = {}", sql::name(&source_value.column), sql::text(&source_value.value))
     })
+}
+
+/// `in_share`, for the rows that are not marked as deleted.
+pub fn is_live(target: &Target) -> String {
+    let unmarked = target.deleted_at().map(|column| format!(" AND {} IS NULL", sql::name(&column.name)));
+    in_share(target) + &unmarked.unwrap_or_default()
+}
+
+/// Whether two values of the slot's column are the same to the byte.
+fn is_same(slot: &Slot<'_>, old: &str, new: &str) -> String {
+    match slot.column.kind {
+        ColumnType::Text { .. } | ColumnType::Json | ColumnType::Geometry { .. } => {
+            format!("CAST({old} AS BINARY) <=> CAST({new} AS BINARY)")
+        }
+        _ => format!("{old} <=> {new}"),
+    }
 }
 
 pub fn literal(out: &mut Vec<u8>, slot: &Slot<'_>, row: Row<'_>) -> Result<()> {

@@ -1,9 +1,10 @@
 //! Sets some columns of many rows in one statement, and leaves the others as they are.
 
 use super::columns::keep_clocks;
-use super::encode::{Encoder, literal};
+use super::encode::{Encoder, NOW, and_equals, is_live, literal};
 use super::slots::Slot;
 use crate::model::{ColumnType, Result, Row};
+use crate::mysql::sql;
 use crate::sink::keys::{is_written, patched_columns};
 
 /// The server tries a row against each key of the statement in turn.
@@ -25,20 +26,32 @@ pub fn statement<'r>(
     let count = rows.clone().take(MOST_ROWS).take_while(|row| may_share(encoder, &slots, *row)).count().max(1);
     let rows: Vec<_> = rows.take(count).collect();
     let mut text = format!("UPDATE {} SET ", encoder.table).into_bytes();
+    let mut values = Vec::new();
     for slot in &slots {
-        text.extend(format!("{} = ", slot.name()).as_bytes());
+        let mut value = Vec::new();
         if rows.iter().all(|row| row.get(slot.index) == rows[0].get(slot.index)) {
-            literal(&mut text, slot, rows[0])?;
+            literal(&mut value, slot, rows[0])?;
         } else {
-            choose_by_key(&mut text, encoder, slot, &rows)?;
+            choose_by_key(&mut value, encoder, slot, &rows)?;
         }
-        text.push(b',');
+        values.push(value);
+    }
+    if let Some(name) = target.synced_at().map(|column| sql::name(&column.name)) {
+        // First, so that it sees the old values.
+        text.extend(format!("{name} = IF(TRUE").as_bytes());
+        for (slot, value) in slots.iter().zip(&values) {
+            and_equals(&mut text, slot, value);
+        }
+        text.extend(format!(", {name}, {NOW}),").as_bytes());
+    }
+    for (slot, value) in slots.iter().zip(values) {
+        text.extend([format!("{} = ", slot.name()).as_bytes(), &value, b","].concat());
     }
     text.pop();
     // The target's own clocks go on, as they do in an upsert.
     let own = target.table.columns.iter().filter(|column| !is_written(&target.layout, &column.name));
     let changed: Vec<_> = slots.iter().map(|slot| slot.column).chain(own).map(|it| it.name.as_str()).collect();
-    text.extend(format!("{} WHERE {} AND ", keep_clocks(target, &changed), encoder.in_share()).as_bytes());
+    text.extend(format!("{} WHERE {} AND ", keep_clocks(target, &changed), is_live(target)).as_bytes());
     encoder.has_key(&mut text, &rows)?;
     Ok(Some((text, count)))
 }

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use tokio::sync::mpsc;
 
 use super::Session;
-use super::encode::{Encoder, in_share};
+use super::encode::{Encoder, in_share, is_live};
 use super::slots::Slot;
 use crate::model::{Checksum, ChecksumRequest, ColumnType, Hashing, Reason, Result, RowBatch, Split, Value};
 use crate::mysql::dialect::MYSQL;
@@ -20,7 +20,7 @@ pub const KEYS_PER_STATEMENT: usize = 500;
 /// The table and the conditions, for after FROM.
 fn share(target: &Target, split: &Split) -> Result<String> {
     let condition = Select::all(MYSQL, &target.table).split(split)?.condition();
-    Ok(format!("{} WHERE {} AND {condition}", sql::table(&target.table.name), in_share(target)))
+    Ok(format!("{} WHERE {} AND {condition}", sql::table(&target.table.name), is_live(target)))
 }
 
 fn select_rows(target: &Target, slots: &[Slot<'_>], is_wanted: impl Fn(usize) -> bool) -> Result<String> {
@@ -99,6 +99,10 @@ impl Reads for Session {
             Selection::AnyValue(column) => {
                 let (table, column) = (sql::table(&target.table.name), sql::name(column));
                 self.read(target, format!("SELECT 1 FROM {table} WHERE {column} IS NOT NULL LIMIT 1")).await
+            }
+            Selection::AnyOwnValue(column) => {
+                let (table, column, share) = (sql::table(&target.table.name), sql::name(column), in_share(target));
+                self.read(target, format!("SELECT 1 FROM {table} WHERE {share} AND {column} IS NOT NULL LIMIT 1")).await
             }
             Selection::Keys { within, after, limit } => self.select_keys(target, within, after, limit).await,
             Selection::Matching { columns, rows, wanted, limit } => {

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 
 use super::conversions::is_enum;
-use super::encode::{Encoder, in_share};
+use super::encode::{Encoder, NOW, in_share, is_live};
 use super::reads::KEYS_PER_STATEMENT;
 use super::{Session, columns, compatibility, foreign, patch, types};
 use crate::model::{Cause, Result, Row, RowBatch, TargetLayout};
@@ -94,6 +94,8 @@ impl Session {
         let target = encoder.target;
         self.make_room(pipeline, encoder, rows).await?;
         let mut is_bulk = self.local_infile && rows.len() >= worth_loading && encoder.may_replace();
+        // Rows that cannot be loaded would fall out of their order.
+        is_bulk &= !target.layout.system.is_history || rows.iter().all(|row| encoder.may_load(row.sent));
         if is_bulk {
             // A file deletes and inserts the rows that it replaces, which a trigger would tell from an update.
             let is_plain = self.guard.watch.inserts_plainly(target) && !self.guard.watch.is_troublesome(target);
@@ -196,6 +198,11 @@ impl Session {
                 out.extend(b"TRUE");
                 Ok(())
             })?]),
+            Operation::ClearSome(limit) => {
+                let statement =
+                    format!("DELETE FROM {} WHERE {} LIMIT {limit}", sql::table(&target.table.name), in_share(target));
+                Ok(vec![Statement::new(target, Effect::Removes, statement)])
+            }
             Operation::Delete(rows) => {
                 let rows: Vec<_> = rows.iter().copied().filter(|row| foreign::has_storable_key(layout, *row)).collect();
                 by_columns(&layout.key_columns(), &rows)
@@ -260,8 +267,13 @@ fn with_few_warnings<'s, 'a, 'v>(
 
 /// Deletes those rows of the share for which the written condition holds.
 fn delete_where(target: &Target, condition: impl FnOnce(&mut Vec<u8>) -> Result<()>) -> Result<Statement<'_>> {
-    let mut text =
-        format!("DELETE FROM {} WHERE {} AND ", sql::table(&target.table.name), in_share(target)).into_bytes();
+    let marks: Vec<_> = target.marks().map(|column| column.name.as_str()).collect();
+    let table = sql::table(&target.table.name);
+    let head = match marks.iter().map(|name| format!("{} = {NOW}", sql::name(name))).collect::<Vec<_>>().join(", ") {
+        set if set.is_empty() => format!("DELETE FROM {table}"),
+        set => format!("UPDATE {table} SET {set}{}", columns::keep_clocks(target, &marks)),
+    };
+    let mut text = format!("{head} WHERE {} AND ", is_live(target)).into_bytes();
     condition(&mut text).map(|()| Statement::new(target, Effect::Removes, text))
 }
 

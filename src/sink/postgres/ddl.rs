@@ -2,9 +2,9 @@
 
 use super::types::Type;
 use super::{indexes, names};
-use crate::model::{Column, ColumnType, Reason, TargetLayout};
+use crate::model::{Column, ColumnType, Dialect, Reason, SEQUENCE, TargetLayout};
 use crate::postgres::sql;
-use crate::sink::{Design, INDEXES_PENDING, is_in_key, primary_key};
+use crate::sink::{Design, INDEXES_PENDING, clock_type, is_in_key, primary_key};
 
 const MOST_COLUMNS: usize = 1600;
 
@@ -56,7 +56,10 @@ pub fn create_table(table: &str, layout: &TargetLayout, has_indexes: bool) -> St
     let source_value = layout.share.source_value.iter().map(|source_value| &source_value.column);
     let lines =
         layout.columns.iter().map(own).chain(source_value.clone().map(|name| names::column(name) + " text NOT NULL"));
-    let lines: Vec<_> = lines.chain(key(layout, |_| None)).collect();
+    let times = layout.system.times().map(|name| column(name, &clock_type(Dialect::Postgres), true));
+    let sequence =
+        layout.system.is_history.then(|| format!("{SEQUENCE} bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY"));
+    let lines: Vec<_> = lines.chain(times).chain(sequence).chain(key(layout, |_| None)).collect();
     let mut statements = vec![format!("CREATE TABLE {table} (\n  {}\n)", lines.join(",\n  "))];
     statements
         .extend(layout.columns.iter().map(|it| &it.name).chain(source_value).filter_map(|name| note_name(table, name)));

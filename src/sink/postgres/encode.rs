@@ -41,6 +41,18 @@ pub fn in_share(target: &Target) -> String {
     source_value(target).map_or("TRUE".into(), |(name, value)| format!("t.{name} = {}", sql::text(value)))
 }
 
+/// `in_share`, for the rows that are not marked as deleted.
+pub fn is_live(target: &Target) -> String {
+    let unmarked = target.deleted_at().map(|column| format!(" AND t.{} IS NULL", names::column(&column.name)));
+    in_share(target) + &unmarked.unwrap_or_default()
+}
+
+/// The columns that an insert sets beside the layout's, as SQL, each with its value as text.
+pub fn added(target: &Target) -> impl Iterator<Item = (String, &str)> {
+    // The start of the transaction, so that a reader can tell which times are still to commit.
+    source_value(target).into_iter().chain(target.synced_at().map(|column| (names::column(&column.name), "now")))
+}
+
 /// The source column's name as SQL, and its value.
 pub fn source_value(target: &Target) -> Option<(String, &str)> {
     let source_value = target.layout.share.source_value.as_ref()?;
@@ -52,9 +64,9 @@ pub fn list(prefix: &str, slots: &[&Slot<'_>]) -> String {
     slots.iter().map(|slot| format!("{prefix}{}", slot.name())).collect::<Vec<_>>().join(", ")
 }
 
-/// Holds for the rows of `t` that are in the share and, by these columns, in the set.
+/// Holds for the rows of `t` that are live in the share and, by these columns, in the set.
 pub fn is_in(target: &Target, slots: &[&Slot<'_>], set: &str) -> String {
-    format!("{} AND ({}) IN ({set})", in_share(target), list("t.", slots))
+    format!("{} AND ({}) IN ({set})", is_live(target), list("t.", slots))
 }
 
 /// Holds for the rows of `t` whose column prints as `text` would there. Not every type has an equality, and some
@@ -104,13 +116,9 @@ impl<'a> Encoder<'a> {
         self.slots.iter().filter(|slot| !slot.column.generated).collect()
     }
 
-    /// The written columns and then the source column, for after the table's name.
+    /// The written columns and then the added ones, for after the table's name.
     pub fn column_list(&self) -> String {
-        let names = self
-            .written()
-            .into_iter()
-            .map(Slot::name)
-            .chain(source_value(self.target).map(|source_value| source_value.0));
+        let names = self.written().into_iter().map(Slot::name).chain(added(self.target).map(|(name, _)| name));
         names.collect::<Vec<_>>().join(", ")
     }
 
@@ -155,7 +163,7 @@ impl<'a> Encoder<'a> {
     /// Gives the input for `column_list`, and the number of values that were replaced.
     pub fn copy_input(&self, rows: &[Row<'_>]) -> Result<(Vec<u8>, u64)> {
         let (slots, mut end) = (self.written(), Vec::new());
-        if let Some((_, value)) = source_value(self.target) {
+        for (_, value) in added(self.target) {
             end.push(b'\t');
             escape_field(&mut end, value.as_bytes());
         }

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use tokio::sync::mpsc;
 
-use super::encode::{Encoder, Slot, in_share, list, literal};
+use super::encode::{Encoder, Slot, in_share, is_live, list, literal};
 use super::types::{Clock, Type};
 use super::{Session, names};
 use crate::model::{Checksum, ChecksumRequest, ColumnType, Hashing, Reason, Result, RowBatch, Split, Value};
@@ -27,7 +27,7 @@ fn in_split(target: &Target, split: &Split) -> Result<String> {
             column.kind = column.kind.plain().clone();
         }
     }
-    Ok(format!("{} AND {}", in_share(target), Select::all(POSTGRES, &table).split(split)?.condition()))
+    Ok(format!("{} AND {}", is_live(target), Select::all(POSTGRES, &table).split(split)?.condition()))
 }
 
 fn prints_alike(source: &ColumnType, target: &ColumnType) -> bool {
@@ -79,7 +79,7 @@ impl Reads for Session {
         let any = |condition| format!("SELECT 1 FROM {} t WHERE {condition} LIMIT 1", sql::table(&target.table.name));
         match selection {
             Selection::AnyRow => {
-                let found = self.read(target, any(in_share(target))).await?;
+                let found = self.read(target, any(is_live(target))).await?;
                 if found.is_empty() {
                     self.guard.watch.expect_no_rows(target);
                 }
@@ -87,6 +87,10 @@ impl Reads for Session {
             }
             Selection::AnyValue(column) => {
                 self.read(target, any(format!("num_nulls({}) = 0", names::in_target(target, column)))).await
+            }
+            Selection::AnyOwnValue(column) => {
+                let has_value = format!("{} AND num_nulls({}) = 0", in_share(target), names::in_target(target, column));
+                self.read(target, any(has_value)).await
             }
             Selection::Keys { within, after, limit } => self.select_keys(target, within, after, limit).await,
             Selection::Matching { columns, rows, wanted, limit } => {
@@ -106,7 +110,7 @@ impl Reads for Session {
 
     async fn scan(&mut self, target: &Target, out: mpsc::Sender<RowBatch>) -> Result<()> {
         let encoder = Encoder::new(target, &self.policy)?;
-        let (settings, query) = (self.usual_settings().await?, select_rows(&encoder, |_| true, &in_share(target)));
+        let (settings, query) = (self.usual_settings().await?, select_rows(&encoder, |_| true, &is_live(target)));
         // This one tells whose lock it has waited for.
         self.read(target, format!("{query} LIMIT 0")).await?;
         let mut stream = self.connection.stream(settings + &query);

@@ -2,10 +2,10 @@
 
 use async_trait::async_trait;
 
-use super::encode::{Encoder, Sets, Slot, in_share, is_in, list, prints_as, source_value};
+use super::encode::{Encoder, Sets, Slot, added, in_share, is_in, is_live, list, prints_as, source_value};
 use super::room::make_room;
-use super::{Session, columns, values};
-use crate::model::{Cause, IndexKind, Result, Row, RowBatch, TargetLayout};
+use super::{Session, columns, names, values};
+use crate::model::{Cause, Column, IndexKind, Result, Row, RowBatch, TargetLayout};
 use crate::postgres::sql;
 use crate::sink::keys::patched_columns;
 use crate::sink::pipeline::{Pipeline, Refusal, Reply, SqlWriter, Statement, has_meddlers, sighting};
@@ -41,6 +41,10 @@ fn assignments(from: &str, slots: &[&Slot<'_>]) -> String {
     slots.iter().map(|slot| format!("{0} = {from}.{0}", slot.name())).collect::<Vec<_>>().join(", ")
 }
 
+fn differs(from: &str, slots: &[&Slot<'_>]) -> String {
+    format!("record_image_ne(ROW({}), ROW({}))", list("t.", slots), list(&format!("{from}."), slots))
+}
+
 /// `spares_equal` leaves alone the rows that would not change, which is worth a comparison where most would not.
 fn on_conflict(encoder: &Encoder<'_>, spares_equal: bool) -> String {
     let key = encoder.key();
@@ -50,10 +54,17 @@ fn on_conflict(encoder: &Encoder<'_>, spares_equal: bool) -> String {
     let source_value =
         source_value(encoder.target).map(|source_value| format!(", {}", source_value.0)).unwrap_or_default();
     let rest: Vec<_> = encoder.written().into_iter().filter(|slot| !slot.is_key).collect();
-    let action = match (assignments("excluded", &rest), list("t.", &rest), list("excluded.", &rest)) {
-        _ if rest.is_empty() => "NOTHING".into(),
-        (set, old, new) if spares_equal => format!("UPDATE SET {set} WHERE record_image_ne(ROW({old}), ROW({new}))"),
-        (set, ..) => format!("UPDATE SET {set}"),
+    let (target, name) = (encoder.target, |column: &Column| names::column(&column.name));
+    let own = (!rest.is_empty()).then(|| (assignments("excluded", &rest), differs("excluded", &rest)));
+    let revival = target.deleted_at().map(name).map(|it| (format!("{it} = NULL"), format!("t.{it} IS NOT NULL")));
+    let (mut sets, conditions): (Vec<_>, Vec<_>) = own.into_iter().chain(revival).unzip();
+    sets.extend(target.synced_at().map(|column| format!("{} = now()", name(column))));
+    let action = match (sets.join(", "), conditions.join(" OR ")) {
+        _ if conditions.is_empty() => "NOTHING".into(),
+        (set, condition) if spares_equal || target.synced_at().is_some() => {
+            format!("UPDATE SET {set} WHERE {condition}")
+        }
+        (set, _) => format!("UPDATE SET {set}"),
     };
     format!(" ON CONFLICT ({}{source_value}) DO {action}", list("", &key))
 }
@@ -125,13 +136,11 @@ impl Session {
         for statement in make_room(encoder, rows) {
             pipeline.push(self, Statement::new(encoder.target, Effect::Removes, statement)).await?;
         }
-        let source_value = source_value(encoder.target)
-            .map(|source_value| format!(", {}", sql::text(source_value.1)))
-            .unwrap_or_default();
+        let added: Vec<_> = added(encoder.target).map(|(_, value)| format!(", {}", sql::text(value))).collect();
         let head = format!("INSERT INTO {} AS t ({}) OVERRIDING SYSTEM VALUE", encoder.table, encoder.column_list());
         let tail = on_conflict(encoder, spares_equal);
         for set in sets {
-            let statement = format!("{head} SELECT u.*{source_value} FROM ({set}) u{tail}");
+            let statement = format!("{head} SELECT u.*{} FROM ({set}) u{tail}", added.concat());
             drop(set);
             pipeline.push(self, Statement::new(encoder.target, Effect::Adds, statement)).await?;
         }
@@ -175,8 +184,16 @@ impl Session {
             return Ok(());
         }
         let (sets, replaced) = encoder.to_write(&[&key[..], &changed].concat(), rows)?;
-        let head = format!("UPDATE {} t SET {}", encoder.table, assignments("u", &changed));
-        let condition = format!("{} AND ({}) = ({})", in_share(target), list("t.", &key), list("u.", &key));
+        let mut head = format!("UPDATE {} t SET {}", encoder.table, assignments("u", &changed));
+        if let Some(name) = target.synced_at().map(|column| names::column(&column.name)) {
+            let (old, new) =
+                (list("t.", &changed), changed.iter().map(|it| format!("u.{}::{}", it.name(), it.codec.target)));
+            let new = new.collect::<Vec<_>>().join(", ");
+            head = format!(
+                "{head}, {name} = CASE WHEN ROW({old})::text <> ROW({new})::text COLLATE \"C\" THEN now() ELSE t.{name} END"
+            );
+        }
+        let condition = format!("{} AND ({}) = ({})", is_live(target), list("t.", &key), list("u.", &key));
         for set in sets {
             let statement = format!("{head} FROM ({set}) u WHERE {condition}");
             pipeline.push(self, Statement::new(target, Effect::Keeps, statement)).await?;
@@ -192,9 +209,15 @@ impl Session {
         target: &'a Target,
         conditions: Vec<String>,
     ) -> Result<()> {
+        let table = sql::table(&target.table.name);
+        let marks: Vec<_> = target.marks().map(|column| format!("{} = now()", names::column(&column.name))).collect();
         for condition in conditions {
-            let rows = format!("FROM {} t WHERE {condition}", sql::table(&target.table.name));
-            pipeline.push(self, Statement::new(target, Effect::Removes, format!("DELETE {rows}"))).await?;
+            let rows = format!("FROM {table} t WHERE {condition}");
+            let statement = match marks.join(", ") {
+                marks if marks.is_empty() => format!("DELETE {rows}"),
+                marks => format!("UPDATE {table} t SET {marks} WHERE {condition}"),
+            };
+            pipeline.push(self, Statement::new(target, Effect::Removes, statement)).await?;
             if has_meddlers(self, target).await? {
                 pipeline.flush(self).await?;
                 self.confirm_deleted(target, format!("SELECT 1 {rows} LIMIT 1")).await?;
@@ -267,7 +290,12 @@ impl SqlWriter for Session {
         let encoder = || Encoder::new(target, &policy);
         let update = |text| Statement::new(target, Effect::Keeps, text);
         match operation {
-            Operation::Clear => self.delete(pipeline, target, vec![in_share(target)]).await,
+            Operation::Clear => self.delete(pipeline, target, vec![is_live(target)]).await,
+            Operation::ClearSome(limit) => {
+                let rows = format!("FROM {} t WHERE {}", sql::table(&target.table.name), in_share(target));
+                let statement = format!("DELETE {rows} AND ctid = ANY (ARRAY(SELECT ctid {rows} LIMIT {limit}))");
+                pipeline.push(self, Statement::new(target, Effect::Removes, statement)).await
+            }
             Operation::Delete(rows) => {
                 self.delete(pipeline, target, encoder()?.matching(&target.layout.key_columns(), rows)).await
             }

@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use super::types::{self, Type};
 use crate::model::calendar::is_real_date;
+use crate::model::charsets::Charset;
 use crate::model::{ColumnType, Length, parse};
 use crate::postgres::values::canonical;
-use crate::sink::charsets::Charset;
 
 /// Starts a restored value that the source cannot hold. The target's text follows in hex, so the row can be found.
 const UNLIKE: &[u8] = b"\0unlike\0";

@@ -142,8 +142,8 @@ impl Writers {
 }
 
 /// Reads the sink's total until `stop`, and gives every total that it saw.
-pub async fn watch_total(server: Arc<Server>, database: String, stop: CancellationToken) -> Vec<String> {
-    let (query, mut seen) = (format!("SELECT SUM(balance) FROM {database}.accounts"), Vec::new());
+pub async fn watch_total(server: Arc<Server>, database: String, live: &str, stop: CancellationToken) -> Vec<String> {
+    let (query, mut seen) = (format!("SELECT SUM(balance) FROM {database}.accounts WHERE {live}"), Vec::new());
     let mut client = None;
     while seen.is_empty() || !stop.is_cancelled() {
         if client.is_none() {

@@ -70,7 +70,7 @@ struct Trial {
 }
 
 impl Trial {
-    async fn new(source: Version, sink: Version, sink_options: &[&str], seed: u64) -> Self {
+    async fn new(source: Version, sink: Version, sink_options: &[&str], seed: u64, is_for_analysts: bool) -> Self {
         let (source, sink) = (Server::start(source, &[]), Server::start(sink, sink_options));
         let (to_source, to_sink) = (Proxy::to(source.port).await, Proxy::to(sink.port).await);
         let mut rig = Rig::between(Arc::new(source), Arc::new(sink)).await;
@@ -82,10 +82,21 @@ impl Trial {
         schema.extend((0..family::SHOPS).map(|shop| family::growth(&mut random, is_postgres, shop)));
         schema.extend(shifting.iter().map(|it| it.table.create()));
         rig.source.run(&schema.join("; ")).await;
-        make_mails(&mut rig).await;
         rig.spec["schemaChanges"] = json!("Mirror");
         let moving = json!({"name": rig.full_name("moving"), "splitColumn": "place"});
         rig.spec["sources"][0]["tables"].as_array_mut().unwrap().push(moving);
+        if is_for_analysts {
+            // Soft deletes need a key.
+            rig.spec["sources"][0]["exclude"] = json!([rig.full_name("keyless")]);
+            rig.spec["sources"][0]["tables"]
+                .as_array_mut()
+                .unwrap()
+                .iter_mut()
+                .for_each(|it| it["history"] = json!({}));
+            rig.spec["sink"]["syncedAtColumn"] = json!({"name": "_synced"});
+            rig.spec["sink"]["deletedAtColumn"] = json!({"name": "_deleted"});
+        }
+        make_mails(&mut rig).await;
         rig.spec["snapshot"] = json!({"splitSize": 200, "fetchSize": 50});
         for (side, server, port) in
             [("/sources/0", &rig.source_server, to_source.port), ("/sink", &rig.sink_server, to_sink.port)]
@@ -94,7 +105,8 @@ impl Trial {
             connection["port"] = json!(port);
             connection["connectTimeout"] = json!("2s");
         }
-        let (tables, worker, audit) = (rig.source.tables().await, rig.start(), Audit::default());
+        let (mut tables, worker, audit) = (rig.source.tables().await, rig.start(), Audit::default());
+        tables.retain(|table| !is_for_analysts || table != "keyless");
         let mut trial =
             Self { rig, random, to_source, to_sink, worker, revision: 0, tables, shifting, audit, changes: 0 };
         trial.settle().await;
@@ -167,7 +179,18 @@ impl Trial {
                 return Err(format!("{} has {source:?}, and its target {target:?}", table.name));
             }
         }
-        self.rig.compare_all().await
+        for table in &self.tables {
+            self.rig.compare(table).await?;
+            if has_history(&self.rig) {
+                self.rig.compare_history(table).await?;
+            }
+        }
+        if has_history(&self.rig) {
+            let twice = "SELECT id, _position FROM accounts_history WHERE _position IS NOT NULL \
+                GROUP BY id, _position, _op, balance, note HAVING COUNT(*) > 1";
+            assert_eq!(self.rig.sink.rows(twice).await.concat(), [""; 0], "a change is in the history twice");
+        }
+        Ok(())
     }
 
     /// A change that leaves the form of the rows alone does not make the worker read the catalog, so it stays unseen.
@@ -179,6 +202,10 @@ impl Trial {
     }
 
     async fn migrate_both(&mut self, phase: Phase) {
+        // Deleted rows would stand in the way of a new key.
+        if has_history(&self.rig) {
+            return self.migrate(0, &[Change::Add, Change::Drop, Change::Truncate], phase).await;
+        }
         for which in 0..2 {
             self.migrate(which, &self.shifting[which].table.choices(), phase).await;
         }
@@ -238,9 +265,9 @@ impl Trial {
         let migrates = sink.version != Version::MySql57 || !faults.contains(&Fault::SinkCrash);
         let phase = if phase == Phase::Behind && !migrates { Phase::Stream } else { phase };
         let writers = Writers::doing(work, &self.rig.source_server, &self.rig.database, &mut self.random);
-        let stop = CancellationToken::new();
+        let (stop, live) = (CancellationToken::new(), if has_history(&self.rig) { "_deleted IS NULL" } else { "TRUE" });
         let totals = matches!(phase, Phase::Stream | Phase::Behind)
-            .then(|| tokio::spawn(bank::watch_total(sink, database.clone(), stop.clone())));
+            .then(|| tokio::spawn(bank::watch_total(sink, database.clone(), live, stop.clone())));
         self.begin(phase, &writers).await;
         for fault in faults {
             writers.await_commits(self.random.u64(1..60)).await;
@@ -373,11 +400,19 @@ async fn outline(client: &mut Client, database: &str, table: &str) -> Vec<String
          SELECT CONCAT('key ', column_name) FROM information_schema.key_column_usage WHERE {this} AND {is_primary}"
     );
     let mut names = client.rows(&query).await.concat();
+    names.retain(|name| !name.starts_with('_'));
     names.sort();
     names
 }
 
+fn has_history(rig: &Rig) -> bool {
+    rig.spec["sources"][0]["tables"][0]["history"].is_object()
+}
+
 async fn make_mails(rig: &mut Rig) {
+    if has_history(rig) {
+        return;
+    }
     // A unique key must keep apart all that the source does.
     let options = if rig.source.is_postgres() && !rig.sink.is_postgres() { "COLLATE utf8mb4_0900_bin" } else { "" };
     rig.sink.run(&format!("{} {options}", bank::MAILS)).await;
@@ -397,8 +432,12 @@ fn setting(name: &str) -> Option<u64> {
 
 /// Every 17 faults hold each slow kind once and each quick kind twice.
 async fn run(version: Version, sink: Version, sink_options: &[&str]) {
+    run_for(version, sink, sink_options, false).await;
+}
+
+async fn run_for(version: Version, sink: Version, sink_options: &[&str], analysts: bool) {
     let (seed, seconds) = (setting("TABLESYNC_SEED").unwrap_or(1), setting("TABLESYNC_FAULT_SECONDS"));
-    let mut trial = Trial::new(version, sink, sink_options, seed + version as u64).await;
+    let mut trial = Trial::new(version, sink, sink_options, seed + version as u64, analysts).await;
     let (pair, began) = (format!("{version:?} to {sink:?}, seed {seed}"), Instant::now());
     let (mut hand, mut rounds, mut injected) = (Vec::new(), 0, 0);
     while seconds.map_or(rounds == 0 || !hand.is_empty(), |seconds| began.elapsed().as_secs() < seconds) {
@@ -445,4 +484,14 @@ async fn from_postgres() {
 #[tokio::test]
 async fn within_postgres() {
     run(Version::Postgres, Version::Postgres, &[]).await;
+}
+
+#[tokio::test]
+async fn with_history_and_soft_deletes_into_postgres() {
+    run_for(Version::MySql84, Version::Postgres, &[], true).await;
+}
+
+#[tokio::test]
+async fn with_history_and_soft_deletes_from_postgres() {
+    run_for(Version::Postgres, Version::MySql84, &["--local-infile=ON"], true).await;
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use tablesync::sink::charsets::Charset;
+use tablesync::model::charsets::Charset;
 
 use crate::support::{Client, Server, Version, numbers};
 
@@ -65,5 +65,5 @@ async fn each_code_means_what_it_does_in_mysql() {
             writeln!(report, "{}:{found}", set[0]).unwrap();
         }
     }
-    assert!(report.is_empty(), "src/sink/charsets.txt lacks:\n{report}");
+    assert!(report.is_empty(), "src/model/charsets.txt lacks:\n{report}");
 }

@@ -102,6 +102,7 @@ impl<'a> Applier<'a> {
             self.admit_created(&chunk.items).await?;
         }
         self.meet_descriptions(&chunk).await?;
+        self.batch.time = Some(chunk.time);
         match &chunk.outcome {
             Outcome::Commit => self.apply(&chunk.transaction_id, &chunk.items).await?,
             Outcome::Prepare(name) => self.prepare(name, &chunk.transaction_id, &chunk.items).await?,
@@ -240,14 +241,15 @@ impl<'a> Applier<'a> {
             self.write().await?;
         }
         if self.batch.upsets_tables() {
-            self.readmit().await?;
+            Box::pin(self.readmit()).await?;
             self.enrol_tables().await?;
         }
         Ok(())
     }
 
     async fn readmit(&mut self) -> Result<()> {
-        let Batch { stale, revised, redefined, .. } = std::mem::take(&mut self.batch);
+        let Batch { stale, revised, redefined, time, .. } = std::mem::take(&mut self.batch);
+        self.batch.time = time;
         for (_, setup) in revised {
             self.admission.migrate(&mut self.sink, setup.definition.name, &self.position).await?;
         }

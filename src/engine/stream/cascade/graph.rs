@@ -158,10 +158,13 @@ impl Graph {
     ) -> Cascade {
         let takes_all = |name: &TableName| {
             let live = self.members.get(name).and_then(|member| member.live.as_ref());
-            live.is_none_or(|live| !live.is_copied_whole() && live.needs(transaction_id))
+            live.is_none_or(|live| {
+                !live.is_copied_whole() && live.binding.history.is_none() && live.needs(transaction_id)
+            })
         };
         let is_mergeable = edge.reach.iter().all(|(name, _)| takes_all(name));
-        Cascade { edge: edge.clone(), fate, values, transaction_id: transaction_id.clone(), is_mergeable }
+        let (transaction_id, time) = (transaction_id.clone(), std::time::UNIX_EPOCH);
+        Cascade { edge: edge.clone(), fate, values, transaction_id, time, is_mergeable }
     }
 
     /// What may be wrong with each member if this key has acted, and the sink has not followed.

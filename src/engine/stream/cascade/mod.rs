@@ -40,6 +40,8 @@ pub struct Cascade {
     /// could not be read.
     pub values: Option<RowBatch>,
     pub transaction_id: TransactionId,
+    /// Of that transaction. The batch sets it.
+    pub time: std::time::SystemTime,
     /// Every table that it reaches takes this transaction and all later ones, so its id can stand for theirs.
     pub is_mergeable: bool,
 }

@@ -3,6 +3,7 @@
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use futures::future::BoxFuture;
 
@@ -10,6 +11,7 @@ use super::join::{Join, in_layout};
 use super::{Cascade, Edge, Fate, Graph, Mends, referenced};
 use crate::engine::admission::Live;
 use crate::engine::binding::{Binding, rows_at_once};
+use crate::engine::history::{Entries, Op, Stamp};
 use crate::engine::stream::batch::Batch;
 use crate::model::{
     Action, Damage, IndexKind, Position, Problem, Reason, Result, Row, RowBatch, TableName, TransactionId,
@@ -42,6 +44,7 @@ struct Step<'a> {
     edge: &'a Edge,
     fate: Fate,
     transaction_id: &'a TransactionId,
+    time: SystemTime,
     depth: usize,
     /// The tables that were updated on the way here.
     updated: &'a [&'a TableName],
@@ -65,11 +68,15 @@ enum State {
 
 impl Writer<'_> {
     pub async fn write(&mut self, txn: &mut Txn<'_>, cascade: &Cascade) -> Result<(), Failure> {
-        let Cascade { edge, fate, values, transaction_id, .. } = cascade;
+        let Cascade { edge, fate, values, transaction_id, time, .. } = cascade;
         let root = [&edge.key.parent];
         let updated = if *fate == Fate::Updated { &root[..] } else { &[] };
-        self.follow(txn, Step { edge, fate: *fate, transaction_id, depth: 0, updated, goes_on: true }, values.as_ref())
-            .await
+        self.follow(
+            txn,
+            Step { edge, fate: *fate, transaction_id, time: *time, depth: 0, updated, goes_on: true },
+            values.as_ref(),
+        )
+        .await
     }
 
     fn follow<'s>(
@@ -156,7 +163,7 @@ impl Writer<'_> {
         state: State,
         values: &RowBatch,
     ) -> Result<(), Failure> {
-        let Binding { id, setup, mapping, target } = &child.binding;
+        let Binding { id, setup, mapping, target, .. } = &child.binding;
         let updates = step.edge.outcome(step.fate) == Some(Fate::Updated);
         let width = if step.fate == Fate::Updated { 2 } else { 1 };
         let olds: Vec<_> = values.rows().step_by(width).collect();
@@ -229,13 +236,14 @@ impl Writer<'_> {
         let next: Vec<_> = next.map(|it| (it, in_layout(binding, &it.key.parent_columns))).collect();
         let sought = join.widen(olds);
         let sought: Vec<_> = sought.rows().collect();
-        if outcome == Fate::Deleted && next.is_empty() && !join.is_bytewise {
+        if outcome == Fate::Deleted && next.is_empty() && !join.is_bytewise && binding.history.is_none() {
             return txn.write(&binding.changeset([Operation::DeleteMatching(&join.columns, sought)])).await.map(drop);
         }
 
         let layout = &binding.mapping.layout;
-        let mut wanted =
-            vec![binding.is_keyless() || outcome == Fate::Updated && join.moves_rows(); layout.columns.len()];
+        let needs_all =
+            binding.is_keyless() || binding.history.is_some() || outcome == Fate::Updated && join.moves_rows();
+        let mut wanted = vec![needs_all; layout.columns.len()];
         let referenced_columns = next.iter().flat_map(|(_, columns)| columns.iter().flatten().copied());
         for column in join.copies().map(|(column, _)| column).chain(layout.key_columns()).chain(referenced_columns) {
             wanted[column] = true;
@@ -258,6 +266,7 @@ impl Writer<'_> {
             }
             let rows: Vec<_> = page.rows().filter(is_meant).collect();
             let changed = write_page(txn, binding, join, &rows, (outcome, parent)).await.map_err(fault)?;
+            record(txn, binding, &changed, outcome, Stamp::new(step.transaction_id, step.time)).await?;
             for (edge, columns) in next.iter().filter(|_| !changed.is_empty()) {
                 let below = Step { edge, fate: outcome, depth: step.depth + 1, updated: &updated, ..step };
                 let values = columns.as_ref().map(|columns| referenced(&changed, columns, outcome));
@@ -338,6 +347,26 @@ async fn write_page(
     };
     let misses = txn.write(&binding.changeset(operations)).await?;
     if misses.is_empty() { Ok(changed) } else { Err(lacks_row()) }
+}
+
+/// `changed` is what `write_page` gives.
+async fn record(
+    txn: &mut Txn<'_>,
+    binding: &Binding,
+    changed: &RowBatch,
+    fate: Fate,
+    stamp: Stamp,
+) -> Result<(), Failure> {
+    let Some(mut entries) = Entries::of(binding) else { return Ok(()) };
+    let (key, rows) = (binding.mapping.layout.key_columns(), changed.rows().collect::<Vec<_>>());
+    let mut push = |op, row: Row<'_>| entries.push(op, &stamp, |column| row.get(column));
+    for change in rows.chunks(if fate == Fate::Deleted { 1 } else { 2 }) {
+        match *change {
+            [old, new] if old.pick(&key) == new.pick(&key) => push(Op::Update, new),
+            _ => [Op::Delete, Op::Insert].into_iter().zip(change).for_each(|(op, row)| push(op, *row)),
+        }
+    }
+    entries.append(txn).await
 }
 
 pub fn lacks_row() -> Problem {

@@ -75,8 +75,7 @@ fn statements_about_other_things_have_no_effect() {
 #[test]
 fn alterations_that_leave_rows_alone_have_no_effect() {
     let clauses = [
-        "ADD INDEX i (a, b), ADD UNIQUE KEY (c), ALGORITHM=INPLACE, LOCK = NONE",
-        "ADD CONSTRAINT f FOREIGN KEY (a) REFERENCES u (a), DROP FOREIGN KEY g",
+        "DROP FOREIGN KEY g",
         "ADD CONSTRAINT CHECK (a > 0)",
         "ENGINE=InnoDB COMMENT 'DROP a, b' AUTO_INCREMENT=5",
         "ALTER COLUMN a SET DEFAULT 1, FORCE",
@@ -88,7 +87,11 @@ fn alterations_that_leave_rows_alone_have_no_effect() {
     for clause in clauses {
         check(&[(&format!("ALTER TABLE t {clause}"), "")]);
     }
-    check(&[("CREATE UNIQUE INDEX i ON t (a)", "")]);
+    check(&[
+        ("ALTER TABLE t ADD CONSTRAINT f FOREIGN KEY (a) REFERENCES u (a)", "indexed d.t"),
+        ("CREATE UNIQUE INDEX i ON t (a)", "indexed d.t"),
+        ("ALTER TABLE t ADD INDEX i (a, b), ADD UNIQUE KEY (c), ALGORITHM=INPLACE, LOCK = NONE", "indexed d.t"),
+    ]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The character sets that a source's text can be in, for sinks that take only Unicode.
+//! The character sets that a source's text can be in, for whoever needs it as Unicode.
 
 use std::borrow::Cow;
 use std::collections::HashMap;

@@ -1,0 +1,150 @@
+//! Creates a history table, and keeps it fit for its target's rows. It loses no column, and none gets narrower.
+
+use crate::api::TableSyncSpec;
+use crate::engine::admission::share_conflict;
+use crate::engine::binding::{no_target, refuse};
+use crate::engine::evolution;
+use crate::model::{
+    Column, ColumnType, Length, Reason, Result, Share, SystemColumns, TargetLayout, TargetName, same_name,
+};
+use crate::sink::ledger::{Migration, TableSetup};
+use crate::sink::{Alteration, Selection, SinkSession, Target, TypeRules, clock_type, nullable_column};
+use crate::transform::{HISTORY_COLUMNS, Mapping, TableOptions};
+
+pub struct Fitted {
+    pub target: Target,
+    /// What was done to it just now.
+    pub done: Vec<Alteration>,
+}
+
+/// The target's columns and then the history's own. It has no key, so a put appends.
+fn layout(main: &Target, name: &TargetName) -> TargetLayout {
+    let own =
+        main.layout.columns.iter().map(|it| Column { nullable: true, optional: true, generated: false, ..it.clone() });
+    let text = |length| ColumnType::unicode(Length::Varying(length));
+    let added = HISTORY_COLUMNS.into_iter().zip([text(8), clock_type(main.table.dialect), text(600)]);
+    TargetLayout {
+        share: Share { target: name.clone(), ..main.layout.share.clone() },
+        columns: own.chain(added.map(|(name, kind)| nullable_column(name, kind))).collect(),
+        system: SystemColumns { is_history: true, ..SystemColumns::default() },
+        dialect: main.layout.dialect,
+        types: main.layout.types.clone(),
+        key: Vec::new(),
+        indexes: Vec::new(),
+    }
+}
+
+async fn describe(sink: &mut SinkSession, main: &Target, name: &TargetName) -> Result<Option<Target>> {
+    Ok(sink.describe(name).await?.map(|table| Target { layout: layout(main, name), table }))
+}
+
+/// For a table that has been admitted.
+pub async fn find(sink: &mut SinkSession, main: &Target, options: &TableOptions) -> Result<Option<Target>> {
+    let Some(name) = &options.history else { return Ok(None) };
+    let history = describe(sink, main, name).await?.ok_or_else(|| no_target(&layout(main, name)))?;
+    refuse(sink.check_target(&history.layout, &history.table)).map(|_| Some(history))
+}
+
+/// Fails if the table of that name is something else than a history for this share. The ledger must exist.
+pub async fn check(sink: &mut SinkSession, id: i64, share: &Share, name: &TargetName) -> Result<()> {
+    let refusal = |cause: String| Reason::ShareConflict.because(format!("{cause}. Set another history.target"));
+    let share_of_history = Share { target: name.clone(), ..share.clone() };
+    let owner = sink.ledger.claimants(&share_of_history, false, -1).await?.pop().map(|it| it.description);
+    if let Some(owner) = owner.or_else(|| (share.target == *name).then(|| "this table".into())) {
+        return Err(refusal(format!("its history {name} is the target of {owner}")));
+    }
+    if sink.describe(name).await?.is_some()
+        && let Some(rival) = sink.ledger.rival_in_history(&share_of_history, id).await?
+    {
+        return Err(refusal(share_conflict(&share_of_history, &rival).message));
+    }
+    Ok(())
+}
+
+/// Safe to repeat. The target must have its own alterations already, since the history takes its types.
+pub async fn fit(
+    sink: &mut SinkSession,
+    (id, main): (i64, &Target),
+    options: &TableOptions,
+    migration: &Migration,
+    spec: &TableSyncSpec,
+) -> Result<Option<Fitted>> {
+    let Some(name) = &options.history else { return Ok(None) };
+    sink.lock_target(name).await?;
+    let work = async {
+        if sink.describe(name).await?.is_none() && spec.sink.create_tables {
+            let mut bare = layout(main, name);
+            bare.columns.drain(..main.layout.columns.len());
+            sink.create_target(&bare, 0).await?;
+            tracing::info!(target_table = %name, "created a history table");
+        }
+        let mut target = describe(sink, main, name).await?.ok_or_else(|| no_target(&layout(main, name)))?;
+        let rules = sink.type_rules(&target.layout).await?;
+        let is_history = target.table.column(crate::model::SEQUENCE).is_some();
+        let done = if is_history { alterations(main, &target, migration, rules.as_ref()) } else { Vec::new() };
+        evolution::alter(sink, &mut target, id, &done).await?;
+        refuse(sink.check_target(&target.layout, &target.table)).map(|_| Fitted { target, done })
+    };
+    let outcome = work.await;
+    let share = Share { target: name.clone(), ..main.layout.share.clone() };
+    crate::engine::admission::unlock(sink, &share, outcome).await.map(Some)
+}
+
+/// Other shares may still write to a renamed column, so in a merged history its values move instead.
+fn alterations(main: &Target, history: &Target, migration: &Migration, rules: &dyn TypeRules) -> Vec<Alteration> {
+    let is_alone = !main.layout.is_merged();
+    let alteration = |column: &Column| {
+        let (name, wanted) = (&column.name, &main.table.column(&column.name)?.kind);
+        let former = migration.renames.iter().find(|(_, to)| to == name && is_alone).map(|(from, _)| from);
+        let Some(own) = history.table.column(name).or_else(|| history.table.column(former?)) else {
+            let fill = migration.fills.iter().find(|(filled, _)| filled == name && is_alone);
+            return Some(Alteration::Add(
+                nullable_column(name, wanted.clone()),
+                fill.and_then(|(_, value)| value.clone()),
+            ));
+        };
+        let kind = if own.kind == *wanted { None } else { rules.union(wanted, &own.kind, false) };
+        let kind = kind.unwrap_or_else(|| wanted.clone());
+        let name = if same_name(&own.name, name) { &own.name } else { name };
+        let new = Column { name: name.clone(), kind, ..own.clone() };
+        (new != *own).then(|| Alteration::Change(own.name.clone(), new))
+    };
+    main.layout.columns.iter().filter_map(alteration).collect()
+}
+
+/// Whether a new column has the name of one that the table had before. Its history keeps the old values there, so
+/// each row needs a new entry.
+pub fn has_former_name(setup: &TableSetup, migration: &Migration) -> bool {
+    let is_former = |name: &String| setup.former.iter().any(|former| same_name(former, name));
+    setup.options.history.is_some() && migration.gains.iter().any(is_former)
+}
+
+/// Fails while a column that the spec has since masked or left out has clear values where no copy reaches.
+pub async fn check_private(
+    sink: &mut SinkSession,
+    main: &Target,
+    before: &TableSetup,
+    options: &TableOptions,
+) -> Result<()> {
+    let Ok(old) = Mapping::new(&before.definition, &before.options) else { return Ok(()) };
+    let private = options.private_columns(&before.definition);
+    let hidden: Vec<_> = private.iter().filter_map(|at| Some(&old.layout.columns[old.output_of(*at)?].name)).collect();
+    let mut places = Vec::new();
+    for name in options.histories().filter(|_| !hidden.is_empty()) {
+        places.extend(describe(sink, main, name).await?);
+    }
+    for column in hidden {
+        // A column that is left out is dropped from the target itself.
+        let keeps_deleted = main.deleted_at().is_some() && main.layout.position(column).is_some();
+        for place in places.iter().chain(keeps_deleted.then_some(main)).filter(|it| it.table.column(column).is_some()) {
+            if !sink.select(place, Selection::AnyOwnValue(column)).await?.is_empty() {
+                return Err(Reason::TargetIncompatible.because(format!(
+                    "column {column} is now masked or left out, and {} would keep clear values of it in old rows. Drop \
+                     that column there, or set it to NULL in all rows",
+                    place.layout.share
+                )));
+            }
+        }
+    }
+    Ok(())
+}
