@@ -2,7 +2,10 @@
 
 use super::Job;
 use super::binding::refuse;
-use crate::model::{Pattern, Reason, Result, Share, Split, SystemColumns, TargetLayout, TargetName, Value};
+use crate::model::{
+    Pattern, Problem, Reason, Result, SEQUENCE, Share, Split, SystemColumns, TableDefinition, TargetLayout, TargetName,
+    Value,
+};
 use crate::sink::ledger::{CutoverStage, Lapse, SourceKey, TableRecord, TableSetup, random_id};
 use crate::sink::{Changeset, Operation, SinkSession, Target, Txn};
 use crate::transform::Mapping;
@@ -122,6 +125,12 @@ async fn erase_rows(sink: &mut SinkSession, record: &TableRecord) -> Result<()> 
     let bare = |target: &TargetName| TargetLayout::of(Share { target: target.clone(), ..options.share.clone() });
     for name in [&options.share.target].into_iter().chain(options.histories()) {
         let Some(table) = sink.describe(name).await? else { continue };
+        if options.former_histories.contains(name)
+            && !is_still_its_history(sink, record.id, &options.share, name, &table).await?
+        {
+            tracing::warn!(table = %record.name, "{name} was its history once, but has another use now and stays as it is");
+            continue;
+        }
         // By its key, each page starts where the last has ended.
         let fits = |layout: &&TargetLayout| {
             layout.share.target == *name && !layout.key.is_empty() && refuse(sink.check_target(layout, &table)).is_ok()
@@ -146,6 +155,17 @@ async fn erase_rows(sink: &mut SinkSession, record: &TableRecord) -> Result<()> 
         }
     }
     Ok(())
+}
+
+async fn is_still_its_history(
+    sink: &mut SinkSession,
+    id: i64,
+    share: &Share,
+    name: &TargetName,
+    table: &TableDefinition,
+) -> Result<bool> {
+    let is_free = Problem::keep_to_table(super::history::check(sink, id, share, name).await)?.is_ok();
+    Ok(is_free && table.column(SEQUENCE).is_some())
 }
 
 /// Releases the log that a source keeps for a ledger which is gone, and says whether it kept any.

@@ -12,7 +12,7 @@ use super::capacity::{self, Demands};
 use super::evolution::{self, Feeder};
 use super::stream::jumps;
 use crate::api::{Mode, SchemaChanges};
-use crate::model::{Problem, Reason, Result, Severity, Share, TableDefinition, TableName, TargetLayout, TargetName};
+use crate::model::{Problem, Reason, Result, Severity, Share, TableDefinition, TableName, TargetName};
 use crate::sink::SinkSession;
 use crate::sink::ledger::{SourceRecord, TableRecord};
 use crate::sink::{Target, altered};
@@ -157,7 +157,7 @@ impl Preflight {
         let first = self.feeders.get(&route.options.share.target).cloned();
         let feeder = Feeder::new(description, mapping.layout.clone());
         self.feeders.entry(route.options.share.target.clone()).or_insert(feeder);
-        if check_target(job, sink, (name, route), mapping.layout.clone(), first, problems).await? {
+        if check_target(job, sink, (name, route), &mapping, first, problems).await? {
             problems.extend(super::indexes::foresee((source, &mut sink.session), &definition, &mapping).await?.1);
         }
         Ok(())
@@ -221,11 +221,11 @@ async fn check_target(
     job: &Job,
     Sink { session: sink, records }: &mut Sink,
     (name, route): (&TableName, &Route),
-    layout: TargetLayout,
+    mapping: &Mapping,
     first: Option<Feeder>,
     problems: &mut Vec<Problem>,
 ) -> Result<bool> {
-    let (spec, id) = (&job.spec, sink.ledger.table_id(name));
+    let (spec, id, layout) = (&job.spec, sink.ledger.table_id(name), mapping.layout.clone());
     let record = records.as_ref().and_then(|records| records.get(name));
     let verdict = verdict(record, route, spec);
     if let Verdict::Hold(problem) = verdict {
@@ -264,9 +264,8 @@ async fn check_target(
         );
     }
     problems.extend(found);
-    if let Some(before) = record.and_then(|record| record.setup.as_ref()) {
-        super::history::check_private(sink, &target, before, &route.options).await?;
-    }
+    let stored = record.and_then(|record| record.setup.as_ref());
+    super::history::check_private(sink, &target, stored, (mapping, &route.options)).await?;
     let has_company = records.is_some() && check_share(sink, &target, id).await?;
     let has_source_column = target
         .layout

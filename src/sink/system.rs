@@ -27,6 +27,11 @@ impl Target {
         self.deleted_at().into_iter().chain(self.synced_at()).filter(|_| self.layout.system.marks_deletes)
     }
 
+    /// Whether it has rows that no copy brings back, or is about to.
+    pub fn keeps_old_rows(&self) -> bool {
+        self.layout.system.is_history || self.layout.system.marks_deletes || self.deleted_at().is_some()
+    }
+
     pub fn missing_times(&self) -> impl Iterator<Item = &str> {
         self.layout.system.times().filter(|name| self.table.column(name).is_none())
     }

@@ -88,6 +88,7 @@ impl Mapping {
         let (share, system) = (options.share.clone(), options.system.clone());
         let layout = TargetLayout { share, columns, key, indexes, types, dialect: table.dialect, system };
         let (wanted, private) = (projection.reads(|_| true), options.private_columns(table));
+        check_generated(table, &wanted, options)?;
         Ok(Self { layout, source_key, key_is_enforced, wanted, private, projection })
     }
 
@@ -131,6 +132,11 @@ impl Mapping {
 
     pub fn learn(&self, facts: Facts) {
         self.projection.learn(facts);
+    }
+
+    pub fn masked_columns(&self) -> impl Iterator<Item = &str> {
+        let columns = self.layout.columns.iter().enumerate();
+        columns.filter(|(output, _)| self.projection.is_masked(*output)).map(|(_, column)| column.name.as_str())
     }
 
     pub fn set_mask_key(&mut self, key: MaskKey) {
@@ -222,6 +228,20 @@ fn check_identity(options: &TableOptions, has_key: bool, is_enforced: bool) -> R
         ));
     }
     Ok(())
+}
+
+/// Where the log leaves a column out, only its present value can be had.
+fn check_generated(table: &TableDefinition, wanted: &[bool], options: &TableOptions) -> Result<()> {
+    let attributes = table.lineage.iter().flat_map(|lineage| &lineage.attributes);
+    let mut unlogged = attributes.zip(wanted).filter(|(attribute, wanted)| attribute.generated && **wanted);
+    match unlogged.next().filter(|_| options.history.is_some() || options.system.marks_deletes) {
+        Some((attribute, _)) => Err(Reason::UnsupportedType.because(format!(
+            "the log leaves out the generated column {}, so a history or a deleted row would lack its values. Name it \
+             in excludeColumns",
+            attribute.name
+        ))),
+        None => Ok(()),
+    }
 }
 
 pub struct Mapped<'a> {

@@ -11,13 +11,22 @@ use crate::engine::evolution;
 use crate::engine::history::{self, Fitted};
 use crate::model::{Problem, Result, TableDefinition, TableName, TargetLayout};
 use crate::sink::ledger::{Migration, Stage, TableRecord, TableSetup};
-use crate::sink::{Changeset, SinkSession, Target, altered};
+use crate::sink::{Changeset, Operation, SinkSession, Target, altered};
 use crate::transform::Mapping;
 
 /// What the two servers say of a table that is to go on.
 pub(super) struct Findings {
     in_source: Result<Vec<Problem>>,
     target: Result<Option<TableDefinition>>,
+}
+
+/// The stream goes on from where it stands, so its changes reach the history too.
+fn order_seed(setup: &mut TableSetup, record: &TableRecord) {
+    let owes_sweep = !record.is_copied() && setup.had_rows && !setup.keeps_rows || record.stage == Stage::Sweeping;
+    let migration = setup.migration.get_or_insert_default();
+    migration.recopy("its history needs all rows".into());
+    (migration.restarts_history, migration.sweeps) = (true, migration.sweeps || owes_sweep);
+    (setup.seeds_history, setup.had_rows) = (true, true);
 }
 
 impl Admission {
@@ -102,14 +111,6 @@ impl Admission {
         let Some(table) = findings.target? else {
             return Ok(Some(Start { new_share: false, asked: false, keeps_rows: false }));
         };
-        if let Some(name) = &setup.options.history {
-            if stored.options.history != setup.options.history {
-                history::check(sink, record.id, &setup.options.share, name).await?;
-            }
-            if self.mode() != Mode::StreamOnly && sink.describe(name).await?.is_none() {
-                return Ok(Some(Start { new_share: false, asked: false, keeps_rows: setup.keeps_rows }));
-            }
-        }
         let (mut target, mut stage) = (Target { layout: mapping.layout.clone(), table }, record.stage);
         shares::check_marks(stored, &target)?;
         // Before readers learn of them from the ledger.
@@ -117,6 +118,12 @@ impl Admission {
             sink.lock_target(&setup.options.share.target).await?;
             let outcome = evolution::add_times(sink, &target.layout, record.id).await;
             target = shares::unlock(sink, &setup.options.share, outcome).await?;
+        }
+        if self.needs_seed(sink, record, &setup, &target).await? {
+            if !self.context.job.follows_log() {
+                return Ok(Some(Start { new_share: false, asked: false, keeps_rows: setup.keeps_rows }));
+            }
+            order_seed(&mut setup, record);
         }
         if !record.active || setup != *stored || stored.has_private_values() {
             let mut txn = sink.begin().await?;
@@ -157,6 +164,27 @@ impl Admission {
         Ok(None)
     }
 
+    /// Whether all rows must be copied into the history.
+    async fn needs_seed(
+        &self,
+        sink: &mut SinkSession,
+        record: &TableRecord,
+        setup: &TableSetup,
+        target: &Target,
+    ) -> Result<bool> {
+        let Some(name) = &setup.options.history else { return Ok(false) };
+        let copies = self.mode() != Mode::StreamOnly;
+        if record.setup.iter().any(|stored| stored.options.history != setup.options.history) {
+            return history::check(sink, record.id, &setup.options.share, name).await.map(|()| copies);
+        }
+        // Otherwise a share may well have rows that are in no history.
+        if record.is_copied() && !setup.keeps_rows {
+            let migration = setup.migration.clone().unwrap_or_default();
+            return Ok(copies && history::is_lost(sink, target, name, &migration).await?);
+        }
+        Ok(copies && sink.describe(name).await?.is_none())
+    }
+
     /// Format 1 has no names of types, and `sink.types` goes by them.
     async fn name_types(&self, stored: &mut TableDefinition) -> Result<()> {
         let mut control = self.context.control().await?;
@@ -186,8 +214,12 @@ impl Admission {
             history::fit(sink, (record.id, &target), &setup.options, migration, &self.context.job.spec).await?;
         let mut changeset = Changeset::of(record.id, &target, rewrites);
         let kept = evolution::of_history(migration, setup);
+        let truncation = history.as_ref().map(|fitted| history::truncation(&fitted.target));
         if let Some(Fitted { target, done }) = &history {
             changeset.add(record.id, target, evolution::rewrites(sink, target, &kept, done).await?);
+            if migration.restarts_history && sink.has_rows(target).await? {
+                changeset.add(record.id, target, truncation.iter().map(|entry| Operation::Put(entry.rows().collect())));
+            }
         }
         let mut txn = sink.begin().await?;
         txn.write(&changeset).await?;

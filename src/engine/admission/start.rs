@@ -9,7 +9,7 @@ use crate::engine::binding::{Binding, give_mask_key, no_target, prepare_by, refu
 use crate::engine::history::{self, Fitted};
 use crate::engine::verify::position_before_copy;
 use crate::engine::{evolution, indexes};
-use crate::model::{Damage, IndexKind, Position, Problem, Reason, Result, TableDefinition, TargetLayout};
+use crate::model::{Damage, IndexKind, Position, Problem, Reason, Result, TableDefinition};
 use crate::sink::SinkSession;
 use crate::sink::ledger::{Lapse, Migration, Stage, TableSetup, Trail};
 use crate::sink::{Alteration, Changeset, LockState, Operation, Target, Txn, altered};
@@ -24,7 +24,7 @@ struct Entrant<'a> {
     candidate: &'a Candidate,
     start: Start,
     setup: TableSetup,
-    layout: &'a TargetLayout,
+    mapping: &'a Mapping,
     advice: Vec<Problem>,
 }
 
@@ -105,7 +105,7 @@ impl Admission {
             trail: Trail::default(),
             shadow: None,
         };
-        let mut entrant = Entrant { candidate, start, setup, layout: &mapping.layout, advice };
+        let mut entrant = Entrant { candidate, start, setup, mapping: &mapping, advice };
 
         sink.lock_target(&route.options.share.target).await?;
         let outcome = self.take_share(sink, &mut entrant, positions).await;
@@ -135,7 +135,7 @@ impl Admission {
     async fn create_target(
         &self,
         sink: &mut SinkSession,
-        Entrant { setup, layout, .. }: &Entrant<'_>,
+        Entrant { setup, mapping: Mapping { layout, .. }, .. }: &Entrant<'_>,
     ) -> Result<Target> {
         if !self.context.job.spec.sink.create_tables {
             return Err(no_target(layout));
@@ -158,7 +158,8 @@ impl Admission {
         entrant: &mut Entrant<'_>,
         (at, since): Positions<'_>,
     ) -> Result<(Target, Started)> {
-        let (Candidate { name, route, record }, start, layout) = (entrant.candidate, entrant.start, entrant.layout);
+        let (Candidate { name, route, record }, start, layout) =
+            (entrant.candidate, entrant.start, &entrant.mapping.layout);
         let (spec, id) = (&self.context.job.spec, sink.ledger.table_id(name));
         let revision = record.as_ref().map_or(0, |record| record.revision);
         let before = record.as_ref().and_then(|record| record.setup.as_ref()).filter(|_| !start.new_share);
@@ -203,8 +204,9 @@ impl Admission {
         }
         if let Some(before) = before {
             shares::check_marks(before, &target)?;
-            history::check_private(sink, &target, before, &route.options).await?;
         }
+        let stored = record.as_ref().and_then(|record| record.setup.as_ref());
+        history::check_private(sink, &target, stored, (entrant.mapping, &route.options)).await?;
         let plan = evolution::alterations(sink, &target, id, migration.as_ref(), spec).await?;
         entrant.advice.extend(refuse(sink.check_target(layout, &altered(&target.table, layout, &plan)))?);
         // No reader of an earlier copy may add a row once the share has been found empty.
@@ -244,21 +246,28 @@ impl Admission {
         Opened { mut target, is_new, plan, migration, stage }: Opened,
         since: Option<&Position>,
     ) -> Result<(Target, Started)> {
-        let (Candidate { name, route, record }, start, layout) = (entrant.candidate, entrant.start, entrant.layout);
+        let (Candidate { name, route, record }, start, layout) =
+            (entrant.candidate, entrant.start, &entrant.mapping.layout);
         let (id, setup) = (sink.ledger.table_id(name), &mut entrant.setup);
         let revision = record.as_ref().map_or(0, |record| record.revision).max(route.revision);
         let former = record.as_ref().and_then(|record| record.setup.as_ref());
         let mut changeset = Changeset::of(id, &target, evolution::rewrites(sink, &target, &migration, &plan).await?);
+        let is_lost = match &setup.options.history {
+            Some(name) if !start.new_share => history::is_lost(sink, &target, name, &migration).await?,
+            _ => false,
+        };
         let history = history::fit(sink, (id, &target), &setup.options, &migration, &self.context.job.spec).await?;
         let kept = evolution::of_history(&migration, setup);
         let truncation = history.as_ref().map(|fitted| history::truncation(&fitted.target));
         if let Some(Fitted { target, done }) = &history {
             let has_entries = sink.has_rows(target).await?;
-            let is_whole =
-                has_entries && !start.new_share && former.is_some_and(|it| it.options.history == setup.options.history);
+            let is_whole = has_entries
+                && !start.new_share
+                && !migration.rekeys
+                && former.is_some_and(|it| it.options.history == setup.options.history);
             let was_seeding = former.is_some_and(|it| it.seeds_history) && record.iter().any(|it| !it.has_ended_copy);
             setup.seeds_history =
-                setup.had_rows && (!is_whole || was_seeding || history::has_former_name(setup, &migration));
+                setup.had_rows && (!is_whole || is_lost || was_seeding || history::has_former_name(setup, &migration));
             changeset.add(id, target, evolution::rewrites(sink, target, &kept, done).await?);
             // Its entries no longer lead to the share's rows.
             if has_entries && stage != Stage::Uncopied && !(is_whole && setup.had_rows) {
@@ -336,7 +345,7 @@ async fn alter_for_copy(
     may_delete: bool,
 ) -> Result<()> {
     match evolution::alter(sink, target, id, plan).await {
-        Err(problem) if problem.reason == Reason::InvalidKey && may_delete => {
+        Err(problem) if problem.reason == Reason::InvalidKey && may_delete && !target.keeps_old_rows() => {
             if !evolution::feeders(sink, target, id).await?.is_empty() {
                 return Err(problem);
             }

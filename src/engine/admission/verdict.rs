@@ -50,7 +50,7 @@ pub fn verdict(record: Option<&TableRecord>, route: &Route, spec: &TableSyncSpec
     } else if !options.has_same_rows(&route.options) {
         Verdict::Hold(resync_required("its target, key or columns were changed in the spec", record.revision))
     } else if record.stage == Stage::Stale
-        || mode != Mode::StreamOnly && route.options.history.is_some() && route.options.history != options.history
+        || mode == Mode::SnapshotOnly && route.options.history.is_some() && route.options.history != options.history
         || mode != Mode::SnapshotOnly && record.since.is_none()
         || mode != Mode::StreamOnly && record.stage == Stage::Uncopied
     {

@@ -12,7 +12,7 @@ pub use self::confirm::Doubts;
 pub use self::migration::{ALTERED_DURING_COPY, follow, for_new_copy, former};
 pub use self::plan::{Feeder, Situation};
 use crate::api::{Mode, SchemaChanges, TableSyncSpec};
-use crate::model::{Ancestry, Dialect, Problem, Result, TableDefinition, TableName, TargetLayout, same_name};
+use crate::model::{Ancestry, Dialect, Problem, Reason, Result, TableDefinition, TableName, TargetLayout, same_name};
 use crate::sink::ledger::{Migration, TableSetup};
 use crate::sink::{Alteration, Operation, Selection, SinkSession, Target, altered, has_key};
 use crate::source::SourceSession;
@@ -173,7 +173,7 @@ pub async fn alter(sink: &mut SinkSession, target: &mut Target, id: i64, alterat
         txn.commit().await?;
     }
     if alterations != [Alteration::Recopy] {
-        sink.alter(target, alterations).await?;
+        sink.alter(target, alterations).await.map_err(|problem| advise_on_old_rows(problem, target, alterations))?;
     }
     if recopies {
         sink.ledger.lose_target(&target.layout.share.target, "a column of its merged target has another type").await?;
@@ -181,6 +181,21 @@ pub async fn alter(sink: &mut SinkSession, target: &mut Target, id: i64, alterat
     let altered = sink.describe(&target.layout.share.target).await?;
     target.table = altered.ok_or_else(|| super::binding::no_target(&target.layout))?;
     Ok(())
+}
+
+fn advise_on_old_rows(problem: Problem, target: &Target, alterations: &[Alteration]) -> Problem {
+    let (name, retypes) =
+        (&target.layout.share.target, alterations.iter().any(|it| matches!(it, Alteration::Change(..))));
+    match problem.reason {
+        Reason::InvalidKey if target.keeps_old_rows() => problem.reason.because(format!(
+            "the rows of {name} do not fit the new key, and no copy would bring back the deleted ones. Rename {name}, \
+             so that it is made anew"
+        )),
+        Reason::TargetIncompatible if target.keeps_old_rows() && retypes => {
+            problem.about(format_args!("if old values in {name} do not fit their new type, rename that column there"))
+        }
+        _ => problem,
+    }
 }
 
 pub fn describe(alterations: &[Alteration]) -> String {

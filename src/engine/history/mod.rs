@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use k8s_openapi::jiff::Timestamp;
 
-pub use self::table::{Fitted, check, check_private, find, fit, has_former_name};
+pub use self::table::{Fitted, check, check_private, find, fit, has_former_name, is_lost};
 use super::binding::Binding;
 use crate::model::{Row, RowBatch, TransactionId};
 use crate::sink::{Changeset, Failure, Operation, Target, Txn};

@@ -119,24 +119,46 @@ pub fn has_former_name(setup: &TableSetup, migration: &Migration) -> bool {
     setup.options.history.is_some() && migration.gains.iter().any(is_former)
 }
 
-/// Fails while a column that the spec has since masked or left out has clear values where no copy reaches.
+/// Whether the history no longer has the share's rows, since it was emptied, or it or a column was dropped.
+pub async fn is_lost(sink: &mut SinkSession, main: &Target, name: &TargetName, migration: &Migration) -> Result<bool> {
+    let Some(history) = describe(sink, main, name).await? else { return Ok(true) };
+    let is_new = |name: &String| migration.gains.contains(name) || migration.renames.iter().any(|(_, to)| to == name);
+    let lacks_column =
+        main.layout.columns.iter().any(|it| history.table.column(&it.name).is_none() && !is_new(&it.name));
+    Ok((lacks_column || !sink.has_rows(&history).await?) && sink.has_rows(main).await?)
+}
+
+/// The target's columns that may have clear values of what is now masked or left out.
+fn newly_hidden(before: Option<&TableSetup>, mapping: &Mapping, options: &TableOptions) -> Vec<String> {
+    let old = before.and_then(|it| Some((Mapping::new(&it.definition, &it.options).ok()?, &it.definition)));
+    let was_masked = |name: &&str| old.iter().any(|(old, _)| old.masked_columns().any(|it| same_name(it, name)));
+    let mut hidden: Vec<_> = mapping.masked_columns().filter(|name| !was_masked(name)).map(String::from).collect();
+    if let Some((old, definition)) = &old {
+        let outputs = options.private_columns(definition).into_iter().filter_map(|at| old.output_of(at));
+        hidden.extend(outputs.map(|output| old.layout.columns[output].name.clone()));
+    }
+    hidden
+}
+
+/// Fails while a column that the spec masks or leaves out may have clear values where no copy reaches.
 pub async fn check_private(
     sink: &mut SinkSession,
     main: &Target,
-    before: &TableSetup,
-    options: &TableOptions,
+    before: Option<&TableSetup>,
+    (mapping, options): (&Mapping, &TableOptions),
 ) -> Result<()> {
-    let Ok(old) = Mapping::new(&before.definition, &before.options) else { return Ok(()) };
-    let private = options.private_columns(&before.definition);
-    let hidden: Vec<_> = private.iter().filter_map(|at| Some(&old.layout.columns[old.output_of(*at)?].name)).collect();
+    let hidden = newly_hidden(before, mapping, options);
     let mut places = Vec::new();
     for name in options.histories().filter(|_| !hidden.is_empty()) {
         places.extend(describe(sink, main, name).await?);
     }
-    for column in hidden {
+    // The rows of a pooled share that is new to this table are those of others.
+    let keeps_deleted = main.keeps_old_rows() && !(before.is_none() && main.layout.share.pooled);
+    for column in &hidden {
         // A column that is left out is dropped from the target itself.
-        let keeps_deleted = main.deleted_at().is_some() && main.layout.position(column).is_some();
-        for place in places.iter().chain(keeps_deleted.then_some(main)).filter(|it| it.table.column(column).is_some()) {
+        let own = (keeps_deleted && main.layout.position(column).is_some()).then_some(main);
+        let needed = main.layout.share.source_value.iter().map(|it| &it.column).chain([column]);
+        for place in places.iter().chain(own).filter(|it| needed.clone().all(|name| it.table.column(name).is_some())) {
             if !sink.select(place, Selection::AnyOwnValue(column)).await?.is_empty() {
                 return Err(Reason::TargetIncompatible.because(format!(
                     "column {column} is now masked or left out, and {} would keep clear values of it in old rows. Drop \

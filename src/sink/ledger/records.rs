@@ -160,6 +160,9 @@ pub struct Migration {
     /// A column that other tables feed may have been converted, and they have yet to be copied again.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub recopies_others: bool,
+    /// The entries in the history no longer lead to the share's rows.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub restarts_history: bool,
 }
 
 impl Migration {

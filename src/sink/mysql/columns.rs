@@ -191,6 +191,15 @@ impl Columns for Session {
         }
         self.check_key_lengths(target, &alterations).await?;
         let touches_key = touches_key(&target.layout, &alterations);
+        if target.keeps_old_rows() {
+            // The session's own mode would turn a value that does not fit into one that does.
+            self.connection
+                .execute("SET @mode = @@sql_mode, sql_mode = CONCAT(@@sql_mode, ',STRICT_ALL_TABLES')")
+                .await?;
+            let outcome = self.apply(&rules, target, &alterations).await;
+            self.connection.execute("SET sql_mode = @mode").await?;
+            return outcome.map_err(|refusal| refusal.explain(touches_key));
+        }
         let mut outcome = self.apply(&rules, target, &alterations).await;
         if !touches_key && outcome.as_ref().is_err_and(|refusal| refusal.problem.reason == Reason::ValueRejected) {
             self.empty_unconvertible(&rules, target, &mut alterations).await?;

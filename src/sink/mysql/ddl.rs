@@ -54,6 +54,8 @@ pub fn create_table(designed: &TargetLayout, rules: &Rules, defers_indexes: bool
     lines.extend(designed.system.times().map(|name| column(name, &clock_type(Dialect::MySql), true)));
     if designed.system.is_history {
         lines.push(format!("{SEQUENCE} BIGINT NOT NULL AUTO_INCREMENT PRIMARY KEY"));
+        // One share's entries are found by it.
+        lines.extend(source_value.iter().map(|column| format!("KEY ({})", sql::name(&column.name))));
     } else if !designed.key.is_empty() {
         lines.push(format!("PRIMARY KEY ({})", parts(&primary_key(designed))));
     } else if rules.needs_key {

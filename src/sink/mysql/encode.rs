@@ -47,14 +47,20 @@ impl<'a> Encoder<'a> {
     /// `LOAD DATA` can only replace rows, which resets the columns that we do not write.
     pub fn may_replace(&self) -> bool {
         let layout = &self.target.layout;
-        // A row that is replaced is live again, as it should be. But it would get a new time though it is the same.
+        // A row that is replaced is live again, as it should be.
         let columns = self.slots.len()
             + usize::from(self.source_value.is_some())
+            + usize::from(self.target.synced_at().is_some())
             + usize::from(self.target.deleted_at().is_some());
         layout.key.is_empty()
             || self.target.table.columns.len() == columns
                 && compatibility::other_unique_keys(layout, &self.target.table).next().is_none()
                 && !self.has_unproven_keys()
+    }
+
+    /// Whether a row that is replaced by an equal one would get a new time.
+    pub fn replacing_moves_time(&self) -> bool {
+        self.target.synced_at().is_some() && !self.target.layout.key.is_empty()
     }
 
     /// Whether a row can meet one that the source keeps apart from it.

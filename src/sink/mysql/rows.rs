@@ -93,7 +93,10 @@ impl Session {
     ) -> Result<()> {
         let target = encoder.target;
         self.make_room(pipeline, encoder, rows).await?;
-        let mut is_bulk = self.local_infile && rows.len() >= worth_loading && encoder.may_replace();
+        let mut is_bulk = self.local_infile
+            && rows.len() >= worth_loading
+            && encoder.may_replace()
+            && !encoder.replacing_moves_time();
         // Rows that cannot be loaded would fall out of their order.
         is_bulk &= !target.layout.system.is_history || rows.iter().all(|row| encoder.may_load(row.sent));
         if is_bulk {

@@ -75,9 +75,8 @@ impl Columns for Session {
             tracing::warn!(target_table = %layout.share.target, "indexes are in the way of a column's new type: {drops}");
             outcome = self.run_script(target, &(drops.clone() + &statements.text)).await;
         }
-        // A copy brings back the values that are emptied, but not those of a history or of deleted rows.
-        let is_recopied = !layout.system.is_history && target.deleted_at().is_none();
-        for emptied in [Emptied::Share, Emptied::All].into_iter().filter(|_| is_recopied) {
+        // A copy brings back the values that are emptied.
+        for emptied in [Emptied::Share, Emptied::All].into_iter().filter(|_| !target.keeps_old_rows()) {
             if outcome.as_ref().is_err_and(|problem| problem.reason == Reason::ValueRejected) {
                 script.emptied = emptied;
                 statements = script.statements(alterations);

@@ -61,6 +61,11 @@ pub fn create_table(table: &str, layout: &TargetLayout, has_indexes: bool) -> St
         layout.system.is_history.then(|| format!("{SEQUENCE} bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY"));
     let lines: Vec<_> = lines.chain(times).chain(sequence).chain(key(layout, |_| None)).collect();
     let mut statements = vec![format!("CREATE TABLE {table} (\n  {}\n)", lines.join(",\n  "))];
+    if layout.system.is_history {
+        // One share's entries are found by it.
+        statements
+            .extend(source_value.clone().map(|name| format!("CREATE INDEX ON {table} ({})", names::column(name))));
+    }
     statements
         .extend(layout.columns.iter().map(|it| &it.name).chain(source_value).filter_map(|name| note_name(table, name)));
     if has_indexes {

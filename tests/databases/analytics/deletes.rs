@@ -97,3 +97,19 @@ async fn what_cannot_be_exact_is_refused() {
     rig.spec["sink"]["syncedAtColumn"] = json!({"name": "Deleted_at"});
     assert!(rig.call(&["check"]).await.text().contains("need different names"));
 }
+
+#[tokio::test]
+async fn a_key_that_the_rows_do_not_fit_marks_none() {
+    let mut rig = rig(Version::MySql84, Version::MySql84).await;
+    furnish(&mut rig).await;
+    switch_on(&mut rig);
+    rig.converge().await;
+    rig.source.run("DELETE FROM t WHERE id = 1").await;
+    rig.converge().await;
+    rig.source.run("ALTER TABLE t DROP PRIMARY KEY, ADD n INT AUTO_INCREMENT PRIMARY KEY").await;
+    rig.try_catch_up().await.failed().says("Rename t, so that it is made anew");
+    assert_eq!(shown(&mut rig, MARKED).await, "1 a 9000");
+    rig.sink.run("RENAME TABLE t TO former").await;
+    rig.catch_up().await;
+    assert_eq!(shown(&mut rig, "SELECT n, id FROM t ORDER BY n").await, "1 2, 2 3");
+}

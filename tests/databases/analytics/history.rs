@@ -82,11 +82,79 @@ async fn it_is_switched_on_and_off_and_survives_the_loss_of_either_table() {
     rig.converge().await;
     assert_eq!(rig.sink.count("SELECT COUNT(*) FROM t_history").await, 3);
     rig.table()["history"] = json!({});
-    assert!(added(&mut rig, "SELECT 1").await.ends_with("copy 2 b:9000, copy 3 c:0"));
-    for table in ["t", "t_history"] {
-        rig.sink.run(&format!("DROP TABLE {table}")).await;
-        assert!(added(&mut rig, "DELETE FROM t WHERE id = 2").await.ends_with("copy 3 c:0"));
+    let entries = added(&mut rig, "SELECT 1").await;
+    assert!(entries.starts_with("truncate") && entries.ends_with("copy 2 b:9000, copy 3 c:0"), "{entries}");
+    for loss in ["DROP TABLE t", "DROP TABLE t_history", "DELETE FROM t_history", "ALTER TABLE t_history DROP name"] {
+        rig.sink.run(loss).await;
+        assert!(added(&mut rig, "DELETE FROM t WHERE id = 2").await.contains("copy 3 c:0"), "{loss}");
     }
+}
+
+#[tokio::test]
+async fn to_switch_it_on_loses_neither_kept_rows_nor_the_backlog() {
+    let mut rig = rig(Version::MySql84, Version::MySql84).await;
+    furnish(&mut rig).await;
+    rig.sink.run("CREATE TABLE t (id INT PRIMARY KEY, name VARCHAR(20), story TEXT); INSERT t (id) VALUES (9)").await;
+    rig.spec["sink"]["existingRows"] = json!("Keep");
+    rig.catch_up().await;
+    rig.source.run("INSERT INTO t (id) VALUES (4); DELETE FROM t WHERE id = 4").await;
+    rig.table()["history"] = json!({});
+    rig.catch_up().await;
+    assert_eq!(shown(&mut rig, "SELECT id FROM t ORDER BY id").await, "1, 2, 3, 9");
+    let entries = shown(&mut rig, "SELECT _op, id FROM t_history ORDER BY id, _sequence").await;
+    assert_eq!(entries, "copy 1, copy 2, copy 3, insert 4, delete 4");
+}
+
+#[tokio::test]
+async fn it_starts_again_under_a_new_key() {
+    let mut rig = rig(Version::MySql84, Version::Postgres).await;
+    furnish(&mut rig).await;
+    rig.table()["history"] = json!({});
+    added(&mut rig, "SELECT 1").await;
+    let rekey =
+        "DELETE FROM t WHERE id = 2; ALTER TABLE t ADD part INT NOT NULL, DROP PRIMARY KEY, ADD PRIMARY KEY (id, part)";
+    let entries = added(&mut rig, rekey).await;
+    assert!(entries.contains("truncate") && entries.ends_with("copy 1 a:9000, copy 3 c:0"), "{entries}");
+}
+
+#[tokio::test]
+async fn old_values_that_do_not_fit_a_new_type_hold_the_table() {
+    for (sink, kind) in [(Version::MySql84, "INT"), (Version::MySql84, "JSON"), (Version::Postgres, "INT")] {
+        let mut rig = rig(Version::MySql84, sink).await;
+        furnish(&mut rig).await;
+        (rig.table()["history"], rig.spec["schemaChanges"]) = (json!({}), json!("Mirror"));
+        rig.converge().await;
+        rig.source.run(&format!("UPDATE t SET name = '7'; ALTER TABLE t MODIFY name {kind}")).await;
+        rig.try_catch_up().await.failed().says("rename that column there");
+        rig.sink.run("ALTER TABLE t_history RENAME COLUMN name TO old").await;
+        rig.converge().await;
+        rig.compare_history("t").await.unwrap();
+        assert_eq!(shown(&mut rig, "SELECT old FROM t_history ORDER BY _sequence LIMIT 3").await, "a, b, c");
+    }
+}
+
+#[tokio::test]
+async fn forget_spares_a_former_history_that_has_another_use() {
+    let mut rig = rig(Version::MySql84, Version::MySql84).await;
+    furnish(&mut rig).await;
+    for name in ["first", "second", "third"] {
+        rig.table()["history"] = json!({"target": name});
+        rig.converge().await;
+    }
+    rig.sink.run("DROP TABLE first; CREATE TABLE first (n INT); INSERT INTO first VALUES (1)").await;
+    rig.call(&["forget", "--source", "one", "--delete-rows"]).await.succeeded();
+    let counts = "SELECT (SELECT COUNT(*) FROM first), (SELECT COUNT(*) FROM second), (SELECT COUNT(*) FROM third)";
+    assert_eq!(shown(&mut rig, counts).await, "1 0 0");
+}
+
+#[tokio::test]
+async fn a_generated_column_that_the_log_leaves_out_is_refused() {
+    let mut rig = rig(Version::Postgres, Version::Postgres).await;
+    rig.source.run("CREATE TABLE t (id INT PRIMARY KEY, twice INT GENERATED ALWAYS AS (id * 2) STORED)").await;
+    rig.table()["history"] = json!({});
+    rig.call(&["check"]).await.failed().says("the generated column twice");
+    rig.table()["excludeColumns"] = json!(["twice"]);
+    rig.catch_up().await;
 }
 
 #[tokio::test]

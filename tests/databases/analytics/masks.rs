@@ -141,3 +141,28 @@ async fn what_would_give_a_value_away_is_refused() {
     rig.spec["sink"].as_object_mut().unwrap().remove("maskSecretRef");
     assert!(rig.call(&["check"]).await.text().contains("Hash needs a key"));
 }
+
+#[tokio::test]
+async fn no_other_way_to_a_mask_leaves_clear_values_behind() {
+    for way in ["with soft deletes", "with a new target", "after forget", "in place of a query"] {
+        let mut rig = rig(Version::MySql84, Version::Postgres).await;
+        furnish(&mut rig).await;
+        rig.spec["sources"][0]["tables"] = json!([{"name": rig.full_name("t")}]);
+        if way != "with soft deletes" {
+            rig.table()["history"] = json!({});
+        }
+        if way == "in place of a query" {
+            rig.table()["query"] = json!("SELECT id, LOWER(name) AS name FROM t");
+        }
+        rig.catch_up().await;
+        match way {
+            "with soft deletes" => rig.spec["sink"]["deletedAtColumn"] = json!({"name": "deleted_at"}),
+            "with a new target" => rig.table()["target"] = json!("u"),
+            "after forget" => drop(rig.call(&["forget", "--source", "one"]).await.succeeded()),
+            _ => drop(rig.table().as_object_mut().unwrap().remove("query")),
+        }
+        mask(&mut rig, &[("name", "Hash")]);
+        resync(&mut rig);
+        rig.try_catch_up().await.failed().says("would keep clear values");
+    }
+}

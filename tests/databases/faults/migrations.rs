@@ -37,6 +37,8 @@ pub struct Step {
     /// The name that it took from a column, and the one that it gave to a column.
     freed: Option<&'static str>,
     taken: Option<&'static str>,
+    /// An earlier column had the name that it gave, and a history keeps that one's values.
+    pub reuses_a_name: bool,
 }
 
 /// Whether the manual lets these changes to one table cost a copy, where the worker sees them together.
@@ -60,6 +62,7 @@ pub struct Table {
     is_postgres: bool,
     /// Those that come and go. The writers use the others.
     columns: Vec<Column>,
+    used: BTreeSet<&'static str>,
     has_index: bool,
     has_long_key: bool,
 }
@@ -70,6 +73,7 @@ impl Table {
             name,
             is_postgres,
             columns: Vec::new(),
+            used: BTreeSet::new(),
             has_index: false,
             has_long_key: false,
         })
@@ -109,7 +113,8 @@ impl Table {
         statements.push(self.write(random));
         let after = self.names();
         let (freed, taken) = (before.difference(&after).next().copied(), after.difference(&before).next().copied());
-        (Step { change, freed, taken }, statements)
+        let reuses_a_name = taken.is_some_and(|name| !self.used.insert(name));
+        (Step { change, freed, taken, reuses_a_name }, statements)
     }
 
     fn names(&self) -> BTreeSet<&'static str> {

@@ -204,7 +204,7 @@ impl Trial {
     async fn migrate_both(&mut self, phase: Phase) {
         // Deleted rows would stand in the way of a new key.
         if has_history(&self.rig) {
-            return self.migrate(0, &[Change::Add, Change::Drop, Change::Truncate], phase).await;
+            return self.migrate(0, &self.shifting[0].table.choices(), phase).await;
         }
         for which in 0..2 {
             self.migrate(which, &self.shifting[which].table.choices(), phase).await;
@@ -214,10 +214,11 @@ impl Trial {
     async fn migrate(&mut self, which: usize, choices: &[Change], phase: Phase) {
         let Shifting { table, unseen } = &mut self.shifting[which];
         let (step, statements) = table.migrate(choices, &mut self.random);
+        let renews_history = step.reuses_a_name && has_history(&self.rig);
         unseen.push(step);
         self.changes += 1;
         let is_being_copied = phase == Phase::FirstCopy || self.audit.has_cause_to_copy(table.name);
-        if is_being_copied || migrations::may_copy(unseen, self.rig.source.is_postgres()) {
+        if is_being_copied || renews_history || migrations::may_copy(unseen, self.rig.source.is_postgres()) {
             // A reader and the stream may each meet it.
             self.audit.allow_copies(table.name, 2);
         }
