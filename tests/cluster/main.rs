@@ -8,6 +8,7 @@ mod support;
 
 mod access;
 mod admission;
+mod analytics;
 mod bad_input;
 mod chart;
 mod cutover;
