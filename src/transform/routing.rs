@@ -58,6 +58,12 @@ impl TableOptions {
             && !self.has_other_mask_key(other)
     }
 
+    /// Whether no copy could make up for changes that the stream passes over. No sweep finds the deletes of a pooled
+    /// share, and a history or a deleted row has values that the source no longer has.
+    pub fn needs_every_change(&self) -> bool {
+        self.share.pooled || self.history.is_some() || self.system.marks_deletes
+    }
+
     pub fn has_other_mask_key(&self, other: &Self) -> bool {
         self.mask_key.as_ref().zip(other.mask_key.as_ref()).is_some_and(|(own, other)| own != other)
     }

@@ -196,7 +196,7 @@ impl Rig {
 
     /// `target` is all that follows FROM in the sink. Under `WriteNull`, it expects NULL for what the sink cannot store.
     pub async fn compare_with(&mut self, database: &str, table: &str, target: &str) -> Result<(), String> {
-        let from = format!("{}.{}", self.source.quoted(database), self.source.quoted(table));
+        let from = self.as_masked(database, table).await;
         let (source, target) = if self.source.is_postgres() || self.sink.is_postgres() {
             let nulls = self.spec["sink"]["unrepresentable"] == "WriteNull";
             let columns = PortableColumns::of(&mut self.source, &self.sink, database, table).await;
@@ -212,6 +212,24 @@ impl Rig {
             )
         };
         difference(&source, &target).map_err(|difference| format!("{database}.{table}: {difference}"))
+    }
+
+    /// The source's table for a FROM clause, with the spec's `Last4` masks worked out by the server.
+    async fn as_masked(&mut self, database: &str, table: &str) -> String {
+        let whole = format!("{}.{}", self.source.quoted(database), self.source.quoted(table));
+        let mut entries = self.spec["sources"][0]["tables"].as_array().into_iter().flatten();
+        let entry = entries.find(|entry| entry["name"] == format!("{database}.{table}"));
+        let Some(masks) = entry.and_then(|entry| entry["masks"].as_array().cloned()) else { return whole };
+        let names = format!(
+            "SELECT column_name FROM information_schema.columns WHERE table_schema = '{database}' AND table_name = '{table}'"
+        );
+        let last4 = "CASE WHEN CHAR_LENGTH(#) > 4 THEN CONCAT(REPEAT('*', CHAR_LENGTH(#) - 4), RIGHT(#, 4)) \
+            ELSE REPEAT('*', CHAR_LENGTH(#)) END AS #";
+        let output = |name: String| {
+            if masks.contains(&json!({"column": name, "method": "Last4"})) { last4.replace('#', &name) } else { name }
+        };
+        let outputs: Vec<_> = self.source.rows(&names).await.concat().into_iter().map(output).collect();
+        format!("(SELECT {} FROM {whole}) masked", outputs.join(", "))
     }
 
     pub async fn compare(&mut self, table: &str) -> Result<(), String> {

@@ -142,9 +142,16 @@ impl Admission {
             history::fit(sink, (record.id, &target), &setup.options, &unchanged, spec).await?.map(|it| it.target);
         let revision = record.revision.max(candidate.route.revision);
         if revision > record.revision {
-            (stage, setup.settings) = (Stage::Planning, candidate.route.settings.clone());
+            setup.settings = candidate.route.settings.clone();
             let mut txn = sink.begin().await?;
-            txn.start_table(record.id, &setup, record.since.as_ref(), revision, stage);
+            if setup.options.share.pooled {
+                stage = Stage::Planning;
+                txn.start_table(record.id, &setup, record.since.as_ref(), revision, stage);
+            } else {
+                setup.seeds_history &= !record.is_copied() || stage != record.stage;
+                (stage, setup.had_rows, setup.keeps_rows) = (Stage::Sweeping, true, false);
+                txn.restart_copy(record.id, &setup, record.since.as_ref(), revision, stage);
+            }
             let reason = resync_reason(revision);
             txn.note_recopy(record.id, &reason);
             txn.commit().await?;

@@ -36,9 +36,9 @@ pub fn verdict(record: Option<&TableRecord>, route: &Route, spec: &TableSyncSpec
     let mut options = setup.options.clone();
     options.share.pooled |= wanted.pooled;
     let (mode, holds_changes) = (spec.mode, spec.schema_changes == SchemaChanges::Hold);
-    // No sweep could make up for the deletes that a new start would skip.
-    let goes_on =
-        had.pooled && options.has_same_rows(&route.options) && record.stage != Stage::Stale && record.since.is_some();
+    let is_in_stream =
+        record.stage != Stage::Stale && record.since.is_some() && (had.pooled || mode != Mode::SnapshotOnly);
+    let goes_on = setup.options.needs_every_change() && options.has_same_rows(&route.options) && is_in_stream;
     if start.asked && goes_on {
         Verdict::Resume
     } else if start.asked {

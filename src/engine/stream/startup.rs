@@ -128,13 +128,13 @@ pub fn jumps(resumed: &Result<()>, tables: &[TableRecord], router: &Router, mode
     let started = tables.iter().filter(|table| table.active && table.setup.is_some());
     let asked: Vec<_> =
         started.filter_map(|table| Some(router.route(&table.name)?.revision > table.revision)).collect();
-    let is_pooled = tables.iter().flat_map(|table| &table.setup).any(|setup| setup.options.share.pooled);
+    let needs_log = tables.iter().flat_map(|table| &table.setup).any(|setup| setup.options.needs_every_change());
     let is_gap =
         |problem: &Problem| matches!(problem.reason, Reason::LogPurged | Reason::LogDiverged | Reason::SourceBehind);
     asked.iter().all(|asked| *asked)
         && resumed.as_ref().map_or_else(
             |problem| is_gap(problem) && (mode != Mode::StreamOnly || !asked.is_empty()),
-            |()| !asked.is_empty() && !is_pooled,
+            |()| !asked.is_empty() && !needs_log,
         )
 }
 

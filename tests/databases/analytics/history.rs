@@ -44,6 +44,10 @@ async fn each_change_is_there_once_and_in_order(mut rig: Rig) {
     resync(&mut rig);
     assert_eq!(added(&mut rig, "SELECT 1").await, "delete 9 -, copy 5 e:0");
 
+    resync(&mut rig);
+    let backlog = added(&mut rig, "INSERT INTO t VALUES (6, 'brief', ''); DELETE FROM t WHERE id = 6").await;
+    assert!(backlog.starts_with("insert 6 brief:0, delete 6 -"), "{backlog}");
+
     rig.call(&["forget", "--source", "one", "--delete-rows"]).await.succeeded();
     assert_eq!(rig.sink.count("SELECT COUNT(*) FROM t_history").await, 0);
 }

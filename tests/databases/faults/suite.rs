@@ -86,6 +86,8 @@ impl Trial {
         let moving = json!({"name": rig.full_name("moving"), "splitColumn": "place"});
         rig.spec["sources"][0]["tables"].as_array_mut().unwrap().push(moving);
         if is_for_analysts {
+            let masked = json!({"name": rig.full_name("accounts"), "masks": [{"column": "note", "method": "Last4"}]});
+            rig.spec["sources"][0]["tables"].as_array_mut().unwrap().push(masked);
             // Soft deletes need a key.
             rig.spec["sources"][0]["exclude"] = json!([rig.full_name("keyless")]);
             rig.spec["sources"][0]["tables"]
