@@ -76,6 +76,10 @@ async fn mend(
     if context.source.takes_subscriptions() && !link.await_stream(context).await? {
         return Ok(());
     }
+    // A swap asks for its mend in the same commit as for its ALTER, which has to come first.
+    if link.sink.ledger.table(link.sink.ledger.table_id(&table.name)).await?.is_some_and(|it| it.is_migrating()) {
+        return Ok(());
+    }
     tracing::info!(table = %table.name, "comparing a table with its source, since {}", request.cause);
     let (started, mut result) = (Instant::now(), Verification::default());
     let outcome = run(context, link, table, Purpose::Mend(request), &|_, _, _| (), &mut result).await;

@@ -121,11 +121,12 @@ impl Table {
         self.columns.iter().map(|column| column.name).collect()
     }
 
-    /// Texts are as long as they may be, so that a target that was not widened refuses them.
+    /// Texts are as long as they may be, so that a target that was not widened refuses them. Each is a small number, so
+    /// that a history can convert it when an integer takes its column's name.
     fn write(&self, random: &mut Rng) -> String {
         let some = format!("id % 5 = {}", random.u8(..5));
         let value = |column: &Column| match column.length {
-            Some(length) => format!(", {} = '{}'", column.name, random.digit(10).to_string().repeat(length as usize)),
+            Some(length) => format!(", {} = '{:02$}'", column.name, random.u8(..), length as usize),
             None => format!(", {} = id + {}", column.name, random.u16(..)),
         };
         format!("UPDATE {} SET n = n + 1{} WHERE {some}", self.name, self.columns.iter().map(value).collect::<String>())
@@ -150,7 +151,7 @@ impl Table {
             Change::AddVolatile => {
                 self.columns.push(Column { name: free?, length: Some(40) });
                 if is_postgres {
-                    format!("ADD {} VARCHAR(40) DEFAULT gen_random_uuid()", free?)
+                    format!("ADD {} VARCHAR(40) DEFAULT (random() * 1e6)::int", free?)
                 } else {
                     // MySQL logs no default that is random, so the values are computed and then made ordinary.
                     let name = free?;

@@ -204,12 +204,11 @@ impl Trial {
     }
 
     async fn migrate_both(&mut self, phase: Phase) {
-        // Deleted rows would stand in the way of a new key.
-        if has_history(&self.rig) {
-            return self.migrate(0, &self.shifting[0].table.choices(), phase).await;
-        }
         for which in 0..2 {
-            self.migrate(which, &self.shifting[which].table.choices(), phase).await;
+            let mut choices = self.shifting[which].table.choices();
+            // Deleted rows would stand in the way of a new key.
+            choices.retain(|change| *change != Change::Rekey || !has_history(&self.rig));
+            self.migrate(which, &choices, phase).await;
         }
     }
 
