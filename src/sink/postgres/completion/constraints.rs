@@ -89,6 +89,11 @@ impl Planner<'_> {
                 format!("ADD CONSTRAINT {} {}", sql::name(&old.name), self.respell(&old.definition, &old.reads)?);
             self.alter(Moment::Pause, Topic::Keys, &old.to_string(), clause, None);
         }
+        // The constraint brings an index of its own.
+        if let Some(stand_in) = self.stand_in(old) {
+            let steps = vec![format!("DROP INDEX CONCURRENTLY IF EXISTS {}", self.beside(&stand_in.name))];
+            self.out.changes.push(Change::statements(Moment::After, Topic::Keys, self.table.subject(old), steps));
+        }
         Ok(())
     }
 
