@@ -126,7 +126,8 @@ impl Findings {
             self.found
                 .push(format!("{path}.masks: column {:?} is masked twice, or also excluded. Remove one", mask.column));
         }
-        let is_split_by = |column: &str| table.split_column.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(column));
+        let is_split_by =
+            |column: &str| table.split_column.as_ref().is_some_and(|it| crate::model::same_name(it, column));
         if table.masks.iter().any(|mask| is_split_by(&mask.column)) {
             self.found.push(format!("{path}.splitColumn: a split column cannot be masked. Name another, or none"));
         }

@@ -234,7 +234,7 @@ fn check_identity(options: &TableOptions, has_key: bool, is_enforced: bool) -> R
 fn check_generated(table: &TableDefinition, wanted: &[bool], options: &TableOptions) -> Result<()> {
     let attributes = table.lineage.iter().flat_map(|lineage| &lineage.attributes);
     let mut unlogged = attributes.zip(wanted).filter(|(attribute, wanted)| attribute.generated && **wanted);
-    match unlogged.next().filter(|_| options.history.is_some() || options.system.marks_deletes) {
+    match unlogged.next().filter(|_| options.keeps_versions()) {
         Some((attribute, _)) => Err(Reason::UnsupportedType.because(format!(
             "the log leaves out the generated column {}, so a history or a deleted row would lack its values. Name it \
              in excludeColumns",

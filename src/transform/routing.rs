@@ -61,7 +61,16 @@ impl TableOptions {
     /// Whether no copy could make up for changes that the stream passes over. No sweep finds the deletes of a pooled
     /// share, and a history or a deleted row has values that the source no longer has.
     pub fn needs_every_change(&self) -> bool {
-        self.share.pooled || self.history.is_some() || self.system.marks_deletes
+        self.share.pooled || self.keeps_versions()
+    }
+
+    /// Whether values stay in the sink once the source no longer has them.
+    pub fn keeps_versions(&self) -> bool {
+        self.history.is_some() || self.system.marks_deletes
+    }
+
+    pub fn is_masked_or_excluded(&self, column: &str) -> bool {
+        self.is_masked(column) || self.exclude_columns.iter().any(|excluded| same_name(excluded, column))
     }
 
     pub fn has_other_mask_key(&self, other: &Self) -> bool {
@@ -96,9 +105,7 @@ impl TableOptions {
                 Item::All => true,
                 Item::One { expr, .. } => matches!(expr, Expr::Column(column) if same_name(column, name)),
             };
-            query.as_ref().is_ok_and(|query| query.items.iter().any(selects))
-                && !self.is_masked(name)
-                && !self.exclude_columns.iter().any(|excluded| same_name(excluded, name))
+            query.as_ref().is_ok_and(|query| query.items.iter().any(selects)) && !self.is_masked_or_excluded(name)
         };
         (0..table.columns.len()).filter(|column| !is_copied(&table.columns[*column].name)).collect()
     }

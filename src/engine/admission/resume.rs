@@ -3,15 +3,15 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::verdict::resync_reason;
+use super::verdict::{HISTORY_NEEDS_ROWS, resync_reason};
 use super::{Admission, Candidate, Live, Start, shares};
 use crate::api::Mode;
 use crate::engine::binding::{Binding, give_mask_key, no_target, refuse};
 use crate::engine::evolution;
-use crate::engine::history::{self, Fitted};
+use crate::engine::history;
 use crate::model::{Problem, Result, TableDefinition, TableName, TargetLayout};
 use crate::sink::ledger::{Migration, Stage, TableRecord, TableSetup};
-use crate::sink::{Changeset, Operation, SinkSession, Target, altered};
+use crate::sink::{Changeset, SinkSession, Target, altered};
 use crate::transform::Mapping;
 
 /// What the two servers say of a table that is to go on.
@@ -24,7 +24,7 @@ pub(super) struct Findings {
 fn order_seed(setup: &mut TableSetup, record: &TableRecord) {
     let owes_sweep = !record.is_copied() && setup.had_rows && !setup.keeps_rows || record.stage == Stage::Sweeping;
     let migration = setup.migration.get_or_insert_default();
-    migration.recopy("its history needs all rows".into());
+    migration.recopy(HISTORY_NEEDS_ROWS.into());
     (migration.restarts_history, migration.sweeps) = (true, migration.sweeps || owes_sweep);
     (setup.seeds_history, setup.had_rows) = (true, true);
 }
@@ -116,8 +116,8 @@ impl Admission {
         // Before readers learn of them from the ledger.
         if target.missing_times().next().is_some() && evolution::may_unite(&self.context.job.spec) {
             sink.lock_target(&setup.options.share.target).await?;
-            let outcome = evolution::add_times(sink, &target.layout, record.id).await;
-            target = shares::unlock(sink, &setup.options.share, outcome).await?;
+            let outcome = shares::add_times(sink, &target.layout, record.id).await;
+            target = shares::unlock(sink, &setup.options.share.target, outcome).await?;
         }
         if self.needs_seed(sink, record, &setup, &target).await? {
             if !self.context.job.follows_log() {
@@ -134,12 +134,11 @@ impl Admission {
         if let Some(migration) = setup.migration.take() {
             sink.lock_target(&setup.options.share.target).await?;
             let outcome = self.finish_migration(sink, record, &setup, &migration, &target.layout).await;
-            (target, stage) = shares::unlock(sink, &setup.options.share, outcome).await?;
+            (target, stage) = shares::unlock(sink, &setup.options.share.target, outcome).await?;
         }
         refuse(sink.check_target(&target.layout, &target.table))?;
         let (spec, unchanged) = (&self.context.job.spec, Migration::default());
-        let history =
-            history::fit(sink, (record.id, &target), &setup.options, &unchanged, spec).await?.map(|it| it.target);
+        let history = history::fit(sink, (record.id, &target), &setup, &unchanged, spec).await?.map(|it| it.target);
         let revision = record.revision.max(candidate.route.revision);
         if revision > record.revision {
             setup.settings = candidate.route.settings.clone();
@@ -217,16 +216,11 @@ impl Admission {
         refuse(sink.check_target(layout, &altered(&target.table, layout, &plan)))?;
         evolution::alter(sink, &mut target, record.id, &plan).await?;
         let rewrites = evolution::rewrites(sink, &target, migration, &plan).await?;
-        let history =
-            history::fit(sink, (record.id, &target), &setup.options, migration, &self.context.job.spec).await?;
+        let history = history::fit(sink, (record.id, &target), setup, migration, &self.context.job.spec).await?;
         let mut changeset = Changeset::of(record.id, &target, rewrites);
-        let kept = evolution::of_history(migration, setup);
-        let truncation = history.as_ref().map(|fitted| history::truncation(&fitted.target));
-        if let Some(Fitted { target, done }) = &history {
-            changeset.add(record.id, target, evolution::rewrites(sink, target, &kept, done).await?);
-            if migration.restarts_history && sink.has_rows(target).await? {
-                changeset.add(record.id, target, truncation.iter().map(|entry| Operation::Put(entry.rows().collect())));
-            }
+        if let Some(history) = &history {
+            let restarts = migration.restarts_history && sink.has_rows(&history.target).await?;
+            changeset.add(record.id, &history.target, history.operations(sink, restarts).await?);
         }
         let mut txn = sink.begin().await?;
         txn.write(&changeset).await?;

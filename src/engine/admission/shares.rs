@@ -2,16 +2,16 @@
 
 use crate::engine::binding::no_target;
 use crate::engine::evolution;
-use crate::model::{Problem, Reason, Result, Severity, Share, TableName, TargetLayout, same_name};
+use crate::model::{Problem, Reason, Result, Severity, Share, TableName, TargetLayout, TargetName, same_name};
 use crate::sink::SinkSession;
 use crate::sink::Target;
 use crate::sink::ledger::{TARGET_LOST, TableSetup};
 use crate::source::SourceSession;
 
 /// Passes on the outcome of the work under the lock. After a wider failure the connection is closed anyway.
-pub async fn unlock<T>(sink: &mut SinkSession, share: &Share, outcome: Result<T>) -> Result<T> {
+pub async fn unlock<T>(sink: &mut SinkSession, target: &TargetName, outcome: Result<T>) -> Result<T> {
     if outcome.as_ref().err().is_none_or(|problem| problem.severity() == Severity::Table) {
-        sink.unlock_target(&share.target).await?;
+        sink.unlock_target(target).await?;
     }
     outcome
 }
@@ -47,6 +47,13 @@ pub async fn create(sink: &mut SinkSession, setup: &TableSetup, layout: &TargetL
         tracing::warn!(target_table = %name, reason = %advice.reason, "{advice}");
     }
     find_target(sink, layout).await?.ok_or_else(|| no_target(layout))
+}
+
+/// Under the lock, for a table that goes on under a spec with new system columns.
+pub async fn add_times(sink: &mut SinkSession, layout: &TargetLayout, id: i64) -> Result<Target> {
+    let mut target = find_target(sink, layout).await?.ok_or_else(|| no_target(layout))?;
+    let times = target.add_missing_times(sink.type_rules(layout).await?.as_ref());
+    crate::engine::evolution::alter(sink, &mut target, id, &times).await.map(|()| target)
 }
 
 /// Under a new name for the mark of deleted rows, those under the old one would pass for live.

@@ -6,7 +6,7 @@ use super::verdict::copy_reason;
 use super::{Admission, Candidate, Ground, Live, Start, check_share, opening, resync_required, schema_hold, shares};
 use crate::api::{ExistingRows, Mode, SchemaChanges};
 use crate::engine::binding::{Binding, give_mask_key, no_target, prepare_by, refuse, subject_of};
-use crate::engine::history::{self, Fitted};
+use crate::engine::history;
 use crate::engine::verify::position_before_copy;
 use crate::engine::{evolution, indexes};
 use crate::model::{Damage, IndexKind, Position, Problem, Reason, Result, TableDefinition};
@@ -109,7 +109,7 @@ impl Admission {
 
         sink.lock_target(&route.options.share.target).await?;
         let outcome = self.take_share(sink, &mut entrant, positions).await;
-        let (target, record) = shares::unlock(sink, &route.options.share, outcome).await?;
+        let (target, record) = shares::unlock(sink, &route.options.share.target, outcome).await?;
 
         let Entrant { setup, advice, .. } = entrant;
         for advice in advice {
@@ -256,11 +256,9 @@ impl Admission {
             Some(name) if !start.new_share => history::is_lost(sink, &target, name, &migration).await?,
             _ => false,
         };
-        let history = history::fit(sink, (id, &target), &setup.options, &migration, &self.context.job.spec).await?;
-        let kept = evolution::of_history(&migration, setup);
-        let truncation = history.as_ref().map(|fitted| history::truncation(&fitted.target));
-        if let Some(Fitted { target, done }) = &history {
-            let has_entries = sink.has_rows(target).await?;
+        let history = history::fit(sink, (id, &target), setup, &migration, &self.context.job.spec).await?;
+        if let Some(history) = &history {
+            let has_entries = sink.has_rows(&history.target).await?;
             let is_whole = has_entries
                 && !start.new_share
                 && !migration.rekeys
@@ -268,11 +266,8 @@ impl Admission {
             let was_seeding = former.is_some_and(|it| it.seeds_history) && record.iter().any(|it| !it.has_ended_copy);
             setup.seeds_history =
                 setup.had_rows && (!is_whole || is_lost || was_seeding || history::has_former_name(setup, &migration));
-            changeset.add(id, target, evolution::rewrites(sink, target, &kept, done).await?);
-            // Its entries no longer lead to the share's rows.
-            if has_entries && stage != Stage::Uncopied && !(is_whole && setup.had_rows) {
-                changeset.add(id, target, truncation.iter().map(|entry| Operation::Put(entry.rows().collect())));
-            }
+            let restarts = has_entries && stage != Stage::Uncopied && !(is_whole && setup.had_rows);
+            changeset.add(id, &history.target, history.operations(sink, restarts).await?);
         }
         let copy_reason = match record.as_ref().filter(|_| !start.new_share && stage != Stage::Uncopied) {
             Some(record) => {

@@ -60,6 +60,8 @@ pub fn verdict(record: Option<&TableRecord>, route: &Route, spec: &TableSyncSpec
     }
 }
 
+pub const HISTORY_NEEDS_ROWS: &str = "its history needs all rows";
+
 pub fn resync_reason(revision: i64) -> String {
     format!("its resync revision has risen to {revision}")
 }
@@ -70,7 +72,7 @@ pub fn copy_reason(record: &TableRecord, revision: i64, cause: Option<String>, s
         _ if revision > record.revision => resync_reason(revision),
         (_, Some(cause)) => cause,
         (Some(hold), None) => format!("it was held as {}: {hold}", hold.reason),
-        (None, None) if record.stage == Stage::Planned && seeds_history => "its history needs all rows".into(),
+        (None, None) if record.stage == Stage::Planned && seeds_history => HISTORY_NEEDS_ROWS.into(),
         (None, None) if record.stage == Stage::Uncopied => "it had only been streamed".into(),
         (None, None) if record.since.is_none() => "it had been copied with no stream".into(),
         (None, None) => "it was out of the sync before its copy had ended".into(),

@@ -104,23 +104,6 @@ pub async fn plan(
     Ok([plan, times].concat())
 }
 
-/// Under the target's lock, for a table that goes on under a spec with new system columns.
-pub async fn add_times(sink: &mut SinkSession, layout: &TargetLayout, id: i64) -> Result<Target> {
-    let table = sink.describe(&layout.share.target).await?.ok_or_else(|| super::binding::no_target(layout))?;
-    let mut target = Target { layout: layout.clone(), table };
-    let times = target.add_missing_times(sink.type_rules(layout).await?.as_ref());
-    alter(sink, &mut target, id, &times).await.map(|()| target)
-}
-
-/// What a migration asks of the entries in a history. They keep what is dropped, also under a name that comes back.
-pub fn of_history(migration: &Migration, setup: &TableSetup) -> Migration {
-    let is_new = |name: &String| !setup.former.iter().any(|former| same_name(former, name));
-    let (mut fills, mut renames) = (migration.fills.clone(), migration.renames.clone());
-    fills.retain(|(name, _)| is_new(name));
-    renames.retain(|(_, to)| is_new(to));
-    Migration { renames, fills, ..Migration::default() }
-}
-
 pub async fn feeders(sink: &mut SinkSession, target: &Target, except: i64) -> Result<Vec<Feeder>> {
     let mut feeders = Vec::new();
     for (description, setup, awaits_copy) in sink.ledger.feeders(&target.layout.share.target, except).await? {

@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use k8s_openapi::jiff::Timestamp;
 
-pub use self::table::{Fitted, check, check_private, find, fit, has_former_name, is_lost};
+pub use self::table::{check, check_private, find, fit, has_former_name, is_lost};
 use super::binding::Binding;
 use crate::model::{Row, RowBatch, TransactionId};
 use crate::sink::{Changeset, Failure, Operation, Target, Txn};
@@ -63,7 +63,7 @@ fn push_entry<'v>(rows: &mut RowBatch, op: Op, stamp: &Stamp, value: impl Fn(usi
 }
 
 /// The entry that ends all earlier versions of a share, before a copy that writes each row.
-pub fn truncation(history: &Target) -> RowBatch {
+fn truncation(history: &Target) -> RowBatch {
     let mut entry = RowBatch::new(history.layout.columns.len());
     push_entry(&mut entry, Op::Truncate, &Stamp::now(), |_| None);
     entry

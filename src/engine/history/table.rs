@@ -1,20 +1,44 @@
 //! Creates a history table, and keeps it fit for its target's rows. It loses no column, and none gets narrower.
 
 use crate::api::TableSyncSpec;
-use crate::engine::admission::share_conflict;
+use crate::engine::admission::{share_conflict, unlock};
 use crate::engine::binding::{no_target, refuse};
 use crate::engine::evolution;
 use crate::model::{
-    Column, ColumnType, Length, Reason, Result, Share, SystemColumns, TargetLayout, TargetName, same_name,
+    Column, ColumnType, Length, Reason, Result, RowBatch, Share, SystemColumns, TargetLayout, TargetName, same_name,
 };
 use crate::sink::ledger::{Migration, TableSetup};
-use crate::sink::{Alteration, Selection, SinkSession, Target, TypeRules, clock_type, nullable_column};
+use crate::sink::{Alteration, Operation, Selection, SinkSession, Target, TypeRules, clock_type, nullable_column};
 use crate::transform::{HISTORY_COLUMNS, Mapping, TableOptions};
 
 pub struct Fitted {
     pub target: Target,
     /// What was done to it just now.
-    pub done: Vec<Alteration>,
+    done: Vec<Alteration>,
+    /// What the migration asks of its entries.
+    migration: Migration,
+    truncation: RowBatch,
+}
+
+impl Fitted {
+    /// What its entries still need. With `restarts`, they no longer lead to the share's rows, and are ended.
+    pub async fn operations(&self, sink: &mut SinkSession, restarts: bool) -> Result<Vec<Operation<'_>>> {
+        let mut operations = evolution::rewrites(sink, &self.target, &self.migration, &self.done).await?;
+        operations.extend(restarts.then(|| Operation::Put(self.truncation.rows().collect())));
+        Ok(operations)
+    }
+}
+
+/// The entries keep what is dropped, also under a name that comes back.
+fn of_entries(migration: &Migration, setup: &TableSetup) -> Migration {
+    let (mut fills, mut renames) = (migration.fills.clone(), migration.renames.clone());
+    fills.retain(|(name, _)| !is_former(setup, name));
+    renames.retain(|(_, to)| !is_former(setup, to));
+    Migration { renames, fills, ..Migration::default() }
+}
+
+fn is_former(setup: &TableSetup, name: &str) -> bool {
+    setup.former.iter().any(|former| same_name(former, name))
 }
 
 /// The target's columns and then the history's own. It has no key, so a put appends.
@@ -65,29 +89,32 @@ pub async fn check(sink: &mut SinkSession, id: i64, share: &Share, name: &Target
 pub async fn fit(
     sink: &mut SinkSession,
     (id, main): (i64, &Target),
-    options: &TableOptions,
+    setup: &TableSetup,
     migration: &Migration,
     spec: &TableSyncSpec,
 ) -> Result<Option<Fitted>> {
-    let Some(name) = &options.history else { return Ok(None) };
+    let Some(name) = &setup.options.history else { return Ok(None) };
     sink.lock_target(name).await?;
     let work = async {
-        if sink.describe(name).await?.is_none() && spec.sink.create_tables {
+        let mut found = describe(sink, main, name).await?;
+        if found.is_none() && spec.sink.create_tables {
             let mut bare = layout(main, name);
             bare.columns.drain(..main.layout.columns.len());
             sink.create_target(&bare, 0).await?;
             tracing::info!(target_table = %name, "created a history table");
+            found = describe(sink, main, name).await?;
         }
-        let mut target = describe(sink, main, name).await?.ok_or_else(|| no_target(&layout(main, name)))?;
+        let mut target = found.ok_or_else(|| no_target(&layout(main, name)))?;
         let rules = sink.type_rules(&target.layout).await?;
         let is_history = target.table.column(crate::model::SEQUENCE).is_some();
         let done = if is_history { alterations(main, &target, migration, rules.as_ref()) } else { Vec::new() };
         evolution::alter(sink, &mut target, id, &done).await?;
-        refuse(sink.check_target(&target.layout, &target.table)).map(|_| Fitted { target, done })
+        refuse(sink.check_target(&target.layout, &target.table))?;
+        let (migration, truncation) = (of_entries(migration, setup), super::truncation(&target));
+        Ok(Fitted { target, done, migration, truncation })
     };
     let outcome = work.await;
-    let share = Share { target: name.clone(), ..main.layout.share.clone() };
-    crate::engine::admission::unlock(sink, &share, outcome).await.map(Some)
+    unlock(sink, name, outcome).await.map(Some)
 }
 
 /// Other shares may still write to a renamed column, so in a merged history its values move instead.
@@ -115,8 +142,7 @@ fn alterations(main: &Target, history: &Target, migration: &Migration, rules: &d
 /// Whether a new column has the name of one that the table had before. Its history keeps the old values there, so
 /// each row needs a new entry.
 pub fn has_former_name(setup: &TableSetup, migration: &Migration) -> bool {
-    let is_former = |name: &String| setup.former.iter().any(|former| same_name(former, name));
-    setup.options.history.is_some() && migration.gains.iter().any(is_former)
+    setup.options.history.is_some() && migration.gains.iter().any(|name| is_former(setup, name))
 }
 
 /// Whether the history no longer has the share's rows, since it was emptied, or it or a column was dropped.

@@ -89,8 +89,7 @@ impl Batch {
         let (id, transaction) = (table.binding.id, self.transaction);
         let mut number = self.reached.get(&id).copied().unwrap_or(0);
         number = number.max(self.truncated.get(&id).copied().unwrap_or(0));
-        let keeps_versions = table.binding.history.is_some() || table.binding.mapping.layout.system.marks_deletes;
-        if keeps_versions && matches!(change, Change::Truncate) {
+        if table.binding.setup.options.keeps_versions() && matches!(change, Change::Truncate) {
             number += usize::from(self.round(number).changes.contains_key(&id));
             self.truncated.insert(id, number);
         }

@@ -241,9 +241,7 @@ pub(super) fn effect_of_alteration(
             (&new.name, new.nullable, origin) == (&old.name, old.nullable, &Origin::Kept(at))
                 && new.kind.is_as_stored(&old.kind)
         });
-    let options = &binding.setup.options;
-    let is_excluded =
-        |name: &str| options.is_masked(name) || options.exclude_columns.iter().any(|it| same_name(it, name));
+    let is_excluded = |name: &str| binding.setup.options.is_masked_or_excluded(name);
     let slips_out = |(column, origin): &(&Column, &Origin)| match origin {
         Origin::Kept(at) | Origin::Converted(at) => {
             is_excluded(&binding.setup.definition.columns[*at].name) && !is_excluded(&column.name)
