@@ -75,6 +75,13 @@ fn a_knob_changes_the_config_map_and_no_pod() {
     let (before, after) = (&edited(|_| ())[0], &turned[0]);
     assert_eq!((&before.deployment, before.config_map.name_any()), (&after.deployment, after.config_map.name_any()));
     assert_ne!(before.config_map, after.config_map);
+
+    let told = |after: Vec<SourceObjects>| -> Vec<_> {
+        edited(|_| ()).iter().zip(after).map(|(old, new)| old.config_map != new.config_map).collect()
+    };
+    assert_eq!(told(edited(|spec| spec["resync"] = json!([{"source": "eu", "revision": 1}]))), [true, false]);
+    assert_eq!(told(edited(|spec| spec["resync"] = json!([{"revision": 1}]))), [true, true]);
+    assert_eq!(told(edited(|spec| spec["verify"] = json!({"revision": 1}))), [true, true]);
 }
 
 #[test]

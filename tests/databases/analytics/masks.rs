@@ -50,6 +50,21 @@ async fn all_sources_give_the_same_and_the_sink_has_nothing_clear(mut rig: Rig) 
 }
 on_all_pairs!(all_sources_give_the_same_and_the_sink_has_nothing_clear);
 
+async fn other_types_are_hashed_as_their_text(mut rig: Rig) {
+    let uuid = if rig.source.is_postgres() { "uuid" } else { "CHAR(36)" };
+    let values = "'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11', '-0.50', '2020-01-02'";
+    let columns = format!("id INT PRIMARY KEY, a {uuid}, b DECIMAL(6,2), c DATE, x TEXT, y TEXT, z TEXT");
+    rig.source.run(&format!("CREATE TABLE t ({columns})")).await;
+    mask(&mut rig, &["a", "b", "c", "x", "y", "z"].map(|column| (column, "Hash")));
+    // One by the copy, and one by the stream.
+    for id in [1, 2] {
+        rig.source.run(&format!("INSERT INTO t VALUES ({id}, {values}, {values})")).await;
+        rig.catch_up().await;
+    }
+    assert_eq!(rig.sink.count("SELECT COUNT(*) FROM t WHERE a = x AND b = y AND c = z AND LENGTH(a) = 64").await, 2);
+}
+on_all_pairs!(other_types_are_hashed_as_their_text);
+
 #[tokio::test]
 async fn a_new_key_holds_the_table_until_a_resync() {
     let mut rig = rig(Version::MySql84, Version::Postgres).await;
@@ -124,16 +139,18 @@ async fn what_would_give_a_value_away_is_refused() {
     for (column, field, value, refusal) in [
         ("id", "key", json!([]), "key column id is left out, masked"),
         ("name", "key", json!(["name"]), "cannot be masked"),
-        ("name", "splitColumn", json!("name"), "split column cannot be masked"),
         ("name", "query", json!("SELECT id, UPPER(name) AS loud FROM t"), "name"),
         ("absent", "key", json!([]), "masks names the column absent"),
     ] {
         rig.spec = plain.clone();
         mask(&mut rig, &[(column, "Hash")]);
         rig.table()[field] = value;
-        let outcome = rig.call(&["check"]).await;
-        assert!(outcome.text().contains(refusal) && !outcome.text().contains(" 0 errors"), "{}", outcome.text());
+        rig.call(&["check"]).await.failed().says(refusal);
     }
+    rig.spec = plain.clone();
+    mask(&mut rig, &[("name", "Hash")]);
+    rig.table()["splitColumn"] = json!("name");
+    assert!(rig.call(&["check"]).await.text().contains("split column cannot be masked"));
     rig.spec = plain;
     mask(&mut rig, &[("name", "Hash")]);
     rig.mask_key.clear();

@@ -57,9 +57,12 @@ struct Column {
     length: Option<u32>,
 }
 
+#[expect(clippy::struct_excessive_bools, reason = "they are independent")]
 pub struct Table {
     pub name: &'static str,
     is_postgres: bool,
+    /// Its texts are small numbers, which a history can convert when an integer takes their column's name.
+    pub has_numeric_texts: bool,
     /// Those that come and go. The writers use the others.
     columns: Vec<Column>,
     used: BTreeSet<&'static str>,
@@ -72,6 +75,7 @@ impl Table {
         ["followed", "rebuilt"].map(|name| Self {
             name,
             is_postgres,
+            has_numeric_texts: false,
             columns: Vec::new(),
             used: BTreeSet::new(),
             has_index: false,
@@ -121,12 +125,14 @@ impl Table {
         self.columns.iter().map(|column| column.name).collect()
     }
 
-    /// Texts are as long as they may be, so that a target that was not widened refuses them. Each is a small number, so
-    /// that a history can convert it when an integer takes its column's name.
+    /// Texts are as long as they may be, so that a target that was not widened refuses them.
     fn write(&self, random: &mut Rng) -> String {
         let some = format!("id % 5 = {}", random.u8(..5));
         let value = |column: &Column| match column.length {
-            Some(length) => format!(", {} = '{:02$}'", column.name, random.u8(..), length as usize),
+            Some(length) if self.has_numeric_texts => {
+                format!(", {} = '{:02$}'", column.name, random.u8(..), length as usize)
+            }
+            Some(length) => format!(", {} = '{}'", column.name, random.digit(10).to_string().repeat(length as usize)),
             None => format!(", {} = id + {}", column.name, random.u16(..)),
         };
         format!("UPDATE {} SET n = n + 1{} WHERE {some}", self.name, self.columns.iter().map(value).collect::<String>())
@@ -151,7 +157,8 @@ impl Table {
             Change::AddVolatile => {
                 self.columns.push(Column { name: free?, length: Some(40) });
                 if is_postgres {
-                    format!("ADD {} VARCHAR(40) DEFAULT (random() * 1e6)::int", free?)
+                    let value = if self.has_numeric_texts { "(random() * 1e6)::int" } else { "gen_random_uuid()" };
+                    format!("ADD {} VARCHAR(40) DEFAULT {value}", free?)
                 } else {
                     // MySQL logs no default that is random, so the values are computed and then made ordinary.
                     let name = free?;

@@ -75,7 +75,7 @@ impl Trial {
         let (to_source, to_sink) = (Proxy::to(source.port).await, Proxy::to(sink.port).await);
         let mut rig = Rig::between(Arc::new(source), Arc::new(sink)).await;
         let (is_postgres, mut random) = (rig.source.is_postgres(), Rng::with_seed(seed));
-        let shifting = migrations::Table::both(is_postgres).map(|table| Shifting { table, unseen: Vec::new() });
+        let mut shifting = migrations::Table::both(is_postgres).map(|table| Shifting { table, unseen: Vec::new() });
         let mut schema = vec![if is_postgres { postgres_bank::schema() } else { bank::schema() }];
         schema.push("CREATE TABLE pulse (id INT PRIMARY KEY, beat INT); INSERT INTO pulse VALUES (1, 0)".into());
         schema.push(family::SCHEMA.into());
@@ -86,6 +86,9 @@ impl Trial {
         let moving = json!({"name": rig.full_name("moving"), "splitColumn": "place"});
         rig.spec["sources"][0]["tables"].as_array_mut().unwrap().push(moving);
         if is_for_analysts {
+            for it in &mut shifting {
+                it.table.has_numeric_texts = true;
+            }
             let masked = json!({"name": rig.full_name("accounts"), "masks": [{"column": "note", "method": "Last4"}]});
             rig.spec["sources"][0]["tables"].as_array_mut().unwrap().push(masked);
             // Soft deletes need a key.
@@ -181,17 +184,16 @@ impl Trial {
                 return Err(format!("{} has {source:?}, and its target {target:?}", table.name));
             }
         }
+        if !has_history(&self.rig) {
+            return self.rig.compare_all().await;
+        }
         for table in &self.tables {
             self.rig.compare(table).await?;
-            if has_history(&self.rig) {
-                self.rig.compare_history(table).await?;
-            }
+            self.rig.compare_history(table).await?;
         }
-        if has_history(&self.rig) {
-            let twice = "SELECT id, _position FROM accounts_history WHERE _position IS NOT NULL \
-                GROUP BY id, _position, _op, balance, note HAVING COUNT(*) > 1";
-            assert_eq!(self.rig.sink.rows(twice).await.concat(), [""; 0], "a change is in the history twice");
-        }
+        let twice = "SELECT id, _position FROM accounts_history WHERE _position IS NOT NULL \
+            GROUP BY id, _position, _op, balance, note HAVING COUNT(*) > 1";
+        assert_eq!(self.rig.sink.rows(twice).await.concat(), [""; 0], "a change is in the history twice");
         Ok(())
     }
 
@@ -402,7 +404,7 @@ async fn outline(client: &mut Client, database: &str, table: &str) -> Vec<String
          SELECT CONCAT('key ', column_name) FROM information_schema.key_column_usage WHERE {this} AND {is_primary}"
     );
     let mut names = client.rows(&query).await.concat();
-    names.retain(|name| !name.starts_with('_'));
+    names.retain(|name| name != "_synced" && name != "_deleted");
     names.sort();
     names
 }
